@@ -1,0 +1,42 @@
+# Settings that belong to a run. The algorithm's are in recipe/; docs/settings.md explains both.
+defaults:
+  - _self_
+  - preprocess: standard
+  - recipe: nature
+  - command
+
+game: ???
+recipe: ???
+seed: 0
+device: auto        # or cpu, cuda, cuda:N, mps
+precision: auto     # or float32, bfloat16
+threads: auto       # torch's, on the CPU
+run_dir: auto       # runs/GAME-RECIPE-seedN, plus the overrides that change the result
+
+env:
+  num_envs: auto    # games played at once
+
+checkpoint:
+  every_seconds: 300
+
+log:
+  every_steps: 10_000
+
+hydra:
+  help:
+    template: |
+      Train a DQN agent on an Atari game.
+
+      Examples:
+        python -m dqn.train game=Pong recipe=quick
+        python -m dqn.train game=Breakout seed=1 steps=1e7
+        python -m dqn.train game=Seaquest agent.double=true network.dueling=true agent.n_step=3
+        python -m dqn.train -m game=Pong,Breakout recipe=cleanrl seed=0,1,2
+
+      Recipes (recipe=NAME) and preprocessing presets (preprocess=NAME):
+
+      $APP_CONFIG_GROUPS
+      Settings, each of which can be overridden as key=value. A frame is an emulator tick, a step
+      is one decision in one environment, and an update is one gradient step.
+
+      $CONFIG

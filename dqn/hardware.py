@@ -1,0 +1,79 @@
+"""What `auto` means on this machine, and where replay fits."""
+
+import platform
+from typing import Any
+
+import torch
+
+from dqn.errors import UserError
+from dqn.limits import free_memory_bytes, usable_cores
+
+# Kept free beside replay, for the networks, their activations, graphs and emulators.
+_HOST_RESERVE_BYTES = 500_000_000
+_CUDA_RESERVE_BYTES = 1_500_000_000
+
+
+def pick_device(name: str) -> torch.device:
+    if name == "auto":
+        if torch.cuda.is_available():
+            return torch.device("cuda")
+        return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise UserError(
+            f"device={name}: torch {torch.__version__} finds {torch.cuda.device_count()} CUDA "
+            "cards here. Use device=auto, or check the driver and that torch is a CUDA build."
+        )
+    if device.type == "mps" and not torch.backends.mps.is_available():
+        raise UserError("device=mps: torch finds no Apple GPU here. Use device=auto.")
+    return device
+
+
+def has_native_bfloat16(device: torch.device) -> bool:
+    """Emulated bfloat16 runs, but several times slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)  # Ampere
+    features = torch.cpu.get_capabilities()
+    return device.type == "cpu" and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+
+
+def auto_num_envs(device: torch.device) -> int:
+    """Enough to keep the cores emulating, and to share each turn's fixed costs among updates."""
+    return 16 if device.type == "cpu" else min(max(4 * usable_cores(), 32), 128)
+
+
+def auto_threads() -> int:
+    """Torch's own choice, which heeds OMP_NUM_THREADS; a batch of 32 does not feed more than 8."""
+    return min(torch.get_num_threads(), usable_cores(), 8)
+
+
+def configure_torch(device: torch.device, threads: int) -> None:
+    """Sets the process-wide switches on which the last bits of a result depend."""
+    torch.set_num_threads(threads)
+    if device.type == "cuda":
+        torch.cuda.set_device(device.index or 0)
+        torch.backends.cudnn.deterministic = True
+        torch.backends.cudnn.benchmark = False
+        torch.backends.cudnn.allow_tf32 = False  # float32 means float32
+
+
+def room_for_replay(device: torch.device) -> dict[torch.device, int]:
+    """The bytes that replay may take in each place it could live, the fastest place first."""
+    host = max(0, free_memory_bytes() - _HOST_RESERVE_BYTES)
+    room = {}
+    if device.type == "cuda":
+        room[device] = max(0, torch.cuda.mem_get_info(device)[0] - _CUDA_RESERVE_BYTES)
+    elif device.type == "mps":  # it shares the host's memory, but may take only part of it
+        room[device] = min(host, torch.mps.recommended_max_memory() - _HOST_RESERVE_BYTES)
+    return {**room, torch.device("cpu"): host}
+
+
+def describe(device: torch.device) -> dict[str, Any]:
+    """For the record of a run or a benchmark."""
+    return {
+        "processor": torch.cpu.get_capabilities().get("cpu_name"),
+        "cores": usable_cores(),
+        "gpu": torch.cuda.get_device_name(device) if device.type == "cuda" else None,
+        "native_bfloat16": has_native_bfloat16(device),
+        "system": platform.platform(),
+    }

@@ -1,0 +1,82 @@
+"""Deep Q-learning with experience replay: Algorithm 1 of Mnih et al. 2015, for E games at once.
+
+Updates per step and the target period are the paper's for any E, and E = 1 is its very order.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dqn.agent import Agent
+from dqn.config import TrainConfig
+from dqn.emulator import Environments, Episode
+from dqn.exploration import epsilon_at
+from dqn.graphs import graphed
+from dqn.replay import Replay
+from dqn.seeding import Stream, draw_seed, generator
+from dqn.stopwatch import Stopwatch
+
+
+class TrainingLoop:
+    def __init__(
+        self, config: TrainConfig, envs: Environments, replay: Replay, agent: Agent
+    ) -> None:
+        self.config, self.envs, self.replay, self.agent = config, envs, replay, agent
+        self.steps = self.updates = self.target_syncs = 0
+        self.loss_and_q_sums = np.zeros(2)  # over all updates so far
+        self._exploration_rng = generator(config.seed, Stream.EXPLORATION)
+        self._replay_rng = generator(config.seed, Stream.REPLAY)
+
+        # Replay is in host memory where the card is too small, so it has graphs of its own.
+        self._stacks = graphed(replay.stacks, replay.device)
+        self._transitions = graphed(replay.transitions, replay.device)
+        self._greedy_actions = graphed(agent.greedy_actions, agent.device)
+        self._learn = graphed(agent.learn, agent.device)
+
+        rng = generator(config.seed, Stream.GAMES)
+        replay.start(envs.reset({env: draw_seed(rng) for env in range(envs.num_envs)}))
+        self.stopwatch = Stopwatch()
+
+    def turn(self) -> list[Episode]:
+        """Takes one step in every environment. Returns the games that ended."""
+        with self.stopwatch("act"):
+            actions = self._choose_actions()
+            self.envs.send(actions)
+            self.steps += self.envs.num_envs
+        with self.stopwatch("learn"):
+            self._make_due_updates()  # while the emulator works
+            if self.passed_multiple_of(self.config.agent.target_sync_every_steps):
+                self.agent.sync_target()
+                self.target_syncs += 1
+        with self.stopwatch("emulate"):
+            outcome = self.envs.recv()
+        with self.stopwatch("store"):
+            self.replay.add(actions, outcome)
+        return outcome.episodes
+
+    @property
+    def epsilon(self) -> float:
+        return epsilon_at(self.steps, self.config.exploration, self.config.replay.warmup_steps)
+
+    def passed_multiple_of(self, period_steps: int) -> bool:
+        """Whether the last turn was the first to end at or past some multiple of the period."""
+        return self.steps % period_steps < self.envs.num_envs
+
+    def _choose_actions(self) -> NDArray[np.int64]:
+        """Epsilon-greedy actions [E]."""
+        explore = self._exploration_rng.random(self.envs.num_envs) < self.epsilon
+        random_actions = self._exploration_rng.integers(self.envs.num_actions, size=len(explore))
+        if explore.all():
+            return random_actions
+        greedy_actions = self._greedy_actions(self._stacks(self.replay.newest()))
+        return np.where(explore, random_actions, greedy_actions.cpu().numpy())
+
+    def _make_due_updates(self) -> None:
+        # Counting from the totals carries over the fraction of an update that a turn leaves.
+        learning_steps = self.steps - self.config.replay.warmup_steps
+        due = learning_steps // self.config.agent.update_every_steps - self.updates
+        if due <= 0 or len(self.replay) == 0:
+            return
+        slots = self.replay.draw(due * self.config.agent.batch_size, self._replay_rng)
+        # Reading the result waits for a GPU, at no cost: the emulator has threads of its own.
+        self.loss_and_q_sums += self._learn(*self._transitions(slots)).cpu().numpy()
+        self.updates += due

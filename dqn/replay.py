@@ -1,0 +1,174 @@
+"""Replay memory: each picture once, with stacks and n-step returns made by indexing.
+
+The ring has a row per turn and a column per environment, flattened into *slots*, so the next
+picture of the same environment is `num_envs` slots on. A slot holds a picture and the action and
+reward that led to it. Past the ring lie one blank picture, which pads the first stacks of a game,
+and a few spare slots for the last pictures of timed-out games, whose place in the ring goes to the
+first picture of the next game. So every slot starts a real transition, and sampling rejects none.
+
+Slots are chosen on the host (`newest`, `draw`) and read on the device (`stacks`, `transitions`).
+The reading depends on no Python state that changes, so a CUDA graph can capture it.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from dqn.emulator import Outcome
+
+
+class Transitions(NamedTuple):
+    """A batch of B transitions, each of up to n steps."""
+
+    stacks: Tensor  # uint8 [B, stack, H, W], oldest picture first
+    actions: Tensor  # int64 [B]
+    returns: Tensor  # float32 [B], the discounted sum of the k <= n rewards
+    discounts: Tensor  # float32 [B], discount ** k, or 0 after a terminal step
+    next_stacks: Tensor  # uint8 [B, stack, H, W], k steps later
+
+
+@dataclass(frozen=True)
+class ReplayLayout:
+    """Everything that sets the size of a replay memory."""
+
+    capacity: int  # transitions, rounded up to whole turns
+    num_envs: int
+    picture_shape: tuple[int, int]
+    stack: int
+    n_step: int
+    max_episode_steps: int
+
+    @property
+    def rows(self) -> int:
+        # The oldest transition needs the pictures before it, and the newest the n after it.
+        return -(-self.capacity // self.num_envs) + self.stack - 1 + self.n_step
+
+    @property
+    def ring_slots(self) -> int:
+        return self.rows * self.num_envs
+
+    @property
+    def spare_slots(self) -> int:
+        """The most time-outs that the ring can hold at once."""
+        return -(-self.rows // self.max_episode_steps) * self.num_envs
+
+
+class Replay:
+    def __init__(self, layout: ReplayLayout, discount: float, device: torch.device) -> None:
+        self.layout = layout
+        self.device = device
+        self._turns = 0
+        self._timeouts = 0
+        self._episode_steps = np.zeros(layout.num_envs, np.int64)
+        self._blank_slot = layout.ring_slots
+
+        slots = layout.ring_slots
+        shape = (slots + 1 + layout.spare_slots, *layout.picture_shape)
+        self._pictures = torch.empty(shape, dtype=torch.uint8, device=device)
+        self._pictures[self._blank_slot] = 0
+        self._ages = torch.zeros(slots, dtype=torch.int64, device=device)  # steps into the game
+        self._actions = torch.zeros(slots, dtype=torch.int64, device=device)
+        self._rewards = torch.zeros(slots, dtype=torch.float32, device=device)
+        self._terminal = torch.zeros(slots, dtype=torch.bool, device=device)
+        # The slot of the picture that the action really led to: this one, unless the game ended.
+        self._led_to = torch.zeros(slots, dtype=torch.int64, device=device)
+
+        self._steps_back = torch.arange(layout.stack - 1, -1, -1, device=device)
+        self._steps_ahead = torch.arange(1, layout.n_step + 1, device=device)
+        powers = [discount**k for k in range(layout.n_step + 1)]
+        self._discount_powers = torch.tensor(powers, dtype=torch.float32, device=device)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in vars(self).values() if isinstance(part, Tensor))
+
+    def __len__(self) -> int:
+        """How many transitions can be drawn."""
+        return len(self._complete_turns()) * self.layout.num_envs
+
+    def start(self, pictures: NDArray[np.uint8]) -> None:
+        """Stores the very first pictures [E, H, W]."""
+        self._write(self._pictures, pictures)
+
+    def add(self, actions: NDArray[np.int64], outcome: Outcome) -> None:
+        """Stores one turn: the actions [E] taken at the `newest` slots, and what came of them."""
+        self._turns += 1
+        self._episode_steps = np.where(outcome.ended, 0, self._episode_steps + 1)
+        led_to = np.where(outcome.ended, self._blank_slot, self.newest().numpy())
+        for env, picture in outcome.timeout_pictures.items():
+            spare_slot = self._blank_slot + 1 + self._timeouts % self.layout.spare_slots
+            self._pictures[spare_slot].copy_(torch.from_numpy(picture))
+            led_to[env] = spare_slot
+            self._timeouts += 1
+        self._write(self._pictures, outcome.pictures)
+        self._write(self._ages, self._episode_steps)
+        self._write(self._actions, actions)
+        self._write(self._rewards, outcome.rewards)
+        self._write(self._terminal, outcome.terminal)
+        self._write(self._led_to, led_to)
+
+    def newest(self) -> Tensor:
+        """The slots int64 [E] of the pictures that the environments show now."""
+        return torch.arange(self._newest_row.start, self._newest_row.stop)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Tensor:
+        """The slots int64 [count] of transitions drawn uniformly, with replacement."""
+        turns, num_envs = self._complete_turns(), self.layout.num_envs
+        steps = rng.integers(turns.start * num_envs, turns.stop * num_envs, size=count)
+        return torch.from_numpy(steps % self.layout.ring_slots)
+
+    def stacks(self, slots: Tensor) -> Tensor:
+        """The stacks uint8 [B, stack, H, W] that end at slots int64 [B]."""
+        return self._look_up(self._stack_slots(slots))
+
+    def transitions(self, slots: Tensor) -> Transitions:
+        """The transitions that start at slots int64 [B]."""
+        window = self._shift(slots[:, None], self._steps_ahead)  # [B, n]
+        # A step counts unless one before it was terminal or ended the game.
+        stops = (self._terminal[window] | (self._ages[window] == 0)).long()
+        counts = stops.cumsum(dim=1) == stops
+        length = counts.sum(dim=1)
+        returns = (self._rewards[window] * counts * self._discount_powers[:-1]).sum(dim=1)
+
+        last = self._shift(slots, length)
+        # A time-out is not terminal: the game could have gone on, so its value still counts.
+        discounts = self._discount_powers[length] * ~self._terminal[last]
+        stack_before_last = self._stack_slots(self._shift(last, -1))
+        next_slots = torch.cat([stack_before_last[:, 1:], self._led_to[last][:, None]], dim=1)
+        actions = self._actions[window[:, 0]]
+        return Transitions(
+            self.stacks(slots), actions, returns, discounts, self._look_up(next_slots)
+        )
+
+    @property
+    def _newest_row(self) -> slice:
+        start = self._turns % self.layout.rows * self.layout.num_envs
+        return slice(start, start + self.layout.num_envs)
+
+    def _write(self, column: Tensor, values: NDArray[np.generic]) -> None:
+        column[self._newest_row].copy_(torch.from_numpy(values))
+
+    def _complete_turns(self) -> range:
+        """The turns whose whole stack and whole n-step window are in the ring."""
+        oldest_kept = self._turns + 1 - self.layout.rows
+        first = oldest_kept + self.layout.stack - 1 if oldest_kept > 0 else 0
+        return range(first, self._turns + 1 - self.layout.n_step)
+
+    def _shift(self, slots: Tensor, steps: Tensor | int) -> Tensor:
+        """The slots of the same environments, `steps` later."""
+        return (slots + steps * self.layout.num_envs) % self.layout.ring_slots
+
+    def _stack_slots(self, slots: Tensor) -> Tensor:
+        """int64 [B] to [B, stack]. Before a game's first picture comes the blank one."""
+        before_game = self._steps_back > self._ages[slots][:, None]
+        earlier = self._shift(slots[:, None], -self._steps_back)
+        return earlier.masked_fill(before_game, self._blank_slot)
+
+    def _look_up(self, slots: Tensor) -> Tensor:
+        """int64 [B, stack] to uint8 [B, stack, H, W]."""
+        pictures = self._pictures.index_select(0, slots.flatten())
+        return pictures.view(*slots.shape, *self.layout.picture_shape)

@@ -1,0 +1,31 @@
+"""Independent random streams from one seed.
+
+Seeds are hashed, never added to: with `seed + i` for environment i, runs 5 and 6 would share all
+but one of their environments.
+"""
+
+from enum import IntEnum
+
+import numpy as np
+
+
+class Stream(IntEnum):
+    """What a stream is for. Changing a number changes the result of every seed."""
+
+    WEIGHTS = 0
+    GAMES = 1
+    EXPLORATION = 2
+    REPLAY = 3
+    PERIODIC_EVALUATION = 4
+    # Apart from the periodic games, so `best.safetensors` is not scored on those that chose it.
+    EVALUATION = 5
+
+
+def generator(seed: int, stream: Stream, index: int = 0) -> np.random.Generator:
+    """The generator of one stream, or of its `index`-th environment or episode."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream, index)))
+
+
+def draw_seed(rng: np.random.Generator) -> int:
+    """A seed for another library. The emulator takes only a non-negative int32."""
+    return int(rng.integers(2**31))
