@@ -1,5 +1,6 @@
 """The type and range of every setting. The values, with their origins, are in `conf/`."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,15 +27,26 @@ def _refuse_switch(value: object) -> object:
     return value
 
 
+def _matching(pattern: str, in_words: str) -> BeforeValidator:
+    def check(value: object) -> object:
+        if not re.fullmatch(pattern, str(value)):
+            raise ValueError(f"Input should be {in_words}")
+        return value
+
+    return BeforeValidator(check)
+
+
 _NOT_A_SWITCH = BeforeValidator(_refuse_switch)
 Count = Annotated[int, Field(ge=0), _NOT_A_SWITCH]
 PositiveCount = Annotated[int, Field(ge=1), _NOT_A_SWITCH]
 Positive = Annotated[float, Field(gt=0), _NOT_A_SWITCH]
 Probability = Annotated[float, Field(ge=0, le=1), _NOT_A_SWITCH]
 Decay = Annotated[float, Field(ge=0, lt=1), _NOT_A_SWITCH]
-Percentage = Annotated[str, Field(pattern=r"^\d+(\.\d+)?%$")]
+Percentage = Annotated[str, _matching(r"\d+(\.\d+)?%", "a share of `steps`, such as 10%")]
 PictureSide = Annotated[int, Field(ge=36, le=256)]  # the convolutions need 36 pixels
-DeviceName = Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")]
+DeviceName = Annotated[
+    str, _matching(r"auto|cpu|mps|cuda(:\d+)?", "auto, cpu, cuda, cuda:N or mps")
+]
 # Hydra reads `run_dir=7` as a number.
 UserPath = Annotated[Path, BeforeValidator(str), AfterValidator(Path.expanduser)]
 Auto = Literal["auto"]
@@ -200,7 +212,7 @@ def _in_plain_words(problem: Mapping[str, Any]) -> str:
     if problem["type"] == "unexpected_keyword_argument":
         return "there is no such setting"
     message: str = problem["msg"].removeprefix("Value error, ")
-    return message.removeprefix("Input ").removeprefix("String ")
+    return message.removeprefix("Input ")
 
 
 def to_plain(settings: object) -> dict[str, Any]:

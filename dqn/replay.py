@@ -43,9 +43,13 @@ class ReplayLayout:
     max_episode_steps: int
 
     @property
+    def capacity_turns(self) -> int:
+        return -(-self.capacity // self.num_envs)
+
+    @property
     def rows(self) -> int:
         # The oldest transition needs the pictures before it, and the newest the n after it.
-        return -(-self.capacity // self.num_envs) + self.stack - 1 + self.n_step
+        return self.capacity_turns + self.stack - 1 + self.n_step
 
     @property
     def ring_slots(self) -> int:
@@ -153,10 +157,9 @@ class Replay:
         column[self._newest_row].copy_(torch.from_numpy(values))
 
     def _complete_turns(self) -> range:
-        """The turns whose whole stack and whole n-step window are in the ring."""
-        oldest_kept = self._turns + 1 - self.layout.rows
-        first = oldest_kept + self.layout.stack - 1 if oldest_kept > 0 else 0
-        return range(first, self._turns + 1 - self.layout.n_step)
+        """The latest turns whose n steps have all been played."""
+        stop = self._turns + 1 - self.layout.n_step
+        return range(max(0, stop - self.layout.capacity_turns), stop)
 
     def _shift(self, slots: Tensor, steps: Tensor | int) -> Tensor:
         """The slots of the same environments, `steps` later."""

@@ -1,0 +1,127 @@
+"""Small settings and a small game, shared by the tests."""
+
+from functools import cache
+
+import cv2
+import numpy as np
+import torch
+from ale_py import ALEInterface, roms
+
+from dqn import assembly
+from dqn.cli import compose_settings
+from dqn.emulator import Episode, Outcome
+
+CPU = torch.device("cpu")
+
+# A network and a run so small that a test of the real loop takes a second.
+TINY = (
+    "game=Pong",
+    "device=cpu",
+    "precision=float32",
+    "threads=1",
+    "steps=400",
+    "env.num_envs=4",
+    "preprocess.size=[36,36]",
+    "network.channels=[4,8,8]",
+    "network.hidden_units=16",
+    "agent.batch_size=8",
+    "agent.target_sync_every_steps=100",
+    "replay.capacity=1000",
+    "replay.warmup_steps=100",
+    "exploration.decay_steps=100",
+    "eval.episodes=0",
+)
+
+
+@cache
+def settings(*overrides):
+    return assembly.resolve(compose_settings(list(overrides)))
+
+
+def tiny(*overrides):
+    return settings(*TINY, *overrides)
+
+
+def catch_loop(*overrides):
+    config = tiny(*overrides)
+    return assembly.build_loop(config, Catch(config.env.num_envs))
+
+
+def run_to_end(loop):
+    episodes = []
+    while loop.steps < loop.config.steps:
+        episodes += loop.turn()
+    return episodes
+
+
+def weights(network):
+    return torch.cat([weight.detach().cpu().flatten() for weight in network.parameters()])
+
+
+class Catch:
+    """A ball falls down one of 5 lanes, and a paddle moves a lane a step: +1 if caught, else -1.
+
+    The ball shows only on a game's first picture, three steps before the only reward. To win, an
+    agent needs stacks in order, actions matched to their pictures, and bootstrapping.
+    """
+
+    num_actions = 3
+    LANES, STEPS = 5, 3
+
+    def __init__(self, num_envs):
+        self.num_envs = num_envs
+        self.ball, self.paddle, self.age = np.zeros((3, num_envs), int)
+
+    def reset(self, seeds):
+        self.rng = np.random.default_rng(list(seeds.values()))
+        self._restart(np.ones(self.num_envs, bool))
+        return self._pictures()
+
+    def send(self, actions):
+        self.paddle = (self.paddle + actions - 1).clip(0, self.LANES - 1)
+        self.age += 1
+
+    def recv(self):
+        over = self.age == self.STEPS
+        rewards = np.where(self.ball == self.paddle, 1, -1) * over
+        episodes = [Episode(env, rewards[env], self.STEPS, False) for env in np.flatnonzero(over)]
+        self._restart(over)
+        return Outcome(self._pictures(), rewards.astype(np.float32), over, over, {}, episodes)
+
+    def _restart(self, mask):
+        self.ball[mask] = self.rng.integers(self.LANES, size=mask.sum())
+        self.paddle[mask], self.age[mask] = self.LANES // 2, 0
+
+    def _pictures(self):
+        cells = np.zeros((self.num_envs, 6, 6), np.uint8)
+        envs = np.arange(self.num_envs)
+        cells[envs, 1, self.ball] = 255 * (self.age == 0)
+        cells[envs, 4, self.paddle] = 255
+        return cells.repeat(6, axis=1).repeat(6, axis=2)
+
+
+class BareEmulator:
+    """One game, a frame at a time and without the vector environment: what to compare it with."""
+
+    def __init__(self, game, size=(84, 84)):
+        self.size = size
+        self.ale = ALEInterface()
+        self.ale.setFloat("repeat_action_probability", 0.0)
+        self.ale.loadROM(str(roms.get_rom_path(game)))
+        self.actions = self.ale.getMinimalActionSet()
+
+    def reset(self):
+        self.ale.reset_game()
+        return self._resize(self.ale.getScreenGrayscale())
+
+    def step(self, action):
+        """Returns the picture, the reward, whether a life was lost, and whether the game ended."""
+        lives, reward, screens = self.ale.lives(), 0, []
+        while len(screens) < 4 and not self.ale.game_over():
+            reward += self.ale.act(self.actions[action])
+            screens.append(self.ale.getScreenGrayscale())
+        picture = self._resize(np.max(screens[-2:], axis=0))
+        return picture, reward, self.ale.lives() < lives, self.ale.game_over()
+
+    def _resize(self, screen):
+        return cv2.resize(screen, self.size[::-1], interpolation=cv2.INTER_AREA)

@@ -1,0 +1,64 @@
+"""These need a CUDA card or an Apple GPU, and skip without."""
+
+import numpy as np
+import pytest
+import torch
+
+from dqn import graphs, hardware
+from dqn.run import train
+from dqn.run_folder import BEST_POLICY
+from tests.helpers import CPU, catch_loop, run_to_end, tiny, weights
+from tests.test_capture import VARIANTS
+from tests.test_loop import CATCH
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA card")
+needs_mps = pytest.mark.skipif(not torch.backends.mps.is_available(), reason="no Apple GPU")
+on_each = pytest.mark.parametrize(
+    "device", [pytest.param("cuda", marks=needs_cuda), pytest.param("mps", marks=needs_mps)]
+)
+
+
+def trained_weights(*overrides):
+    loop = catch_loop("env.num_envs=6", *overrides)
+    run_to_end(loop)
+    return weights(loop.agent.online)
+
+
+@needs_cuda
+@pytest.mark.parametrize("variant", VARIANTS, ids=" ".join)
+def test_graphs_equal_eager_code(monkeypatch, variant):
+    captured = trained_weights("device=cuda", *variant)
+    monkeypatch.setattr(graphs, "EAGER_CALLS", 10**9)
+    assert torch.equal(captured, trained_weights("device=cuda", *variant))
+
+
+@needs_cuda
+def test_replay_in_host_memory_changes_nothing(monkeypatch):
+    on_card = trained_weights("device=cuda")
+    monkeypatch.setattr(hardware, "room_for_replay", lambda device: {device: 0, CPU: 10**9})
+    assert catch_loop("device=cuda").replay.device == CPU
+    assert torch.equal(on_card, trained_weights("device=cuda"))
+
+
+@on_each
+def test_float32_agrees_with_the_cpu(device):
+    random_play = ("exploration.final_epsilon=1", "steps=160")
+    expected = trained_weights(*random_play)
+    actual = trained_weights(*random_play, f"device={device}")
+    torch.testing.assert_close(actual, expected, atol=1e-4, rtol=0)
+
+
+@on_each
+def test_it_learns_to_catch(device):
+    episodes = run_to_end(catch_loop(*CATCH, f"device={device}", "precision=auto"))
+    assert np.mean([episode.score for episode in episodes[-200:]]) > 0.9
+
+
+@on_each
+def test_a_seed_repeats_with_the_full_network_and_evaluation(tmp_path, device):
+    full = ("preprocess.size=[84,84]", "network.channels=[32,64,64]", "network.hidden_units=512")
+    short_games = ("env.max_episode_frames=200", "eval.episodes=2", "precision=auto")
+    for name in "ab":
+        train(tiny(*full, *short_games, f"device={device}", f"run_dir='{tmp_path / name}'"))
+    first, again = ((tmp_path / name / BEST_POLICY).read_bytes() for name in "ab")
+    assert first == again

@@ -1,0 +1,75 @@
+import copy
+import itertools
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from dqn.optimizers import make_optimizer
+from dqn.replay import Transitions
+from tests.helpers import catch_loop, weights
+
+
+def random_transitions(count):
+    generator = torch.Generator().manual_seed(0)
+    stacks = torch.randint(256, (2, count, 4, 36, 36), dtype=torch.uint8, generator=generator)
+    actions = torch.randint(3, (count,), generator=generator)
+    returns = 2 * torch.randn(count, generator=generator)
+    discounts = 0.9 * (torch.rand(count, generator=generator) < 0.8)
+    return Transitions(stacks[0], actions, returns, discounts, stacks[1])
+
+
+@pytest.mark.parametrize(
+    ("double", "dueling", "loss"),
+    list(itertools.product([False, True], [False, True], ["huber", "mse"])),
+)
+def test_a_turn_of_updates_equals_a_loop_over_single_transitions(double, dueling, loss):
+    loop = catch_loop(f"agent.double={double}", f"network.dueling={dueling}", f"agent.loss={loss}")
+    agent, batch = loop.agent, random_transitions(24)
+    for weight in agent.target.parameters():
+        weight.mul_(-2)  # so that the two networks prefer different actions
+    online, chooser = copy.deepcopy(agent.online), copy.deepcopy(agent.online)
+    optimizer = make_optimizer(list(online.parameters()), loop.config.optimizer)
+    target_before, online_before = weights(agent.target), weights(online)
+
+    sums = torch.zeros(2)
+    for first in range(0, 24, 8):
+        optimizer.zero_grad()
+        for i in range(first, first + 8):
+            with torch.no_grad():
+                next_q = agent.target(batch.next_stacks[i, None])[0]
+                choice = chooser(batch.next_stacks[i, None]).argmax() if double else next_q.argmax()
+                target = batch.returns[i] + batch.discounts[i] * next_q[choice]
+            q = online(batch.stacks[i, None])[0, batch.actions[i]]
+            error = F.smooth_l1_loss(q, target) if loss == "huber" else (q - target) ** 2
+            (error / 8).backward()
+            sums += torch.tensor([error.item(), q.item()]) / 8
+        optimizer.step()
+
+    torch.testing.assert_close(agent.learn(*batch), sums)
+    change, expected_change = weights(agent.online) - online_before, weights(online) - online_before
+    assert expected_change.abs().max() > 1e-4
+    torch.testing.assert_close(change, expected_change, atol=1e-7, rtol=1e-4)
+    assert torch.equal(weights(agent.target), target_before)
+
+
+def test_sync_copies_in_place():
+    agent = catch_loop().agent
+    addresses = [weight.data_ptr() for weight in agent.target.parameters()]
+    agent.learn(*random_transitions(8))
+    assert not torch.equal(weights(agent.target), weights(agent.online))
+    agent.sync_target()
+    assert torch.equal(weights(agent.target), weights(agent.online))
+    assert addresses == [weight.data_ptr() for weight in agent.target.parameters()]
+
+
+def test_bfloat16_learns_in_the_same_direction_and_keeps_float32_weights():
+    changes = []
+    for precision in ("float32", "bfloat16"):
+        agent = catch_loop(f"precision={precision}").agent
+        before = weights(agent.online)
+        agent.learn(*random_transitions(16))
+        assert {weight.dtype for weight in agent.online.parameters()} == {torch.float32}
+        changes.append(weights(agent.online) - before)
+    assert not torch.equal(*changes)
+    assert F.cosine_similarity(*changes, dim=0) > 0.95

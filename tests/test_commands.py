@@ -1,0 +1,128 @@
+"""The commands, in real processes, as a user types them."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import TINY
+from tests.test_policy import VERSION_1
+
+ROOT = Path(__file__).parent.parent
+
+
+def command(folder, *arguments, path=ROOT):
+    environment = {**os.environ, "PYTHONPATH": str(path)}
+    return subprocess.run(
+        [sys.executable, "-m", *arguments],
+        cwd=folder,
+        env=environment,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+
+
+def test_train_then_evaluate_from_the_weights_alone(tmp_path):
+    trained = command(
+        tmp_path, "dqn.train", *TINY, "game=ALE/MsPacman-v5", "env.max_episode_frames=600"
+    )
+    assert (trained.returncode, trained.stderr) == (0, "")
+    assert "The recipe sets the protocol, not the suffix -v5: env.sticky=0.0" in trained.stdout
+    [run] = tmp_path.glob("*/*")
+    assert run.match("runs/ms_pacman-nature-seed0-*")
+    assert "=" not in run.name
+
+    shutil.copy(run / "last.safetensors", tmp_path / "my weights.safetensors")
+    results = []
+    for checkpoint in (f"runs/{run.name}/", "my weights.safetensors"):
+        arguments = (f"checkpoint={checkpoint}", "episodes=3", "out=new/scores.json")
+        evaluated = command(tmp_path, "dqn.evaluate", *arguments)
+        assert (evaluated.returncode, evaluated.stderr) == (0, "")
+        results.append(json.loads((tmp_path / "new/scores.json").read_text()))
+        assert f"Mean score {results[-1]['mean']:.2f} over 3 games" in evaluated.stdout
+        shutil.rmtree(tmp_path / "runs", ignore_errors=True)
+    assert results[0]["scores"] == results[1]["scores"]
+    assert len(results[0]["scores"]) == 3
+    assert results[0]["protocol"] == {
+        "epsilon": 0.05,
+        "sticky": 0,
+        "noop_max": 30,
+        "max_episode_frames": 600,
+    }
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["dqn.train"], "game must be given"),
+        (["dqn.train", "game=Pnog"], "Did you mean Pong"),
+        (["dqn.train", "game=Combat"], "cannot play"),
+        (["dqn.train", "game=Pong", "recipe=fast"], "quick"),
+        (["dqn.train", "game=Pong", "lr=1"], "no setting 'lr'"),
+        (["dqn.train", "game=Pong", "env.num_envs=0"], "env.num_envs=0"),
+        (["dqn.train", "game=Pong", "device=cuda:99"], "device=auto"),
+        (["dqn.train", "game=Pong", "steps=1e10", "replay.capacity=1e10"], "Use replay.capacity="),
+        (["dqn.evaluate", "checkpoint=nowhere"], "no such file"),
+        (["dqn.evaluate", f"checkpoint='{VERSION_1}'", "out=."], "scores.json"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_mistake_gets_a_message_and_leaves_nothing(tmp_path, arguments, message):
+    result = command(tmp_path, *arguments)
+    assert result.returncode == 1
+    assert "Traceback" not in result.stderr
+    assert message in result.stderr.partition("Error: ")[2]
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_help_lists_recipes_presets_and_examples(tmp_path):
+    text = command(tmp_path, "dqn.train", "--help").stdout
+    assert "recipe: cleanrl, dopamine, nature, quick" in text
+    assert "preprocess: standard" in text
+    assert "python -m dqn.train game=Pong recipe=quick" in text
+
+
+def test_a_wheel_holds_conf_and_trains_from_any_folder(tmp_path):
+    source, installed = tmp_path / "source", tmp_path / "installed"
+    source.mkdir()
+    for name in ("dqn", "conf"):
+        shutil.copytree(ROOT / name, source / name, symlinks=True)
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, source)
+    build = "from setuptools import build_meta; build_meta.build_wheel('.')"
+    subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
+    [wheel] = source.glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(installed)
+    assert len(list(installed.rglob("*.yaml"))) == len(list(ROOT.glob("conf/**/*.yaml")))
+
+    result = command(tmp_path, "dqn.train", *TINY, "steps=4", "run_dir=run", path=installed)
+    assert result.returncode == 0, result.stderr
+    assert (tmp_path / "run/last.safetensors").is_file()
+
+
+def test_setup_says_when_python_is_unsupported(tmp_path):
+    shutil.copytree(ROOT / "scripts", tmp_path / "scripts")
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    python = tmp_path / "python"
+    python.write_text(
+        f"#!{sys.executable}\nimport sys\nsys.version_info = (3, 14, 0)\n"
+        "print('Python 3.14.0') if sys.argv[1] == '--version' else exec(sys.argv[2])\n"
+    )
+    python.chmod(0o755)
+    result = subprocess.run(
+        [tmp_path / "scripts/train", "game=Pong"],
+        env={**os.environ, "PYTHON": str(python)},
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 1
+    assert "needs Python 3.11, 3.12 or 3.13" in result.stderr
+    assert "is Python 3.14.0" in result.stderr
+    assert not (tmp_path / ".venv").exists()

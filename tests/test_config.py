@@ -1,0 +1,98 @@
+import pytest
+
+from dqn.cli import compose_settings
+from dqn.config import TrainConfig, flatten, parse, to_plain
+from dqn.errors import UserError
+from dqn.naming import run_name
+from tests.helpers import settings
+
+# Published values: the Nature paper with its code, Dopamine's dqn.gin, CleanRL's dqn_atari.py.
+PUBLISHED = {
+    "steps": (50e6, 50e6, 10e6),
+    "preprocess.name": ("standard",) * 3,
+    "preprocess.clip_reward": ("sum",) * 3,
+    "env.sticky": (0, 0.25, 0),
+    "env.noop_max": (30, 0, 30),
+    "env.terminal_on_life_loss": (True, False, True),
+    "agent.discount": (0.99,) * 3,
+    "agent.batch_size": (32,) * 3,
+    "agent.update_every_steps": (4,) * 3,
+    "agent.loss": ("huber", "mse", "mse"),
+    "agent.target_sync_every_steps": (10_000, 8_000, 1_000),
+    "optimizer.name": ("rmsprop", "adam", "adam"),
+    "optimizer.lr": (2.5e-4, 6.25e-5, 1e-4),
+    "optimizer.eps": (0.01 / 32**2, 1.5e-4, 1e-8),
+    "replay.capacity": (1e6,) * 3,
+    "replay.warmup_steps": (50_000, 20_000, 80_000),
+    "exploration.final_epsilon": (0.1, 0.01, 0.01),
+    "exploration.decay_steps": (1e6, 250_000, 1e6),
+    "exploration.decay_after_warmup": (True, True, False),
+    "eval.epsilon": (0.05, 0.001, 0.01),
+}
+
+
+@pytest.mark.parametrize(("column", "recipe"), list(enumerate(["nature", "dopamine", "cleanrl"])))
+def test_recipes_hold_the_published_values(column, recipe):
+    values = flatten(to_plain(settings("game=Pong", f"recipe={recipe}")))
+    assert {key: values[key] for key in PUBLISHED} == {k: v[column] for k, v in PUBLISHED.items()}
+
+
+def test_resolved_settings_hold_no_auto_and_read_back():
+    config = settings("game=Pong", "recipe=cleanrl", "steps=2e5", "run_dir=here")
+    assert "auto" not in flatten(to_plain(config)).values()
+    assert config.exploration.decay_steps == 20_000
+    assert parse(TrainConfig, to_plain(config)) == config
+
+
+@pytest.mark.parametrize("typed", ["1e7", "10_000_000", "10000000", "1.0e+7"])
+def test_ways_to_write_a_count(typed):
+    steps = compose_settings(["game=Pong", f"steps={typed}"]).steps
+    assert (steps, type(steps)) == (10_000_000, int)
+
+
+@pytest.mark.parametrize(
+    ("override", "advice"),
+    [
+        ("env.num_envs=0", "greater than or equal to 1, or should be 'auto'"),
+        ("env.sticky=25", "less than or equal to 1"),
+        ("env.sticky=True", "a number"),
+        ("optimizer.lr=-1", "greater than 0"),
+        ("optimizer.lr=nan", "finite"),
+        ("steps=2.5", "integer"),
+        ("agent.loss=l1", "'huber' or 'mse'"),
+        ("device=gpu", "cuda"),
+        ("exploration.decay_steps=soon", "10%"),
+        ("preprocess.size=[20, 20]", "36"),
+        ("+agent.gamma=0.9", "no such setting"),
+        ("replay.warmup_steps=2000000", "replay.capacity=1000000"),
+    ],
+)
+def test_a_bad_value_is_named_with_what_is_allowed(override, advice):
+    with pytest.raises(UserError) as caught:
+        compose_settings(["game=Pong", override])
+    assert override.removeprefix("+") in str(caught.value)
+    assert advice in str(caught.value)
+
+
+def name(*overrides):
+    return run_name(compose_settings(["game=Pong", *overrides]), compose_settings(["game=Pong"]))
+
+
+def test_a_name_leaves_out_what_cannot_change_the_result():
+    neutral = ["steps=5", "device=cpu", "eval.episodes=1", "log.every_steps=1", "env.sticky=0"]
+    assert name(*neutral) == "pong-nature-seed0"
+
+
+def test_a_name_does_not_depend_on_order_or_spelling():
+    assert (
+        name("optimizer.lr=1e-4", "seed=3", "agent.double=true")
+        == name("game=ALE/Pong-v5", "agent.double=True", "optimizer.lr=0.0001", "seed=3")
+        == "pong-nature-seed3-agent.double_true-optimizer.lr_0.0001"
+    )
+
+
+def test_long_names_are_cut_but_stay_apart():
+    many = ["agent.n_step=2", "agent.target_sync_every_steps=7", "env.max_episode_frames=9"]
+    many += ["exploration.decay_steps=5%", "network.channels=[8,8,8]"]
+    names = {name(*many, f"replay.warmup_steps={steps}") for steps in (1, 2)}
+    assert [len(each) for each in names] == [120, 120]

@@ -1,0 +1,79 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from dqn.emulator import Episode
+from dqn.evaluation import play, summarize
+from dqn.policy import load_policy
+from dqn.seeding import Stream
+from tests.helpers import CPU, BareEmulator
+from tests.test_policy import VERSION_1
+
+
+def policy_with(**protocol):
+    policy = load_policy(VERSION_1, CPU)
+    policy.info = replace(policy.info, protocol=replace(policy.info.protocol, **protocol))
+    return policy
+
+
+def results(policy, episodes, num_envs, seed=0):
+    played = play(policy, episodes, seed=seed, stream=Stream.EVALUATION, num_envs=num_envs)
+    return [(episode.score, episode.steps, episode.timed_out) for episode in played]
+
+
+def twitchy(stacks):
+    """Q-values that change with any pixel of any picture, and with the order of the pictures."""
+    checksum = (stacks.sum(dim=(2, 3)) * torch.tensor([1, 3, 5, 7])).sum(dim=1)
+    return torch.nn.functional.one_hot(checksum % 11 % 4, 4).float()
+
+
+def test_an_episode_does_not_depend_on_the_others():
+    policy = policy_with(epsilon=0.3, sticky=0.25, max_episode_frames=4000)
+    policy.network = twitchy
+    alone = results(policy, 4, num_envs=1)
+    assert len(set(alone)) == 4
+    assert results(policy, 4, num_envs=3) == alone
+    assert results(policy, 10, num_envs=10)[:4] == alone
+    assert results(policy, 4, num_envs=4, seed=1) != alone
+
+
+def test_the_policy_sees_a_bare_emulators_stacks_and_gets_its_score():
+    policy, seen = policy_with(epsilon=0, noop_max=0, max_episode_frames=800), []
+    policy.network = lambda stacks: seen.append(stacks[0].numpy()) or twitchy(stacks)
+    played = results(policy, 2, num_envs=1)
+
+    bare, expected_stacks, expected = BareEmulator("breakout", (36, 36)), [], []
+    for _ in range(2):
+        pictures, score, over = [np.zeros((36, 36), np.uint8)] * 3 + [bare.reset()], 0, False
+        while not over and len(pictures) < 4 + 200:
+            expected_stacks.append(np.stack(pictures[-4:]))
+            action = twitchy(torch.from_numpy(expected_stacks[-1][None])).argmax()
+            picture, reward, _, over = bare.step(action)
+            pictures.append(picture)
+            score += reward
+        expected.append((score, len(pictures) - 4, not over))
+    assert played == expected
+    np.testing.assert_array_equal(seen, expected_stacks)
+
+
+def test_a_policy_that_never_serves_stops_at_the_cap():
+    policy = policy_with(epsilon=0, max_episode_frames=1001)
+    policy.network = lambda stacks: torch.tensor([[1.0, 0, 0, 0]]).expand(len(stacks), 4)
+    assert results(policy, 2, num_envs=2) == [(0, 251, True)] * 2
+
+
+def test_statistics_by_hand():
+    episodes = [Episode(0, score, 10, timed_out=score > 5) for score in (1, 9, 2)]
+    assert summarize(episodes) == {
+        "episodes": 3,
+        "mean": 4,
+        "std": pytest.approx(19**0.5),
+        "median": 2,
+        "min": 1,
+        "max": 9,
+        "timed_out": 1,
+        "scores": [1, 9, 2],
+    }
+    assert summarize(episodes[:1])["std"] is None

@@ -1,0 +1,121 @@
+import numpy as np
+import pytest
+import torch
+
+from dqn.config import ExplorationConfig
+from dqn.exploration import epsilon_at
+from tests.helpers import catch_loop, run_to_end, weights
+
+
+def record_calls(monkeypatch, log, owner, method, note):
+    original = getattr(owner, method)
+
+    def recording(*arguments):
+        log.append(note(*arguments))
+        return original(*arguments)
+
+    monkeypatch.setattr(owner, method, recording)
+
+
+@pytest.mark.parametrize(
+    ("num_envs", "steps", "updates", "sync_steps"),
+    [
+        (1, 500, 100, [100, 200, 300, 400, 500]),
+        (3, 501, 100, [102, 201, 300, 402, 501]),
+        (8, 504, 101, [104, 200, 304, 400, 504]),
+        (64, 512, 103, [128, 256, 320, 448, 512]),
+    ],
+)
+def test_counts_of_updates_and_syncs(monkeypatch, num_envs, steps, updates, sync_steps):
+    loop = catch_loop(f"env.num_envs={num_envs}", "steps=500")
+    made, synced, batch_sizes = [], [], []
+    record_calls(monkeypatch, made, loop.agent.optimizer, "step", lambda: loop.steps)
+    record_calls(monkeypatch, synced, loop.agent, "sync_target", lambda: loop.steps)
+    record_calls(monkeypatch, batch_sizes, loop.agent, "_loss", lambda q, targets: len(q))
+    run_to_end(loop)
+    assert (loop.steps, loop.updates, loop.target_syncs) == (steps, updates, 5)
+    # Update k falls due at step 100 + 4k, and is made in the turn that reaches that step.
+    assert made == [-(-(100 + 4 * k) // num_envs) * num_envs for k in range(1, updates + 1)]
+    assert synced == sync_steps
+    assert batch_sizes == [8] * updates
+
+
+def test_updates_run_while_the_emulator_works_and_before_the_sync(monkeypatch):
+    loop = catch_loop("env.num_envs=1", "steps=199")
+    run_to_end(loop)
+    order = []
+    record_calls(monkeypatch, order, loop.envs, "send", lambda actions: "send")
+    record_calls(monkeypatch, order, loop.envs, "recv", lambda: "recv")
+    record_calls(monkeypatch, order, loop.agent.optimizer, "step", lambda: "update")
+    record_calls(monkeypatch, order, loop.agent, "sync_target", lambda: "sync")
+    loop.turn()
+    assert order == ["send", "update", "sync", "recv"]
+
+
+def test_updates_due_before_replay_has_a_whole_transition_are_made_later():
+    loop = catch_loop("replay.warmup_steps=0", "agent.n_step=5", "env.num_envs=8", "steps=80")
+    run_to_end(loop)
+    assert loop.updates == 20
+
+
+def test_epsilon_by_hand():
+    after_warmup = ExplorationConfig(1.0, 0.1, 1000, decay_after_warmup=True)
+    epsilons = [epsilon_at(steps, after_warmup, 200) for steps in (0, 200, 700, 1200, 10**9)]
+    assert epsilons == pytest.approx([1, 1, 0.55, 0.1, 0.1])
+    from_the_start = ExplorationConfig(1.0, 0.1, 1000, decay_after_warmup=False)
+    assert epsilon_at(500, from_the_start, 200) == pytest.approx(0.55)
+
+
+def test_each_environment_explores_on_its_own_at_rate_epsilon(monkeypatch):
+    fixed = ["exploration.initial_epsilon=0.3", "replay.capacity=6400", "replay.warmup_steps=6400"]
+    loop = catch_loop(*fixed, "env.num_envs=64", "steps=6400")
+    with torch.no_grad():
+        loop.agent.online.head.output.bias[2] = 100
+    sent = []
+    record_calls(monkeypatch, sent, loop.envs, "send", np.copy)
+    run_to_end(loop)
+    assert np.bincount(np.ravel(sent)) / 6400 == pytest.approx([0.1, 0.1, 0.8], abs=0.02)
+    assert all(0 < (actions != 2).sum() < 32 for actions in sent)
+
+
+def test_two_seeds_share_no_environment_seed(monkeypatch):
+    seeds = []
+    for seed in range(6):
+        with monkeypatch.context() as patch:
+            patch.setattr("dqn.replay.Replay.start", lambda self, pictures: None)
+            patch.setattr("tests.helpers.Catch.reset", lambda _, s: seeds.extend(s.values()))
+            catch_loop(f"seed={seed}", "env.num_envs=64")
+    assert len(set(seeds)) == 6 * 64
+
+
+def test_a_seed_repeats():
+    loops = [catch_loop(f"seed={seed}") for seed in (0, 0, 1)]
+    for loop in loops:
+        run_to_end(loop)
+    first, again, other = (weights(loop.agent.online) for loop in loops)
+    assert torch.equal(first, again)
+    assert not torch.equal(first, other)
+
+
+CATCH = (
+    "steps=8000",
+    "env.num_envs=8",
+    "network.channels=[8,16,32]",
+    "network.hidden_units=64",
+    "agent.batch_size=32",
+    "replay.capacity=3000",
+    "exploration.decay_steps=4000",
+    "exploration.final_epsilon=0",
+    "optimizer.lr=1e-3",
+)
+
+
+@pytest.mark.parametrize(
+    "variant",
+    [("recipe=nature",), ("recipe=quick", "agent.double=true", "agent.n_step=2")],
+    ids=["nature", "double dueling n-step"],
+)
+def test_it_learns_to_catch(variant):
+    scores = [episode.score for episode in run_to_end(catch_loop(*CATCH, *variant))]
+    assert np.mean(scores[:200]) < -0.3  # chance is -0.6
+    assert np.mean(scores[-200:]) > 0.9

@@ -1,0 +1,92 @@
+from dataclasses import replace
+from math import sqrt
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from dqn.network import DuelingHead, QNetwork, initialize
+from tests.helpers import settings, weights
+
+
+def build(recipe="nature", shape=(4, 84, 84), seed=0, **changes):
+    config = replace(settings("game=Pong", f"recipe={recipe}").network, **changes)
+    network = QNetwork(config, shape, 6)
+    initialize(network, config.init, seed)
+    return network
+
+
+def pixels(*shape):
+    return torch.randint(256, shape, dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
+
+
+def textbook(network, stacks, paddings=((0, 0, 0, 0),) * 3):
+    x = stacks / 255
+    convolutions = (network.conv1, network.conv2, network.conv3)
+    for conv, stride, padding in zip(convolutions, (4, 2, 1), paddings, strict=True):
+        x = F.relu(F.conv2d(F.pad(x, padding), conv.weight, conv.bias, stride))
+    return network.head.output(F.relu(network.head.hidden(x.flatten(1))))
+
+
+def test_nature_shapes():
+    shapes = [tuple(w.shape) for name, w in build().named_parameters() if name.endswith("weight")]
+    assert shapes == [(32, 4, 8, 8), (64, 32, 4, 4), (64, 64, 3, 3), (512, 3136), (6, 512)]
+
+
+@pytest.mark.parametrize("shape", [(4, 84, 84), (1, 36, 36), (3, 70, 53)])
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_values_and_gradients_equal_the_textbook_network(shape, layout):
+    network, stacks = build(shape=shape).to(memory_format=layout), pixels(3, *shape)
+    ours, expected = network(stacks), textbook(network, stacks)
+    torch.testing.assert_close(ours, expected)
+    torch.testing.assert_close(
+        torch.autograd.grad(ours.sum(), list(network.parameters())),
+        torch.autograd.grad(expected.sum(), list(network.parameters())),
+    )
+
+
+def test_same_padding_is_tensorflows():
+    network, stacks = build("dopamine"), pixels(2, 4, 84, 84)
+    assert network.head.hidden.in_features == 7744
+    paddings = [(2, 2, 2, 2), (1, 2, 1, 2), (1, 1, 1, 1)]
+    torch.testing.assert_close(network(stacks), textbook(network, stacks, paddings))
+
+
+def test_dueling_subtracts_the_mean_advantage():
+    head = DuelingHead(2, 2, 3).requires_grad_(False)
+    for weight in head.parameters():
+        weight.zero_()
+    head.value.output.bias.fill_(10)
+    head.advantage.output.bias.copy_(torch.tensor([1.0, 2.0, 6.0]))
+    assert head(torch.ones(2, 2)).tolist() == [[8, 9, 13]] * 2
+
+
+def test_fan_in_initialisation():
+    network = build()
+    layers = [network.conv1, network.conv2, network.conv3, network.head.hidden]
+    for layer, fan_in in zip(layers, [256, 512, 576, 3136], strict=True):
+        assert 0.99 < layer.weight.abs().max() * sqrt(fan_in) <= 1 + 1e-6
+        assert 0.8 < layer.bias.abs().max() * sqrt(fan_in) <= 1 + 1e-6
+
+
+def test_xavier_initialisation():
+    conv = build("dopamine").conv1
+    assert conv.weight.abs().max().item() == pytest.approx(sqrt(6 / (256 + 32 * 64)), rel=0.01)
+    assert not conv.bias.any()
+
+
+def test_weights_depend_on_the_seed_alone():
+    assert torch.equal(weights(build(dueling=True)), weights(build(dueling=True)))
+    assert not torch.equal(weights(build()), weights(build(seed=1)))
+
+
+def test_bfloat16_is_used_inside_but_not_for_the_output():
+    network, stacks = build(dueling=True), pixels(2, 4, 84, 84)
+    dtypes = []
+    for layer in (network.conv1, network.conv3, network.head.value.hidden):
+        layer.register_forward_hook(lambda _layer, _inputs, output: dtypes.append(output.dtype))
+    with torch.autocast("cpu", torch.bfloat16):
+        q_values = network(stacks)
+    assert dtypes == [torch.bfloat16] * 3
+    assert not torch.equal(q_values, q_values.bfloat16().float())
+    torch.testing.assert_close(q_values, network(stacks), atol=2e-3, rtol=0)

@@ -1,0 +1,70 @@
+import json
+from pathlib import Path
+
+import pytest
+import safetensors.torch
+import torch
+from safetensors import safe_open
+
+from dqn.errors import UserError
+from dqn.evaluation import play
+from dqn.policy import load_policy
+from dqn.seeding import Stream
+from tests.helpers import CPU
+
+# Written by the first release. It must open and play for good: never regenerate it.
+VERSION_1 = Path(__file__).parent / "fixtures" / "policy_v1.safetensors"
+
+
+def edited(tmp_path, edit):
+    with safe_open(VERSION_1, "pt") as file:
+        metadata, weights = json.loads(file.metadata()["dqn"]), file.get_tensors()
+    edit(metadata)
+    path = tmp_path / "edited.safetensors"
+    safetensors.torch.save_file(weights, path, {"dqn": json.dumps(metadata)})
+    return path
+
+
+def test_a_version_1_file_opens_and_plays():
+    policy = load_policy(VERSION_1, CPU)
+    stack = (torch.arange(4 * 36 * 36) % 251).to(torch.uint8).view(1, 4, 36, 36)
+    assert policy.network(stack)[0].tolist() == pytest.approx(
+        [0.147076, 0.281541, 0.194983, 0.137692], abs=1e-5
+    )
+    [episode] = play(policy, 1, seed=0, stream=Stream.EVALUATION, num_envs=1)
+    assert (policy.info.game, policy.info.steps, episode.steps) == ("breakout", 400, 100)
+
+
+def test_saving_keeps_everything(tmp_path):
+    policy = load_policy(VERSION_1, CPU)
+    policy.save(tmp_path / "copy.safetensors")
+    copy = load_policy(tmp_path / "copy.safetensors", CPU)
+    assert copy.info == policy.info
+    torch.testing.assert_close(
+        copy.network.state_dict(), policy.network.state_dict(), atol=0, rtol=0
+    )
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda metadata: metadata.update(format_version=99), "version 99.*Upgrade"),
+        (lambda metadata: metadata.update(game="combat"), "cannot play"),
+        (lambda metadata: metadata.pop("protocol"), "protocol"),
+        (lambda metadata: metadata["network"].update(hidden_units=10**12), "size mismatch"),
+    ],
+)
+def test_wrong_metadata_is_refused(tmp_path, edit, message):
+    with pytest.raises(UserError, match=message):
+        load_policy(edited(tmp_path, edit), CPU)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [b"", b"text", VERSION_1.read_bytes()[:-10], safetensors.torch.save({"w": torch.ones(1)})],
+    ids=["empty", "text", "cut off", "another program's"],
+)
+def test_other_files_are_refused(tmp_path, content):
+    (tmp_path / "file").write_bytes(content)
+    with pytest.raises(UserError, match="not a policy file"):
+        load_policy(tmp_path / "file", CPU)

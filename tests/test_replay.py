@@ -1,0 +1,145 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dqn.emulator import Outcome
+from dqn.replay import Replay, ReplayLayout
+from tests.helpers import CPU
+
+DISCOUNT = 0.5  # exact in binary, so returns can be compared with ==
+
+
+def picture(number):
+    """Every picture of a test is different, and number 0 is the blank one."""
+    return np.array([[number // 256, number % 256]], np.uint8)
+
+
+def numbers(stacks):
+    return [tuple(stack) for stack in (stacks[..., 0, 0].long() * 256 + stacks[..., 0, 1]).tolist()]
+
+
+class NaiveReplay:
+    """Keeps each step whole, stacks and all, in a list per environment."""
+
+    def __init__(self, layout, first_pictures):
+        self.layout = layout
+        self.stacks = [self.first_stack(number) for number in first_pictures]
+        self.steps = [[] for _ in first_pictures]
+
+    def first_stack(self, number):
+        return (0,) * (self.layout.stack - 1) + (number,)
+
+    def add(self, env, action, reward, reached, event, new_game):
+        next_stack = (*self.stacks[env][1:], reached)
+        self.steps[env].append((self.stacks[env], action, reward, next_stack, event))
+        ended = event in ("game over", "time-out", "time-out on a lost life")
+        self.stacks[env] = self.first_stack(new_game) if ended else next_stack
+
+    def transitions(self):
+        n, turns_kept = self.layout.n_step, -(-self.layout.capacity // self.layout.num_envs)
+        for steps in self.steps:
+            for start in range(len(steps) - n + 1)[-turns_kept:]:
+                total, discount = 0, 1
+                for step in steps[start : start + n]:
+                    _, _, reward, next_stack, event = step
+                    total, discount = total + discount * reward, discount * DISCOUNT
+                    if event != "none":
+                        break
+                if event not in ("none", "time-out"):
+                    discount = 0
+                yield (*steps[start][:2], total, discount, next_stack)
+
+
+class EveryChoice:
+    """In place of a generator: returns each value that it could have drawn, once."""
+
+    def integers(self, low, high, size):
+        return np.arange(low, high)
+
+
+def as_tuples(batch):
+    columns = [batch.actions.tolist(), batch.returns.tolist(), batch.discounts.tolist()]
+    return list(zip(numbers(batch.stacks), *columns, numbers(batch.next_stacks), strict=True))
+
+
+def play(layout, turns, seed, ending_rate):
+    """Feeds both memories the same random games, and yields them after each turn."""
+    rng, envs = np.random.default_rng(seed), range(layout.num_envs)
+    fresh = iter(range(1, 2**16))
+    first_pictures = [next(fresh) for _ in envs]
+    replay, naive = Replay(layout, DISCOUNT, CPU), NaiveReplay(layout, first_pictures)
+    replay.start(np.stack([picture(number) for number in first_pictures]))
+    ages = np.zeros(layout.num_envs, int)
+    for _ in range(turns):
+        actions = rng.integers(18, size=layout.num_envs)
+        rewards = rng.integers(-3, 4, size=layout.num_envs).astype(np.float32)
+        game_over, lost_life = rng.random((2, layout.num_envs)) < ending_rate
+        timed_out = (ages + 1 == layout.max_episode_steps) & ~game_over
+        ended = game_over | timed_out
+        ages = np.where(ended, 0, ages + 1)
+        shown, timeout_pictures = [], {}
+        for env in envs:
+            reached, new_game = next(fresh), next(fresh)
+            event = "lost life" if lost_life[env] else "none"
+            if game_over[env]:
+                event, reached = "game over", 0  # nothing learns from this picture
+            elif timed_out[env]:
+                event = "time-out on a lost life" if lost_life[env] else "time-out"
+                timeout_pictures[env] = picture(reached)
+            naive.add(env, actions[env], rewards[env], reached, event, new_game)
+            shown.append(picture(new_game if ended[env] else reached))
+        terminal = game_over | lost_life
+        replay.add(
+            actions, Outcome(np.stack(shown), rewards, terminal, ended, timeout_pictures, [])
+        )
+        yield replay, naive
+
+
+layouts = st.builds(
+    ReplayLayout,
+    capacity=st.integers(1, 30),
+    num_envs=st.integers(1, 4),
+    picture_shape=st.just((1, 2)),
+    stack=st.integers(1, 5),
+    n_step=st.integers(1, 6),
+    max_episode_steps=st.integers(1, 12) | st.just(1000),
+)
+
+
+@settings(max_examples=150)
+@given(layouts, st.integers(0, 2**32), st.sampled_from([0, 0.05, 0.3]))
+def test_after_every_turn_it_holds_exactly_the_naive_transitions(layout, seed, ending_rate):
+    for replay, naive in play(layout, 2 * layout.rows + 3, seed, ending_rate):
+        expected = Counter(naive.transitions())
+        assert len(replay) == expected.total()
+        assert numbers(replay.stacks(replay.newest())) == naive.stacks
+        if expected:
+            assert Counter(as_tuples(replay.transitions(replay.draw(0, EveryChoice())))) == expected
+
+
+def test_sampling_is_uniform_after_wrapping():
+    *_, (replay, naive) = play(ReplayLayout(12, 3, (1, 2), 4, 2, 5), 30, seed=0, ending_rate=0.1)
+    drawn = Counter(as_tuples(replay.transitions(replay.draw(24_000, np.random.default_rng(0)))))
+    assert set(drawn) == set(naive.transitions())
+    assert list(drawn.values()) == pytest.approx([2000] * 12, abs=170)  # 4 standard deviations
+
+
+def test_a_time_out_by_hand():
+    replay = Replay(ReplayLayout(10, 1, (1, 2), 2, 3, 2), DISCOUNT, CPU)
+    replay.start(picture(1)[None])
+    for action, reward, shown, last in [(7, 1, 2, {}), (8, 2, 4, {0: picture(3)}), (9, 100, 5, {})]:
+        rewards, terminal, ended = np.float32([reward]), np.array([False]), np.array([bool(last)])
+        outcome = Outcome(picture(shown)[None], rewards, terminal, ended, last, [])
+        replay.add(np.array([action]), outcome)
+    # Two of the three steps, none of the next game's 100, and a bootstrap from picture 3, not 4.
+    assert as_tuples(replay.transitions(torch.tensor([0]))) == [((0, 1), 7, 1 + 1, 0.25, (2, 3))]
+
+
+@pytest.mark.parametrize("num_envs", [1, 16, 256])
+def test_a_million_steps_take_under_7_2_gb(num_envs):
+    layout = ReplayLayout(1_000_000, num_envs, (84, 84), 4, 20, 27_000)
+    assert 7.056e9 < Replay(layout, 0.99, torch.device("meta")).nbytes < 7.2e9
