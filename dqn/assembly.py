@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import torch
 
 from dqn import hardware
@@ -14,6 +15,9 @@ from dqn.loop import TrainingLoop
 from dqn.network import QNetwork, initialize
 from dqn.replay import Replay, ReplayLayout
 from dqn.seeding import Stream, draw_seed, generator
+
+_CALIBRATION_TURNS = 100
+_CALIBRATION_ENVS = 16
 
 
 def resolve(config: TrainConfig) -> TrainConfig:
@@ -56,8 +60,20 @@ def build_loop(config: TrainConfig, envs: Environments | None = None) -> Trainin
     )
     network = QNetwork(config.network, (layout.stack, *layout.picture_shape), envs.num_actions)
     initialize(network, config.network.init, draw_seed(generator(config.seed, Stream.WEIGHTS)))
+    if config.network.standardize_pixels:
+        network.calibrate(_sample_pictures(envs, generator(config.seed, Stream.CALIBRATION)))
     agent = Agent(network, config.agent, config.optimizer, device, config.precision)
     return TrainingLoop(config, envs, replay, agent)
+
+
+def _sample_pictures(envs: Environments, rng: np.random.Generator) -> torch.Tensor:
+    """uint8 [N, H, W], from a little random play that is neither counted nor learned from."""
+    envs.reset({env: draw_seed(rng) for env in range(envs.num_envs)})
+    pictures = []
+    for _ in range(_CALIBRATION_TURNS):
+        envs.send(rng.integers(envs.num_actions, size=envs.num_envs))
+        pictures.append(envs.recv().pictures[:_CALIBRATION_ENVS])
+    return torch.from_numpy(np.concatenate(pictures))
 
 
 def place_replay(layout: ReplayLayout, config: TrainConfig) -> torch.device:

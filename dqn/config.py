@@ -91,6 +91,7 @@ class NetworkConfig(Settings):
     hidden_units: PositiveCount
     padding: Literal["valid", "same"]
     init: Literal["fan_in", "xavier"]
+    standardize_pixels: bool
     dueling: bool
 
 

@@ -9,19 +9,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
 
 from dqn.emulator import AtariEnvironments, Episode
 from dqn.errors import UserError
-from dqn.graphs import graphed
 from dqn.limits import usable_cores
-from dqn.policy import Policy
+from dqn.policy import BATCH_SIZE, Policy
 from dqn.seeding import Stream, draw_seed, generator
-
-# A Q-value's last bits depend on the batch size, and one flipped action changes a whole game. So
-# the network only ever sees batches of this size, padded where need be.
-BATCH_SIZE = 8
 
 
 def auto_num_envs() -> int:
@@ -48,7 +41,6 @@ def play(
             f"The policy has {info.num_actions} actions, but {info.game} has {envs.num_actions}. "
             "Use the version of ale-py that it was trained with."
         )
-    greedy = graphed(lambda stacks: policy.network(stacks).argmax(dim=1), policy.device)
     stacks = np.zeros((num_envs, info.preprocess.stack, *info.preprocess.size), np.uint8)
 
     rngs = [generator(seed, stream, episode) for episode in range(episodes)]
@@ -64,7 +56,7 @@ def play(
             playing |= starting
 
         actions = np.zeros(num_envs, np.int64)
-        actions[list(playing)] = _in_fixed_batches(greedy, stacks[list(playing)])
+        actions[list(playing)] = policy.q_values(stacks[list(playing)]).argmax(axis=1)
         for env, k in playing.items():
             if rngs[k].random() < info.protocol.epsilon:
                 actions[env] = rngs[k].integers(envs.num_actions)
@@ -79,15 +71,6 @@ def play(
                 free_envs.append(episode.env)
                 on_episode()
     return [finished[k] for k in range(episodes)]
-
-
-def _in_fixed_batches(
-    greedy: Callable[[torch.Tensor], torch.Tensor], stacks: NDArray[np.uint8]
-) -> list[int]:
-    """Stacks [N, stack, H, W] to N actions."""
-    padding = np.zeros((-len(stacks) % BATCH_SIZE, *stacks.shape[1:]), np.uint8)
-    batches = torch.from_numpy(np.concatenate([stacks, padding])).split(BATCH_SIZE)
-    return [action for batch in batches for action in greedy(batch).tolist()][: len(stacks)]
 
 
 def summarize(episodes: Sequence[Episode]) -> dict[str, Any]:

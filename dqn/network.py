@@ -11,34 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dqn.config import NetworkConfig
-
-
-class PixelConv(nn.Conv2d):
-    """The 8x8, stride-4 convolution of `pixels / 255`, computed in a cheaper way.
-
-    Fast kernels want many input channels, and a stack has four. Cut into 4x4 blocks it has 64, and
-    the same function is a 2x2, stride-1 convolution over the blocks. The division by 255 is done
-    on the few weights, not on the many pixels, and bytes are exact even in bfloat16.
-    """
-
-    def forward(self, pixels: Tensor) -> Tensor:
-        """uint8 [B, C, H, W] to float [B, out_channels, H // 4 - 1, W // 4 - 1]."""
-        batch, channels, height, width = pixels.shape
-        rows, columns = height // 4, width // 4
-        # A stride of 4 never reaches the pixels past the last whole block.
-        pixels = pixels[:, :, : rows * 4, : columns * 4].contiguous()
-        # Seen as one int32, the four pixels of a block's row move in a single copy.
-        words = pixels.view(torch.int32).view(batch, channels, rows, 4, columns)
-        blocks = words.permute(0, 2, 4, 1, 3).contiguous().view(torch.uint8).flatten(3)
-
-        weight = (self.weight / 255).view(self.out_channels, channels, 2, 4, 2, 4)
-        weight = weight.permute(0, 2, 4, 1, 3, 5).flatten(3)
-
-        device = pixels.device.type
-        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
-        blocks = blocks.to(dtype or weight.dtype)
-        # Both are now laid out channels-last, so these permutations copy nothing.
-        return F.conv2d(blocks.permute(0, 3, 1, 2), weight.permute(0, 3, 1, 2), self.bias)
+from dqn.first_layer import PixelConv, StandardizingPixelConv
 
 
 class Head(nn.Module):
@@ -81,14 +54,20 @@ class QNetwork(nn.Sequential):
     ) -> None:
         channels, height, width = stack_shape
         layers: OrderedDict[str, nn.Module] = OrderedDict()
-        convolutions = [(PixelConv, 8, 4), (nn.Conv2d, 4, 2), (nn.Conv2d, 3, 1)]
-        for index, (conv, kernel, stride) in enumerate(convolutions):
+        for index, (kernel, stride) in enumerate([(8, 4), (4, 2), (3, 1)]):
             if config.padding == "same":
                 left, right = _same_padding(width, kernel, stride)
                 top, bottom = _same_padding(height, kernel, stride)
                 layers[f"pad{index + 1}"] = nn.ZeroPad2d((left, right, top, bottom))
                 height, width = top + height + bottom, left + width + right
-            layers[f"conv{index + 1}"] = conv(channels, config.channels[index], kernel, stride)
+            conv: nn.Module
+            if index > 0:
+                conv = nn.Conv2d(channels, config.channels[index], kernel, stride)
+            elif config.standardize_pixels:
+                conv = StandardizingPixelConv(channels, config.channels[0], (height, width))
+            else:
+                conv = PixelConv(channels, config.channels[0])
+            layers[f"conv{index + 1}"] = conv
             layers[f"relu{index + 1}"] = nn.ReLU(inplace=True)
             channels = config.channels[index]
             height, width = (height - kernel) // stride + 1, (width - kernel) // stride + 1
@@ -96,6 +75,12 @@ class QNetwork(nn.Sequential):
         head = DuelingHead if config.dueling else Head
         layers["head"] = head(channels * height * width, config.hidden_units, num_actions)
         super().__init__(layers)
+
+    def calibrate(self, pictures: Tensor) -> None:
+        """Fits a standardizing first layer to a sample uint8 [N, H, W] of the game's pictures."""
+        padding = getattr(self, "pad1", nn.Identity())
+        assert isinstance(self.conv1, StandardizingPixelConv)
+        self.conv1.calibrate(padding(pictures))
 
 
 def _same_padding(size: int, kernel: int, stride: int) -> tuple[int, int]:

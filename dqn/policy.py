@@ -4,8 +4,10 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import safetensors.torch
 import torch
+from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
@@ -29,6 +31,10 @@ FORMAT_VERSION = 1
 # One entry holds everything: safetensors writes several in a random order, and then equal
 # policies would not be equal files.
 _METADATA_KEY = "dqn"
+
+# A Q-value's last bits depend on the batch size, and one flipped action changes a whole game. So
+# the network only ever sees batches of this size, padded where need be.
+BATCH_SIZE = 8
 
 
 @dataclass(frozen=True)
@@ -58,17 +64,27 @@ class Policy:
         with torch.device("meta"):
             stack_shape = (info.preprocess.stack, *info.preprocess.size)
             self.network = QNetwork(info.network, stack_shape, info.num_actions)
-        copies = {
-            name: weight.to(device, torch.float32, copy=True, memory_format=torch.contiguous_format)
-            for name, weight in weights.items()
-        }
-        self.network.load_state_dict(copies, assign=True)
+        self.network.load_state_dict(
+            {name: _copy(weight, device) for name, weight in weights.items()}, assign=True
+        )
         self.network.requires_grad_(False)
+
+    def q_values(self, stacks: NDArray[np.uint8]) -> NDArray[np.float32]:
+        """Stacks [N, stack, H, W] to Q-values [N, actions]."""
+        padding = np.zeros((-len(stacks) % BATCH_SIZE, *stacks.shape[1:]), np.uint8)
+        padded = torch.from_numpy(np.concatenate([stacks, padding])).to(self.device)
+        q_values = torch.cat([self.network(batch) for batch in padded.split(BATCH_SIZE)])
+        return q_values[: len(stacks)].cpu().numpy()
 
     def save(self, path: Path) -> None:
         metadata = {"format_version": FORMAT_VERSION, **to_plain(self.info)}
         weights = {name: weight.cpu() for name, weight in self.network.state_dict().items()}
         write_whole(path, safetensors.torch.save(weights, {_METADATA_KEY: json.dumps(metadata)}))
+
+
+def _copy(weight: Tensor, device: torch.device) -> Tensor:
+    dtype = torch.float32 if weight.is_floating_point() else weight.dtype
+    return weight.to(device, dtype, copy=True, memory_format=torch.contiguous_format)
 
 
 def load_policy(path: Path, device: torch.device) -> Policy:

@@ -146,10 +146,11 @@ class Run:
 
 def _opening_line(loop: TrainingLoop) -> str:
     config, replay = loop.config, loop.replay
+    size = tqdm.format_sizeof(replay.nbytes, "B")
     place = "" if replay.device == loop.agent.device else " in host memory"
     return (
         f"Training {games.title(config.game)} with recipe {config.recipe}, seed {config.seed}: "
         f"{config.steps:,} steps in {config.env.num_envs} environments, on {config.device} in "
-        f"{config.precision}, with {replay.nbytes / 1e9:.2f} GB of replay{place}. "
+        f"{config.precision}, with {size} of replay{place}. "
         f"Writing to {config.run_dir}"
     )

@@ -19,6 +19,7 @@ class Stream(IntEnum):
     PERIODIC_EVALUATION = 4
     # Apart from the periodic games, so `best.safetensors` is not scored on those that chose it.
     EVALUATION = 5
+    CALIBRATION = 6
 
 
 def generator(seed: int, stream: Stream, index: int = 0) -> np.random.Generator:

@@ -16,7 +16,7 @@ VARIANTS = [
     ("recipe=nature",),
     ("recipe=dopamine",),
     ("recipe=cleanrl", "precision=bfloat16"),
-    ("recipe=quick", "agent.double=true"),
+    ("recipe=quick", "agent.double=true", "agent.update_every_steps=4"),
 ]
 
 

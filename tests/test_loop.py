@@ -112,7 +112,10 @@ CATCH = (
 
 @pytest.mark.parametrize(
     "variant",
-    [("recipe=nature",), ("recipe=quick", "agent.double=true", "agent.n_step=2")],
+    [
+        ("recipe=nature",),
+        ("recipe=quick", "agent.double=true", "agent.n_step=2", "agent.update_every_steps=4"),
+    ],
     ids=["nature", "double dueling n-step"],
 )
 def test_it_learns_to_catch(variant):

@@ -20,8 +20,10 @@ def pixels(*shape):
     return torch.randint(256, shape, dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
 
 
-def textbook(network, stacks, paddings=((0, 0, 0, 0),) * 3):
-    x = stacks / 255
+SAME_PADDINGS = [(2, 2, 2, 2), (1, 2, 1, 2), (1, 1, 1, 1)]
+
+
+def textbook(network, x, paddings=((0, 0, 0, 0),) * 3):
     convolutions = (network.conv1, network.conv2, network.conv3)
     for conv, stride, padding in zip(convolutions, (4, 2, 1), paddings, strict=True):
         x = F.relu(F.conv2d(F.pad(x, padding), conv.weight, conv.bias, stride))
@@ -37,7 +39,7 @@ def test_nature_shapes():
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
 def test_values_and_gradients_equal_the_textbook_network(shape, layout):
     network, stacks = build(shape=shape).to(memory_format=layout), pixels(3, *shape)
-    ours, expected = network(stacks), textbook(network, stacks)
+    ours, expected = network(stacks), textbook(network, stacks / 255)
     torch.testing.assert_close(ours, expected)
     torch.testing.assert_close(
         torch.autograd.grad(ours.sum(), list(network.parameters())),
@@ -48,8 +50,26 @@ def test_values_and_gradients_equal_the_textbook_network(shape, layout):
 def test_same_padding_is_tensorflows():
     network, stacks = build("dopamine"), pixels(2, 4, 84, 84)
     assert network.head.hidden.in_features == 7744
-    paddings = [(2, 2, 2, 2), (1, 2, 1, 2), (1, 1, 1, 1)]
-    torch.testing.assert_close(network(stacks), textbook(network, stacks, paddings))
+    torch.testing.assert_close(network(stacks), textbook(network, stacks / 255, SAME_PADDINGS))
+
+
+@pytest.mark.parametrize("padding", ["valid", "same"])
+def test_standardizing_subtracts_the_median_picture_and_scales_the_rest(padding):
+    network, stacks = build("quick", padding=padding), pixels(2, 4, 84, 84)
+    background = pixels(84, 84) // 2
+    network.calibrate(torch.stack([background, background + 20, background, background]))
+    # One picture in four is off by 20, so the deviation is 10; less, with a border of zeros.
+    deviation = 10 if padding == "valid" else 10 * 84 / 88
+    standardized = (stacks.float() - background) * 0.3 / deviation
+    paddings = SAME_PADDINGS if padding == "same" else [(0, 0, 0, 0)] * 3
+    network.head = network.head.advantage
+    torch.testing.assert_close(network(stacks), textbook(network, standardized, paddings))
+
+
+def test_a_still_screen_does_not_give_an_infinite_scale():
+    network = build("quick")
+    network.calibrate(torch.full((5, 84, 84), 7, dtype=torch.uint8))
+    assert network.conv1.scale.item() == pytest.approx(0.15)
 
 
 def test_dueling_subtracts_the_mean_advantage():

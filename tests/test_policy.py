@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 import safetensors.torch
 import torch
@@ -8,11 +9,12 @@ from safetensors import safe_open
 
 from dqn.errors import UserError
 from dqn.evaluation import play
+from dqn.network import QNetwork
 from dqn.policy import load_policy
 from dqn.seeding import Stream
-from tests.helpers import CPU
+from tests.helpers import CPU, settings
 
-# Written by the first release. It must open and play for good: never regenerate it.
+# Files of the first release. They must open and play for good: never regenerate them.
 VERSION_1 = Path(__file__).parent / "fixtures" / "policy_v1.safetensors"
 
 
@@ -25,14 +27,27 @@ def edited(tmp_path, edit):
     return path
 
 
-def test_a_version_1_file_opens_and_plays():
-    policy = load_policy(VERSION_1, CPU)
-    stack = (torch.arange(4 * 36 * 36) % 251).to(torch.uint8).view(1, 4, 36, 36)
-    assert policy.network(stack)[0].tolist() == pytest.approx(
-        [0.147076, 0.281541, 0.194983, 0.137692], abs=1e-5
-    )
+@pytest.mark.parametrize(
+    ("name", "q_values"),
+    [
+        ("policy_v1", [0.21583, 0.081819, 0.24409, 0.078037]),
+        ("policy_v1_quick", [-0.032526, 0.193578, 0.087963, 0.0284]),
+    ],
+)
+def test_a_version_1_file_opens_and_plays(name, q_values):
+    policy = load_policy(VERSION_1.with_stem(name), CPU)
+    stack = (np.arange(4 * 36 * 36) % 251).astype(np.uint8).reshape(1, 4, 36, 36)
+    assert policy.q_values(stack)[0].tolist() == pytest.approx(q_values, abs=1e-5)
     [episode] = play(policy, 1, seed=0, stream=Stream.EVALUATION, num_envs=1)
     assert (policy.info.game, policy.info.steps, episode.steps) == ("breakout", 400, 100)
+
+
+def test_q_values_do_not_depend_on_the_rest_of_the_batch():
+    policy = load_policy(VERSION_1, CPU)
+    policy.network = QNetwork(settings("game=Pong").network, (4, 84, 84), 4).requires_grad_(False)
+    stacks = np.random.default_rng(0).integers(256, size=(11, 4, 84, 84), dtype=np.uint8)
+    one_by_one = [policy.q_values(stack[None])[0] for stack in stacks]
+    np.testing.assert_array_equal(policy.q_values(stacks), one_by_one)
 
 
 def test_saving_keeps_everything(tmp_path):

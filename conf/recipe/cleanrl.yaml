@@ -19,6 +19,7 @@ network:
   hidden_units: 512                 # [script]
   padding: valid                    # none [script]
   init: fan_in                      # uniform in +-1/sqrt(fan-in), biases too [default]
+  standardize_pixels: false         # only divided by 255
   dueling: false
 
 agent:

@@ -19,6 +19,7 @@ network:
   hidden_units: 512                 # [code]
   padding: same                     # so 7,744 features, not 3,136 [code]
   init: xavier                      # uniform, with zero biases [code]
+  standardize_pixels: false         # only divided by 255
   dueling: false
 
 agent:

@@ -19,6 +19,7 @@ network:
   hidden_units: 512                 # [paper]
   padding: valid                    # none [zoo]
   init: fan_in                      # uniform in +-1/sqrt(fan-in), biases too [zoo]
+  standardize_pixels: false         # only divided by 255
   dueling: false
 
 agent:

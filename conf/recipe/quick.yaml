@@ -3,7 +3,7 @@
 # published scores.
 # Origins: [nature], as that recipe; [rainbow], Hessel et al. 2018; [ours], chosen on Pong.
 recipe: quick
-steps: 500_000                      # steps, or 2M frames [ours]
+steps: 300_000                      # steps, or 1.2M frames [ours]
 
 preprocess:
   clip_reward: sum                  # to [-1, 1] [nature]
@@ -20,6 +20,7 @@ network:
   hidden_units: 256                 # in each stream [ours]
   padding: valid                    # none [nature]
   init: fan_in                      # uniform in +-1/sqrt(fan-in), biases too [nature]
+  standardize_pixels: true          # less the background, and amplified [ours]
   dueling: true                     # [rainbow]
 
 agent:
@@ -28,8 +29,8 @@ agent:
   double: false
   loss: huber                       # [nature]
   batch_size: 32                    # transitions [nature]
-  update_every_steps: 4             # steps [nature]
-  target_sync_every_steps: 1_000    # steps, or 250 updates [ours]
+  update_every_steps: 8             # steps [ours]
+  target_sync_every_steps: 1_000    # steps, or 125 updates [ours]
 
 optimizer:
   name: adam                        # [rainbow]
@@ -49,7 +50,7 @@ replay:
   warmup_steps: 10_000              # steps before the first update [ours]
 
 eval:
-  every_steps: 100_000              # steps [ours]
+  every_steps: 50_000               # steps [ours]
   episodes: 8                       # games [ours]
   epsilon: 0.001                    # [rainbow]
   max_episode_frames: 108_000       # frames, as in training [rainbow]

@@ -1,0 +1,70 @@
+"""The network's first layer, where bytes become floats."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+class PixelConv(nn.Conv2d):
+    """The 8x8, stride-4 convolution of `pixels / 255`, computed in a cheaper way.
+
+    Fast kernels want many input channels, and a stack has four. Cut into 4x4 blocks it has 64, and
+    the same function is a 2x2, stride-1 convolution over the blocks. The scaling is done on the few
+    weights, not on the many pixels, and bytes are exact even in bfloat16.
+    """
+
+    def __init__(self, in_channels: int, out_channels: int) -> None:
+        super().__init__(in_channels, out_channels, kernel_size=8, stride=4)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """uint8 [B, C, H, W] to float [B, out_channels, H // 4 - 1, W // 4 - 1]."""
+        return self._convolve(_to_blocks(pixels), 1 / 255)
+
+    def _convolve(self, blocks: Tensor, scale: Tensor | float) -> Tensor:
+        weight = (self.weight * scale).view(self.out_channels, self.in_channels, 2, 4, 2, 4)
+        weight = weight.permute(0, 2, 4, 1, 3, 5).flatten(3)
+        # Both are laid out channels-last, so these permutations copy nothing.
+        return F.conv2d(blocks.permute(0, 3, 1, 2), weight.permute(0, 3, 1, 2), self.bias)
+
+
+class StandardizingPixelConv(PixelConv):
+    """The same convolution of `(pixels - background) * scale`, both measured before training.
+
+    Most of a screen never changes. Beside it a ball is a faint signal, and a filter that answers
+    the background with a negative value is dead at every position at once.
+    """
+
+    SPREAD = 0.3  # the root mean square of the standardized pixels
+    MIN_DEVIATION = 2.0  # grey levels; bounds the scale where random play changes almost nothing
+
+    background: Tensor  # uint8 [H, W]
+    scale: Tensor  # float32 []
+
+    def __init__(self, in_channels: int, out_channels: int, size: tuple[int, int]) -> None:
+        super().__init__(in_channels, out_channels)
+        self.register_buffer("background", torch.zeros(size, dtype=torch.uint8))
+        self.register_buffer("scale", torch.tensor(1 / 255))
+
+    def calibrate(self, pictures: Tensor) -> None:
+        """Takes a sample uint8 [N, H, W]. Its median, unlike its mean, has no trails in it."""
+        self.background.copy_(pictures.median(dim=0).values)
+        deviation = (pictures.float() - self.background).square().mean().sqrt()
+        self.scale.copy_(self.SPREAD / deviation.clamp(min=self.MIN_DEVIATION))
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        background = _to_blocks(self.background.expand(1, self.in_channels, -1, -1))
+        return self._convolve(_to_blocks(pixels).sub_(background), self.scale)
+
+
+def _to_blocks(pixels: Tensor) -> Tensor:
+    """uint8 [B, C, H, W] to [B, H // 4, W // 4, C * 16], in the type that convolutions run in."""
+    batch, channels, height, width = pixels.shape
+    rows, columns = height // 4, width // 4
+    # A stride of 4 never reaches the pixels past the last whole block.
+    pixels = pixels[:, :, : rows * 4, : columns * 4].contiguous()
+    # Seen as one int32, the four pixels of a block's row move in a single copy.
+    words = pixels.view(torch.int32).view(batch, channels, rows, 4, columns)
+    blocks = words.permute(0, 2, 4, 1, 3).contiguous().view(torch.uint8).flatten(3)
+    if torch.is_autocast_enabled(pixels.device.type):
+        return blocks.to(torch.get_autocast_dtype(pixels.device.type))
+    return blocks.float()
