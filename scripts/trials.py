@@ -1,0 +1,153 @@
+"""Timed trials for the benchmark: this project, Stable-Baselines3, and the emulator alone.
+
+Both learners do the same work: Pong, the Nature network, Adam on the Huber loss, one update of 32
+per 4 steps, a target sync every 1,000 steps, and epsilon 0.01, so that acting uses the network.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import gymnasium
+import numpy as np
+import torch
+from ale_py import ALEInterface, LoggerMode
+
+from dqn import assembly, stopwatch
+from dqn.cli import compose_settings
+from dqn.config import TrainConfig
+from dqn.emulator import AtariEnvironments
+from dqn.limits import usable_cores
+
+REPLAY_STEPS = 50_000
+WARMUP_STEPS = 512
+TARGET_SYNC_STEPS = 1_000
+EPSILON = 0.01
+LEARNING_RATE = 1e-4
+# Learning also runs for this long before the clock starts, past lazy set-up and graph capture.
+SETTLING_SECONDS = 2.0
+SETTLING_TURNS = 16
+
+
+@dataclass(frozen=True)
+class Measurement:
+    steps: int
+    updates: int
+    seconds: float
+    time_shares: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def steps_per_second(self) -> float:
+        return self.steps / self.seconds
+
+
+def our_settings(device: str, *overrides: str) -> TrainConfig:
+    equal_work = [
+        "game=Pong",
+        "recipe=cleanrl",
+        "agent.loss=huber",
+        f"device={device}",
+        f"optimizer.lr={LEARNING_RATE}",
+        f"agent.target_sync_every_steps={TARGET_SYNC_STEPS}",
+        f"replay.capacity={REPLAY_STEPS}",
+        f"replay.warmup_steps={WARMUP_STEPS}",
+        f"exploration.final_epsilon={EPSILON}",
+        "exploration.decay_steps=0",
+    ]
+    return assembly.resolve(compose_settings([*equal_work, *overrides]))
+
+
+def ours(device: str, seconds: float, *, num_envs: int, precision: str) -> Measurement:
+    config = our_settings(device, f"env.num_envs={num_envs}", f"precision={precision}")
+    loop = assembly.build_loop(config)
+    while loop.steps < WARMUP_STEPS + SETTLING_TURNS * num_envs:
+        loop.turn()
+    _repeat(loop.turn, SETTLING_SECONDS)
+    steps, updates, before = loop.steps, loop.updates, loop.stopwatch.seconds()
+    elapsed = _repeat(loop.turn, seconds)
+    shares = stopwatch.shares(loop.stopwatch.seconds(), before)
+    return Measurement(loop.steps - steps, loop.updates - updates, elapsed, shares)
+
+
+def stable_baselines3(
+    device: str, seconds: float, *, num_envs: int, processes: bool, threads: int
+) -> Measurement:
+    from stable_baselines3 import DQN
+    from stable_baselines3.common.env_util import make_atari_env
+    from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack
+
+    torch.set_num_threads(threads)
+    torch.backends.cudnn.benchmark = True
+    vector = SubprocVecEnv if processes else DummyVecEnv
+    env = make_atari_env(_bare_pong, num_envs, seed=0, vec_env_cls=vector)
+    turns_per_round = max(1, 4 // num_envs)
+    round_steps = turns_per_round * num_envs
+    model = DQN(
+        "CnnPolicy",
+        VecFrameStack(env, 4),
+        learning_rate=LEARNING_RATE,
+        buffer_size=REPLAY_STEPS,
+        learning_starts=WARMUP_STEPS,
+        batch_size=32,
+        train_freq=turns_per_round,
+        gradient_steps=round_steps // 4,
+        target_update_interval=TARGET_SYNC_STEPS,
+        exploration_initial_eps=EPSILON,
+        exploration_final_eps=EPSILON,
+        policy_kwargs={"optimizer_kwargs": {"fused": True}},  # faster than its default
+        device=device,
+        seed=0,
+    )
+    model.learn(WARMUP_STEPS + SETTLING_TURNS * num_envs)
+
+    def learn_for(duration_seconds: float) -> float:
+        started = time.perf_counter()
+
+        def go_on(*_: object) -> bool:
+            # Stop only on a round's first step, when no update is owed.
+            mid_round = (model.num_timesteps - first_step - num_envs) % round_steps != 0
+            return mid_round or time.perf_counter() - started < duration_seconds
+
+        first_step = model.num_timesteps
+        model.learn(10**9, callback=go_on, reset_num_timesteps=False)
+        return time.perf_counter() - started
+
+    learn_for(SETTLING_SECONDS)
+    steps, updates = model.num_timesteps, model._n_updates
+    elapsed = learn_for(seconds)
+    env.close()
+    # The step on which it was stopped was neither stored nor learned from.
+    return Measurement(model.num_timesteps - steps - num_envs, model._n_updates - updates, elapsed)
+
+
+def _bare_pong() -> gymnasium.Env:
+    ALEInterface.setLoggerMode(LoggerMode.Error)  # or each process prints a banner
+    return gymnasium.make("PongNoFrameskip-v4")
+
+
+def emulator(device: str, seconds: float, *, num_envs: int) -> Measurement:
+    """Random play with no network: the rate that no learner on this emulator can pass."""
+    config = our_settings(device)
+    envs = AtariEnvironments(
+        config.game, config.preprocess, config.env, num_envs=num_envs, threads=usable_cores()
+    )
+    envs.reset({env: env for env in range(num_envs)})
+    rng = np.random.default_rng(0)
+    steps = 0
+
+    def turn() -> None:
+        nonlocal steps
+        envs.send(rng.integers(envs.num_actions, size=num_envs))
+        envs.recv()
+        steps += num_envs
+
+    elapsed = _repeat(turn, seconds)
+    return Measurement(steps, 0, elapsed)
+
+
+def _repeat(action: Callable[[], object], seconds: float) -> float:
+    """Returns the time really taken."""
+    started = time.perf_counter()
+    while time.perf_counter() - started < seconds:
+        action()
+    return time.perf_counter() - started
