@@ -11,7 +11,7 @@ seed: 0
 device: auto        # or cpu, cuda, cuda:N, mps
 precision: auto     # or float32, bfloat16
 threads: auto       # torch's, on the CPU
-run_dir: auto       # runs/GAME-RECIPE-seedN, plus the overrides that change the result
+run_dir: auto       # runs/GAME-RECIPE-seedN, plus the departures from the recipe
 
 env:
   num_envs: auto    # games played at once

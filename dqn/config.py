@@ -175,6 +175,14 @@ class TrainConfig(Settings):
                 f"replay.capacity={self.replay.capacity} can hold. "
                 "Lower the first or raise the second."
             )
+        optimizer = self.optimizer
+        # With unlike decays, v - m**2 is no variance: it goes negative, and the steps explode.
+        if optimizer.name == "rmsprop" and optimizer.gradient_decay != optimizer.square_decay:
+            raise UserError(
+                f"optimizer.name=rmsprop needs optimizer.gradient_decay={optimizer.gradient_decay} "
+                f"and optimizer.square_decay={optimizer.square_decay} to be equal. "
+                "The paper has 0.95 for both, with optimizer.eps=9.765625e-6."
+            )
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from dqn.seeding import Stream, draw_seed, generator
 
 
 def auto_num_envs() -> int:
-    return BATCH_SIZE * -(-usable_cores() // BATCH_SIZE)
+    return BATCH_SIZE * max(2, usable_cores() // BATCH_SIZE)
 
 
 def play(

@@ -11,6 +11,8 @@ from dqn.limits import free_memory_bytes, usable_cores
 # Kept free beside replay, for the networks, their activations, graphs and emulators.
 _HOST_RESERVE_BYTES = 500_000_000
 _CUDA_RESERVE_BYTES = 1_500_000_000
+# Before torch 2.14, `index_select` on MPS silently returns zeros from past this many elements.
+_MPS_MAX_BYTES = 2**31 - 1
 
 
 def pick_device(name: str) -> torch.device:
@@ -62,9 +64,10 @@ def room_for_replay(device: torch.device) -> dict[torch.device, int]:
     host = max(0, free_memory_bytes() - _HOST_RESERVE_BYTES)
     room = {}
     if device.type == "cuda":
+        torch.cuda.empty_cache()  # or the replay of a sweep's last job would count as in use
         room[device] = max(0, torch.cuda.mem_get_info(device)[0] - _CUDA_RESERVE_BYTES)
-    elif device.type == "mps":  # it shares the host's memory, but may take only part of it
-        room[device] = min(host, torch.mps.recommended_max_memory() - _HOST_RESERVE_BYTES)
+    elif device.type == "mps":  # it shares the host's memory
+        room[device] = min(host, _MPS_MAX_BYTES)
     return {**room, torch.device("cpu"): host}
 
 

@@ -5,7 +5,7 @@ import re
 
 from dqn.config import TrainConfig, flatten, to_plain
 
-# `steps` only says how far a run goes, and the rest cannot change what is learned on the way.
+# These say how far a run goes, where it runs and how it is watched, not which experiment it is.
 _NOT_IN_THE_NAME = {"steps", "run_dir", "device", "threads", "eval", "checkpoint", "log"}
 _MAX_LENGTH = 120
 

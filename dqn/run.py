@@ -30,6 +30,11 @@ class Run:
         self._config = loop.config
         self._folder = RunFolder(loop.config)
         print(_opening_line(loop), flush=True)
+        if loop.config.steps <= loop.config.replay.warmup_steps:
+            print(
+                f"Note: the run ends within replay.warmup_steps={loop.config.replay.warmup_steps}, "
+                "so it will learn nothing. Raise steps, or lower the warm-up."
+            )
         self._metrics = Metrics(loop)
         self._progress = Progress(loop.config.steps)
         self._saved_at = time.monotonic()
@@ -90,6 +95,7 @@ class Run:
 
     def _evaluate(self) -> None:
         steps, started = self._loop.steps, time.monotonic()
+        self._progress.say(f"Evaluating at step {steps:,}...")
         with self._loop.stopwatch("evaluate"):
             policy = self._policy()
             episodes = evaluation.play(
@@ -102,7 +108,7 @@ class Run:
         self._progress.pause(time.monotonic() - started)
         result = self._last_evaluation = {"step": steps, **evaluation.summarize(episodes)}
         self._folder.log_scalars({"eval/mean_score": result["mean"]}, steps)
-        line = f"Evaluation at step {steps:,}: {result['mean']:.1f} over {len(episodes)} games"
+        line = f"Evaluation score {result['mean']:.1f} over {len(episodes)} games"
         # A tie goes to the policy with more training behind it.
         if self._best_evaluation is None or result["mean"] >= self._best_evaluation["mean"]:
             policy.save(self._folder.path / BEST_POLICY)

@@ -12,7 +12,7 @@ import torch
 
 from dqn import hardware
 from dqn.errors import UserError
-from dqn.limits import usable_cores
+from dqn.limits import free_memory_bytes, usable_cores
 from scripts import trials
 from scripts.trials import Measurement
 
@@ -64,7 +64,7 @@ def peer_settings(device: torch.device) -> list[Settings]:
     workers = min(4 * -(-usable_cores() // 4), 32)  # a multiple of 4 makes whole updates
     layouts = [(1, False, threads), (4, False, threads), (16, False, threads)]
     layouts += [(workers, True, threads), (workers, True, 1)]
-    if device.type != "cpu":
+    if device.type == "cuda" and free_memory_bytes() > 64e9:  # each worker imports torch
         layouts.append((64, True, 1))
     return [{"num_envs": n, "processes": p, "threads": t} for n, p, t in layouts]
 

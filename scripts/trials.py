@@ -78,6 +78,8 @@ def stable_baselines3(
 
     torch.set_num_threads(threads)
     torch.backends.cudnn.benchmark = True
+    # It has no switch for its gradient clipping, which is work that the other side does not do.
+    torch.nn.utils.clip_grad_norm_ = lambda *_: None
     vector = SubprocVecEnv if processes else DummyVecEnv
     env = make_atari_env(_bare_pong, num_envs, seed=0, vec_env_cls=vector)
     turns_per_round = max(1, 4 // num_envs)

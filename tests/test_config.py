@@ -64,6 +64,7 @@ def test_ways_to_write_a_count(typed):
         ("exploration.decay_steps=soon", "10%"),
         ("preprocess.size=[20, 20]", "36"),
         ("+agent.gamma=0.9", "no such setting"),
+        ("optimizer.square_decay=0.999", "to be equal"),
         ("replay.warmup_steps=2000000", "replay.capacity=1000000"),
     ],
 )

@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from types import SimpleNamespace
 
 import psutil
@@ -68,6 +69,13 @@ def test_replay_goes_on_the_card_if_it_fits_and_else_in_host_memory(monkeypatch)
     assert place(monkeypatch, {CUDA: 7 * GB, CPU: 50 * GB}) == CPU
 
 
+def test_an_apple_gpu_gets_no_ring_too_large_for_it_to_index(monkeypatch):
+    monkeypatch.setattr(hardware, "free_memory_bytes", lambda: 64 * GB)
+    config = replace(settings("game=Pong"), device="mps")
+    assert assembly.place_replay(MILLION_STEPS, config) == CPU
+    assert assembly.place_replay(replace(MILLION_STEPS, capacity=100_000), config).type == "mps"
+
+
 def test_where_it_fits_nowhere_the_error_gives_the_bytes_and_an_override_that_fits(monkeypatch):
     room = {CUDA: 2 * GB, CPU: 3 * GB}
     with pytest.raises(UserError) as caught:
@@ -75,7 +83,7 @@ def test_where_it_fits_nowhere_the_error_gives_the_bytes_and_an_override_that_fi
     assert re.search(r"needs 7,0.*2,000,000,000 bytes.*3,000,000,000 bytes", str(caught.value))
     capacity = int(re.search(r"Use replay.capacity=(\d+)", str(caught.value))[1])
     assert capacity > 350_000
-    assert place(monkeypatch, room, ReplayLayout(capacity, 16, (84, 84), 4, 1, 27_000)) == CPU
+    assert place(monkeypatch, room, replace(MILLION_STEPS, capacity=capacity)) == CPU
 
 
 def test_replay_is_no_larger_than_the_run():

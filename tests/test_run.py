@@ -104,6 +104,11 @@ def test_the_best_policy_is_kept(tmp_path, monkeypatch):
     assert load_policy(tmp_path / "last.safetensors", CPU).info.steps == 400
 
 
+def test_a_run_that_ends_within_the_warm_up_says_so(tmp_path, capsys):
+    assert run(tmp_path, "steps=100")["updates"] == 0
+    assert "it will learn nothing" in capsys.readouterr().out
+
+
 def test_a_log_file_gets_plain_lines(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(progress, "LINE_EVERY_SECONDS", 0)
     run(tmp_path, SHORT_GAMES, "steps=128")
