@@ -3,7 +3,7 @@
 # published scores.
 # Origins: [nature], as that recipe; [rainbow], Hessel et al. 2018; [ours], chosen on Pong.
 recipe: quick
-steps: 300_000                      # steps, or 1.2M frames [ours]
+steps: 600_000                      # steps, or 2.4M frames [ours]
 
 preprocess:
   clip_reward: sum                  # to [-1, 1] [nature]
@@ -50,7 +50,7 @@ replay:
   warmup_steps: 10_000              # steps before the first update [ours]
 
 eval:
-  every_steps: 50_000               # steps [ours]
+  every_steps: 100_000              # steps [ours]
   episodes: 8                       # games [ours]
   epsilon: 0.001                    # [rainbow]
-  max_episode_frames: 108_000       # frames, as in training [rainbow]
+  max_episode_frames: 36_000        # frames, 10 minutes, for policies that never serve [ours]
