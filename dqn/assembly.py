@@ -41,6 +41,7 @@ def build_loop(config: TrainConfig, envs: Environments | None = None) -> Trainin
     """Takes resolved settings. `envs` stands in for the Atari game that they name."""
     device = torch.device(config.device)
     hardware.configure_torch(device, int(config.threads))
+    hardware.keep_freed_memory()
     layout = ReplayLayout(
         capacity=min(config.replay.capacity, config.steps),
         num_envs=int(config.env.num_envs),

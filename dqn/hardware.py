@@ -1,5 +1,6 @@
 """What `auto` means on this machine, and where replay fits."""
 
+import ctypes
 import platform
 from typing import Any
 
@@ -57,6 +58,18 @@ def configure_torch(device: torch.device, threads: int) -> None:
         torch.backends.cudnn.deterministic = True
         torch.backends.cudnn.benchmark = False
         torch.backends.cudnn.allow_tf32 = False  # float32 means float32
+
+
+def keep_freed_memory() -> None:
+    """Stops glibc giving an update's temporaries back to the kernel, only to fault them in again.
+
+    On a CPU, those page faults take about a sixth of an update.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_threshold, 32 * 2**20)  # the most that it accepts
+        libc.mallopt(trim_threshold, 256 * 2**20)
 
 
 def room_for_replay(device: torch.device) -> dict[torch.device, int]:
