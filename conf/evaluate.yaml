@@ -3,6 +3,7 @@ defaults:
   - command
 
 checkpoint: ???     # a policy file, or a run's folder
+game: null          # needed only to allow the import of a module:Name-v0 environment
 episodes: 30        # whole games
 out: null           # a JSON file for the scores
 seed: 0

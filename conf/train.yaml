@@ -15,6 +15,7 @@ run_dir: auto       # runs/GAME-RECIPE-seedN, plus the departures from the recip
 
 env:
   num_envs: auto    # games played at once
+  workers: auto     # processes that step them, where ale-py's C++ threads cannot
 
 checkpoint:
   every_seconds: 300
@@ -25,12 +26,14 @@ log:
 hydra:
   help:
     template: |
-      Train a DQN agent on an Atari game.
+      Train a DQN agent on an Atari game, or on any Gymnasium environment with discrete actions.
 
       Examples:
         python -m dqn.train game=Pong recipe=quick
         python -m dqn.train game=Breakout seed=1 steps=1e7
         python -m dqn.train game=Seaquest agent.double=true network.dueling=true agent.n_step=3
+        python -m dqn.train game=Pong preprocess=pillow preprocess.size=[96,72]
+        python -m dqn.train game=CartPole-v1 recipe=vector
         python -m dqn.train -m game=Pong,Breakout recipe=cleanrl seed=0,1,2
 
       Recipes (recipe=NAME) and preprocessing presets (preprocess=NAME):

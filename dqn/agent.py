@@ -32,7 +32,7 @@ class Agent:
 
     @torch.no_grad()
     def greedy_actions(self, stacks: Tensor) -> Tensor:
-        """Stacks uint8 [E, stack, H, W] to actions int64 [E]."""
+        """Stacks [E, stack, *picture_shape] to actions int64 [E]."""
         return self._q_values(self.online, stacks).argmax(dim=1)
 
     def learn(self, *transitions: Tensor) -> Tensor:
@@ -70,7 +70,7 @@ class Agent:
         return td_targets(batch.returns, batch.discounts, next_q_values, choosing)
 
     def _q_values(self, network: nn.Module, stacks: Tensor) -> Tensor:
-        """uint8 [B, stack, H, W] to float32 [B, actions]."""
+        """[B, stack, *picture_shape] to float32 [B, actions]."""
         # Autocast's cache of converted weights must not outlive a graph capture.
         with torch.autocast(
             self.device.type, torch.bfloat16, enabled=self._bfloat16, cache_enabled=False

@@ -5,19 +5,22 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from dqn import hardware
+from dqn import games, hardware
 from dqn.agent import Agent
 from dqn.config import TrainConfig
-from dqn.emulator import AtariEnvironments, Environments, max_episode_steps
+from dqn.environments.choose import auto_workers, make_environments
+from dqn.environments.interface import Environments
 from dqn.errors import UserError
-from dqn.limits import usable_cores
+from dqn.limits import free_memory_bytes
 from dqn.loop import TrainingLoop
 from dqn.network import QNetwork, initialize
+from dqn.preprocessing.spaces import MIN_CONVOLVED_SIDE, Spaces, can_convolve, probe
 from dqn.replay import Replay, ReplayLayout
 from dqn.seeding import Stream, draw_seed, generator
 
 _CALIBRATION_TURNS = 100
 _CALIBRATION_ENVS = 16
+_COPIES_OF_WEIGHTS = 6  # both networks, gradients, two optimizer moments, and a policy to save
 
 
 def resolve(config: TrainConfig) -> TrainConfig:
@@ -31,6 +34,9 @@ def resolve(config: TrainConfig) -> TrainConfig:
         config = replace(config, threads=hardware.auto_threads())
     if config.env.num_envs == "auto":
         config = replace(config, env=replace(config.env, num_envs=hardware.auto_num_envs(device)))
+    if config.env.workers == "auto":
+        workers = auto_workers(config.setup, int(config.env.num_envs))
+        config = replace(config, env=replace(config.env, workers=workers))
     if isinstance(horizon := config.exploration.decay_steps, str):
         decay_steps = round(config.steps * float(horizon.removesuffix("%")) / 100)
         config = replace(config, exploration=replace(config.exploration, decay_steps=decay_steps))
@@ -38,28 +44,21 @@ def resolve(config: TrainConfig) -> TrainConfig:
 
 
 def build_loop(config: TrainConfig, envs: Environments | None = None) -> TrainingLoop:
-    """Takes resolved settings. `envs` stands in for the Atari game that they name."""
+    """Takes resolved settings. `envs` stands in for the game that they name."""
     device = torch.device(config.device)
     hardware.configure_torch(device, int(config.threads))
     hardware.keep_freed_memory()
-    layout = ReplayLayout(
-        capacity=min(config.replay.capacity, config.steps),
-        num_envs=int(config.env.num_envs),
-        picture_shape=config.preprocess.size,
-        stack=config.preprocess.stack,
-        n_step=config.agent.n_step,
-        max_episode_steps=max_episode_steps(config.env, config.preprocess),
-    )
+    spaces = envs.spaces if envs else probe(config.setup)
+    network = _build_network(config, spaces)
+    layout = replay_layout(config, spaces)
     replay = Replay(layout, config.agent.discount, place_replay(layout, config))
-    envs = envs or AtariEnvironments(
-        config.game,
-        config.preprocess,
-        config.env,
-        num_envs=layout.num_envs,
-        threads=usable_cores(),
+    envs = envs or make_environments(
+        config.setup,
+        layout.num_envs,
+        device,
+        workers=config.env.workers,
         terminal_on_life_loss=config.env.terminal_on_life_loss,
     )
-    network = QNetwork(config.network, (layout.stack, *layout.picture_shape), envs.num_actions)
     initialize(network, config.network.init, draw_seed(generator(config.seed, Stream.WEIGHTS)))
     if config.network.standardize_pixels:
         network.calibrate(_sample_pictures(envs, generator(config.seed, Stream.CALIBRATION)))
@@ -67,12 +66,53 @@ def build_loop(config: TrainConfig, envs: Environments | None = None) -> Trainin
     return TrainingLoop(config, envs, replay, agent)
 
 
+def _build_network(config: TrainConfig, spaces: Spaces) -> QNetwork:
+    if not config.preprocess.flatten and not can_convolve(spaces.picture_shape):
+        key = "stride" if config.preprocess.resize == "stride" else "size"
+        raise UserError(
+            f"The pictures would have shape {list(spaces.picture_shape)}, and the convolutions "
+            f"need {MIN_CONVOLVED_SIDE} pixels each way. Change preprocess.{key}, or use "
+            "preprocess.flatten=true for a network without them."
+        )
+    with torch.device("meta"):  # allocates nothing
+        weights = QNetwork(config.network, config.preprocess, spaces).parameters()
+    needed = _COPIES_OF_WEIGHTS * sum(weight.nbytes for weight in weights)
+    if needed > (free := free_memory_bytes()):
+        raise UserError(
+            f"Training this network needs {_in_bytes(needed)}, and {_in_bytes(free)} are free. "
+            f"Lower network.hidden_units={config.network.hidden_units}, "
+            f"network.channels={list(config.network.channels)} or the pictures' size."
+        )
+    return QNetwork(config.network, config.preprocess, spaces)
+
+
+def replay_layout(config: TrainConfig, spaces: Spaces) -> ReplayLayout:
+    return ReplayLayout(
+        capacity=min(config.replay.capacity, config.steps),
+        num_envs=int(config.env.num_envs),
+        picture_shape=spaces.picture_shape,
+        stack=config.preprocess.stack,
+        n_step=config.agent.n_step,
+        min_timeout_steps=_min_timeout_steps(config),
+        dtype=spaces.dtype,
+        padding=config.preprocess.padding,
+    )
+
+
+def _min_timeout_steps(config: TrainConfig) -> int:
+    if not games.is_atari(config.game):
+        return 1  # it may truncate whenever it likes
+    steps = -(-config.env.max_episode_frames // config.preprocess.skip_range[1])
+    # Firing takes two steps at the start, and two more at each step that loses a life.
+    return max(1, (steps - 2) // 3) if config.preprocess.fire == "each_life" else steps
+
+
 def _sample_pictures(envs: Environments, rng: np.random.Generator) -> torch.Tensor:
-    """uint8 [N, H, W], from a little random play that is neither counted nor learned from."""
+    """uint8 [N, *picture_shape], from random play that is neither counted nor learned from."""
     envs.reset({env: draw_seed(rng) for env in range(envs.num_envs)})
     pictures = []
     for _ in range(_CALIBRATION_TURNS):
-        envs.send(rng.integers(envs.num_actions, size=envs.num_envs))
+        envs.send(rng.integers(envs.spaces.num_actions, size=envs.num_envs))
         pictures.append(envs.recv().pictures[:_CALIBRATION_ENVS])
     return torch.from_numpy(np.concatenate(pictures))
 

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -14,9 +14,12 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from dqn import games
-from dqn.config import TrainConfig, parse
+from dqn.config import TrainConfig
 from dqn.errors import UserError
 from dqn.naming import run_name
+from dqn.preprocessing.fitting import fit_to_game
+from dqn.preprocessing.presets import with_implied_resize
+from dqn.schema import dotted, parse
 
 T = TypeVar("T")
 
@@ -30,28 +33,41 @@ def read_settings(schema: type[T], composed: DictConfig, example: str) -> T:
 
 
 def training_settings(composed: DictConfig) -> TrainConfig:
-    """The settings of this Hydra job, with the game's ROM id and the run's folder filled in."""
+    """The settings of this Hydra job, fitted to its game and with the run's folder filled in."""
+    job = HydraConfig.get()
     config = read_settings(TrainConfig, composed, _TRAIN_EXAMPLE)
-    game = games.rom_id(config.game)
-    if suffix := games.gym_suffix(config.game):
+    game = games.identify(config.game)
+    if games.is_atari(game) and (suffix := games.gym_suffix(config.game)):
         print(
             f"Note: {config.game} names only the game. The recipe sets the protocol, not the "
             f"suffix {suffix}: env.sticky={config.env.sticky}, env.noop_max={config.env.noop_max}, "
             f"preprocess.frame_skip={config.preprocess.frame_skip}."
         )
     config = replace(config, game=game)
+    groups = [f"{group}={job.runtime.choices[group]}" for group in ("recipe", "preprocess")]
+    bare = _compose(["game=Pong", *groups])
     if config.run_dir == Path("auto"):
-        choice = HydraConfig.get().runtime.choices["recipe"]
-        name = run_name(config, _compose([f"game={game}", f"recipe={choice}"]))
-        config = replace(config, run_dir=Path("runs", name))
-    return config
+        config = replace(config, run_dir=Path("runs", run_name(config, bare)))
+    defaults = dotted(bare)
+    departures = {key for key, value in dotted(config).items() if value != defaults[key]}
+    return _fit(config, departures | typed_keys(job.overrides.task))
 
 
 def compose_settings(overrides: list[str]) -> TrainConfig:
     """The settings for these `dqn.train` arguments, outside a Hydra job."""
     with hydra.initialize_config_module("dqn.conf", version_base="1.3"):
         config = _compose(overrides)
-    return replace(config, game=games.rom_id(config.game))
+    return _fit(replace(config, game=games.identify(config.game)), typed_keys(overrides))
+
+
+def typed_keys(overrides: Iterable[str]) -> set[str]:
+    return {override.partition("=")[0].lstrip("+~") for override in overrides}
+
+
+def _fit(config: TrainConfig, chosen: set[str]) -> TrainConfig:
+    options = {key.removeprefix("preprocess.") for key in chosen}
+    config = replace(config, preprocess=with_implied_resize(config.preprocess, options))
+    return fit_to_game(config, chosen)
 
 
 def _compose(overrides: list[str]) -> TrainConfig:

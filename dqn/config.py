@@ -1,73 +1,66 @@
 """The type and range of every setting. The values, with their origins, are in `conf/`."""
 
-import re
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Literal
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    TypeAdapter,
-    ValidationError,
-)
+from pydantic import BeforeValidator, Field
 
 from dqn.errors import UserError
+from dqn.schema import (
+    Auto,
+    Count,
+    Decay,
+    Positive,
+    PositiveCount,
+    Probability,
+    Settings,
+    SmallCount,
+    UserPath,
+    matching,
+)
 
-T = TypeVar("T")
-
-
-def _refuse_switch(value: object) -> object:
-    # Python takes true for 1, so `env.sticky=true` would freeze the joystick without a word.
-    if isinstance(value, bool):
-        raise ValueError("Input should be a number")
-    return value
-
-
-def _matching(pattern: str, in_words: str) -> BeforeValidator:
-    def check(value: object) -> object:
-        if not re.fullmatch(pattern, str(value)):
-            raise ValueError(f"Input should be {in_words}")
-        return value
-
-    return BeforeValidator(check)
-
-
-_NOT_A_SWITCH = BeforeValidator(_refuse_switch)
-Count = Annotated[int, Field(ge=0), _NOT_A_SWITCH]
-PositiveCount = Annotated[int, Field(ge=1), _NOT_A_SWITCH]
-Positive = Annotated[float, Field(gt=0), _NOT_A_SWITCH]
-Probability = Annotated[float, Field(ge=0, le=1), _NOT_A_SWITCH]
-Decay = Annotated[float, Field(ge=0, lt=1), _NOT_A_SWITCH]
-Percentage = Annotated[str, _matching(r"\d+(\.\d+)?%", "a share of `steps`, such as 10%")]
-PictureSide = Annotated[int, Field(ge=36, le=256)]  # the convolutions need 36 pixels
-DeviceName = Annotated[
-    str, _matching(r"auto|cpu|mps|cuda(:\d+)?", "auto, cpu, cuda, cuda:N or mps")
+Percentage = Annotated[str, matching(r"\d+(\.\d+)?%", "a share of `steps`, such as 10%")]
+DeviceName = Annotated[str, matching(r"auto|cpu|mps|cuda(:\d+)?", "auto, cpu, cuda, cuda:N or mps")]
+# Rows and columns; one number stands for both.
+Pair = Annotated[
+    tuple[SmallCount, SmallCount],
+    BeforeValidator(lambda value: (value, value) if isinstance(value, int | float) else value),
 ]
-# Hydra reads `run_dir=7` as a number.
-UserPath = Annotated[Path, BeforeValidator(str), AfterValidator(Path.expanduser)]
-Auto = Literal["auto"]
-
-
-class Settings:
-    """Base of all groups of settings: an unknown key, a NaN or an infinity is an error."""
-
-    __pydantic_config__ = ConfigDict(
-        extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
-    )
+_OR_OFF = BeforeValidator(lambda value: "none" if value is None or value is False else value)
 
 
 @dataclass(frozen=True)
 class PreprocessConfig(Settings):
     name: str
-    frame_skip: PositiveCount
+    noop_min: Literal[0, 1]
+    fire: Annotated[Literal["none", "once", "each_life"], _OR_OFF]
+    frame_skip: SmallCount | tuple[SmallCount, SmallCount]
+    skip_action: Literal["repeat", "noop"]
     pool: Literal["max", "last"]
-    size: tuple[PictureSide, PictureSide]
-    stack: PositiveCount
-    clip_reward: Literal["none", "sum"]
+    subtract_background: bool
+    color: Literal["ale", "opencv", "pillow", "luma", "mean", "rgb"]
+    resize: Annotated[Literal["opencv", "pillow", "torch", "stride", "none"], _OR_OFF]
+    size: Pair
+    stride: Pair
+    dtype: Literal["uint8", "float32"]
+    stack: SmallCount
+    padding: Literal["zero", "repeat"]
+    flatten: bool
+    clip_reward: Annotated[Literal["none", "sum", "frame"], _OR_OFF]
+    info_frames: Annotated[Literal["none", "raw", "all"], _OR_OFF]
+
+    def __post_init__(self) -> None:
+        low, high = self.skip_range
+        if low > high:
+            raise UserError(
+                f"preprocess.frame_skip=[{low},{high}]: the lower end comes first, [{high},{low}]."
+            )
+
+    @property
+    def skip_range(self) -> tuple[int, int]:
+        """The fewest and the most frames in a step."""
+        skip = self.frame_skip
+        return (skip, skip) if isinstance(skip, int) else skip
 
 
 @dataclass(frozen=True)
@@ -80,8 +73,18 @@ class GameRules(Settings):
 
 
 @dataclass(frozen=True)
+class GameSetup(Settings):
+    """All that it takes to make an environment."""
+
+    game: str  # a ROM id, or a Gymnasium id
+    preprocess: PreprocessConfig
+    env: GameRules
+
+
+@dataclass(frozen=True)
 class EnvConfig(GameRules):
-    num_envs: PositiveCount | Auto
+    num_envs: SmallCount | Auto
+    workers: Annotated[Count, Field(le=1024)] | Auto
     terminal_on_life_loss: bool
 
 
@@ -98,7 +101,7 @@ class NetworkConfig(Settings):
 @dataclass(frozen=True)
 class AgentConfig(Settings):
     discount: Probability
-    n_step: PositiveCount
+    n_step: SmallCount
     double: bool
     loss: Literal["huber", "mse"]
     batch_size: PositiveCount
@@ -155,7 +158,7 @@ class TrainConfig(Settings):
     steps: PositiveCount
     device: DeviceName
     precision: Literal["auto", "float32", "bfloat16"]
-    threads: PositiveCount | Auto
+    threads: SmallCount | Auto
     run_dir: UserPath
     preprocess: PreprocessConfig
     env: EnvConfig
@@ -167,6 +170,10 @@ class TrainConfig(Settings):
     eval: EvalConfig
     checkpoint: CheckpointConfig
     log: LogConfig
+
+    @property
+    def setup(self) -> GameSetup:
+        return GameSetup(self.game, self.preprocess, self.env)
 
     def __post_init__(self) -> None:
         if self.replay.warmup_steps > self.replay.capacity:
@@ -187,12 +194,13 @@ class TrainConfig(Settings):
 
 @dataclass(frozen=True)
 class EvaluateEnvConfig(Settings):
-    num_envs: PositiveCount | Auto
+    num_envs: SmallCount | Auto
 
 
 @dataclass(frozen=True)
 class EvaluateConfig(Settings):
     checkpoint: UserPath
+    game: str | None
     episodes: PositiveCount
     seed: Count
     device: DeviceName
@@ -200,44 +208,11 @@ class EvaluateConfig(Settings):
     env: EvaluateEnvConfig
 
 
-def parse(schema: type[T], values: Mapping[str, Any]) -> T:
-    """Checks nested plain values against a dataclass; the error has a line for each bad key."""
-    try:
-        return TypeAdapter(schema).validate_python(values)
-    except ValidationError as error:
-        typed = flatten(values)
-        complaints: dict[str, list[str]] = {}
-        for problem in error.errors():
-            key = ".".join(map(str, problem["loc"]))
-            # Past the key, a location goes on to name a list item or a branch of a union.
-            key = next((known for known in typed if f"{key}.".startswith(f"{known}.")), key)
-            subject = f"{key}={typed[key]}" if key in typed else key
-            complaints.setdefault(subject, []).append(_in_plain_words(problem))
-        lines = (f"{subject}: {', or '.join(wants)}." for subject, wants in complaints.items())
-        raise UserError("\n".join(lines)) from None
-
-
-def _in_plain_words(problem: Mapping[str, Any]) -> str:
-    if problem["type"] == "unexpected_keyword_argument":
-        return "there is no such setting"
-    message: str = problem["msg"].removeprefix("Value error, ")
-    return message.removeprefix("Input ")
-
-
-def to_plain(settings: object) -> dict[str, Any]:
-    """The inverse of `parse`: nested values that YAML and JSON can hold."""
-    plain: dict[str, Any] = TypeAdapter(type(settings)).dump_python(settings, mode="json")
-    return plain
-
-
-def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Nested values under dotted keys, as they are typed on the command line."""
-
-    def items(group: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-        for key, value in group.items():
-            if isinstance(value, Mapping):
-                yield from items(value, f"{prefix}{key}.")
-            else:
-                yield f"{prefix}{key}", value
-
-    return dict(items(values, ""))
+@dataclass(frozen=True)
+class PreviewConfig(Settings):
+    game: str
+    out: UserPath
+    steps: Count
+    seed: Count
+    preprocess: PreprocessConfig
+    env: GameRules

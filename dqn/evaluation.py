@@ -5,15 +5,17 @@ short games are not favoured, and a score does not depend on the number of envir
 """
 
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from typing import Any
 
 import numpy as np
 
-from dqn.emulator import AtariEnvironments, Episode
-from dqn.errors import UserError
+from dqn.environments.choose import make_environments
+from dqn.environments.interface import Environments, Episode
 from dqn.limits import usable_cores
 from dqn.policy import BATCH_SIZE, Policy
+from dqn.preprocessing.streams import SlidingWindow
 from dqn.seeding import Stream, draw_seed, generator
 
 
@@ -28,49 +30,51 @@ def play(
     seed: int,
     stream: Stream,
     num_envs: int,
-    on_episode: Callable[[], object] = lambda: None,
+    on_turn: Callable[[int], object] = lambda episodes_ended: None,
 ) -> list[Episode]:
     """Plays under the policy's own protocol. Returns the episodes in the order they began."""
-    info = policy.info
-    num_envs = min(num_envs, episodes)
-    envs = AtariEnvironments(
-        info.game, info.preprocess, info.protocol, num_envs=num_envs, threads=usable_cores()
-    )
-    if envs.num_actions != info.num_actions:
-        raise UserError(
-            f"The policy has {info.num_actions} actions, but {info.game} has {envs.num_actions}. "
-            "Use the version of ale-py that it was trained with."
-        )
-    stacks = np.zeros((num_envs, info.preprocess.stack, *info.preprocess.size), np.uint8)
-
     rngs = [generator(seed, stream, episode) for episode in range(episodes)]
-    waiting = iter(range(episodes))
-    playing: dict[int, int] = {}  # environment: episode
+    envs = make_environments(policy.info.setup, min(num_envs, episodes), policy.device)
     finished: dict[int, Episode] = {}
-    free_envs = list(range(num_envs))
-    while len(finished) < episodes:
+    with closing(envs):
+        for ended in _turns(policy, envs, rngs):
+            finished |= ended
+            on_turn(len(ended))
+    return [finished[k] for k in range(episodes)]
+
+
+def _turns(
+    policy: Policy, envs: Environments, rngs: Sequence[np.random.Generator]
+) -> Iterator[dict[int, Episode]]:
+    """Plays an episode for each generator. After each turn, yields those that ended, by number."""
+    config, spaces = policy.info.preprocess, envs.spaces
+    windows = [
+        SlidingWindow(config.stack, spaces.picture_shape, spaces.dtype, config.padding)
+        for _ in range(envs.num_envs)
+    ]
+    waiting = iter(range(len(rngs)))
+    playing: dict[int, int] = {}  # environment: episode
+    while True:
+        free_envs = [env for env in range(envs.num_envs) if env not in playing]
         if starting := dict(zip(free_envs, waiting, strict=False)):
             pictures = envs.reset({env: draw_seed(rngs[k]) for env, k in starting.items()})
             for env in starting:
-                stacks[env, :-1], stacks[env, -1] = 0, pictures[env]
+                windows[env].reset()
             playing |= starting
+        if not playing:
+            return
 
-        actions = np.zeros(num_envs, np.int64)
-        actions[list(playing)] = policy.q_values(stacks[list(playing)]).argmax(axis=1)
+        stacks = np.stack([windows[env](pictures[env]) for env in playing])
+        actions = np.zeros(envs.num_envs, np.int64)
+        q_values = policy.q_values(stacks.reshape(-1, *policy.observation_shape))
+        actions[list(playing)] = q_values.argmax(axis=1)
         for env, k in playing.items():
-            if rngs[k].random() < info.protocol.epsilon:
-                actions[env] = rngs[k].integers(envs.num_actions)
+            if rngs[k].random() < policy.info.protocol.epsilon:
+                actions[env] = rngs[k].integers(spaces.num_actions)
         envs.send(actions)
         outcome = envs.recv()
-        stacks[:, :-1], stacks[:, -1] = stacks[:, 1:], outcome.pictures
-
-        free_envs = []
-        for episode in outcome.episodes:
-            if episode.env in playing:
-                finished[playing.pop(episode.env)] = episode
-                free_envs.append(episode.env)
-                on_episode()
-    return [finished[k] for k in range(episodes)]
+        pictures = outcome.pictures
+        yield {playing.pop(game.env): game for game in outcome.episodes if game.env in playing}
 
 
 def summarize(episodes: Sequence[Episode]) -> dict[str, Any]:

@@ -2,7 +2,10 @@
 
 import json
 import os
+import tempfile
 from pathlib import Path
+
+from dqn.errors import UserError
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -16,3 +19,16 @@ def write_whole(path: Path, content: bytes) -> None:
 
 def write_json(path: Path, content: object) -> None:
     write_whole(path, (json.dumps(content, indent=2, allow_nan=False) + "\n").encode())
+
+
+def prepare_output(out: Path, key: str = "out") -> None:
+    """Makes the file's folder, and refuses a place that cannot be written to."""
+    if out.is_dir():
+        raise UserError(f"{key}={out}: this is a folder. Give a file's name.")
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=out.parent).close()
+    except OSError as error:
+        raise UserError(
+            f"{key}={out}: cannot write there ({error.strerror}). Give another place."
+        ) from None

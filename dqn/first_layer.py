@@ -1,5 +1,7 @@
 """The network's first layer, where bytes become floats."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -27,8 +29,8 @@ class PixelConv(nn.Conv2d):
         return F.conv2d(blocks.permute(0, 3, 1, 2), weight.permute(0, 3, 1, 2), self.bias)
 
 
-class StandardizingPixelConv(PixelConv):
-    """The same convolution of `(pixels - background) * scale`, both measured before training.
+class Standardizing(nn.Module):
+    """A first layer that takes `(pixels - background) * scale`, both measured before training.
 
     Most of a screen never changes. Beside it a ball is a faint signal, and a filter that answers
     the background with a negative value is dead at every position at once.
@@ -37,23 +39,51 @@ class StandardizingPixelConv(PixelConv):
     SPREAD = 0.3  # the root mean square of the standardized pixels
     MIN_DEVIATION = 2.0  # grey levels; bounds the scale where random play changes almost nothing
 
-    background: Tensor  # uint8 [H, W]
+    background: Tensor  # uint8, of one picture as the layer gets it
     scale: Tensor  # float32 []
 
-    def __init__(self, in_channels: int, out_channels: int, size: tuple[int, int]) -> None:
-        super().__init__(in_channels, out_channels)
-        self.register_buffer("background", torch.zeros(size, dtype=torch.uint8))
+    def _register(self, background_shape: tuple[int, ...]) -> None:
+        self.register_buffer("background", torch.zeros(background_shape, dtype=torch.uint8))
         self.register_buffer("scale", torch.tensor(1 / 255))
 
     def calibrate(self, pictures: Tensor) -> None:
-        """Takes a sample uint8 [N, H, W]. Its median, unlike its mean, has no trails in it."""
+        """Takes a sample uint8 [N, *background]. Its median, unlike its mean, has no trails."""
         self.background.copy_(pictures.median(dim=0).values)
         deviation = (pictures.float() - self.background).square().mean().sqrt()
         self.scale.copy_(self.SPREAD / deviation.clamp(min=self.MIN_DEVIATION))
 
+
+class StandardizingPixelConv(PixelConv, Standardizing):
+    def __init__(self, stack: int, picture_shape: tuple[int, int, int], out_channels: int) -> None:
+        super().__init__(stack * picture_shape[0], out_channels)
+        self._stack = stack
+        self._register(picture_shape)
+
     def forward(self, pixels: Tensor) -> Tensor:
-        background = _to_blocks(self.background.expand(1, self.in_channels, -1, -1))
+        background = _to_blocks(self.background.repeat(1, self._stack, 1, 1))
         return self._convolve(_to_blocks(pixels).sub_(background), self.scale)
+
+
+class Dense(nn.Linear):
+    """A linear layer over a whole stack of vectors, or of bytes divided by 255."""
+
+    def forward(self, stacks: Tensor) -> Tensor:
+        """[B, stack, ...] to float [B, out_features]."""
+        if stacks.dtype == torch.uint8:
+            return super().forward(stacks.flatten(1) / 255)
+        # bfloat16 would round away the small differences that a state vector is there to tell.
+        with torch.autocast(stacks.device.type, enabled=False):
+            return super().forward(stacks.flatten(1))
+
+
+class StandardizingDense(nn.Linear, Standardizing):
+    def __init__(self, stack: int, picture_shape: tuple[int, ...], out_features: int) -> None:
+        super().__init__(stack * math.prod(picture_shape), out_features)
+        self._register(picture_shape)
+
+    def forward(self, stacks: Tensor) -> Tensor:
+        """uint8 [B, stack, ...] to float [B, out_features]."""
+        return super().forward(((stacks.float() - self.background) * self.scale).flatten(1))
 
 
 def _to_blocks(pixels: Tensor) -> Tensor:

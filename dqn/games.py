@@ -1,8 +1,10 @@
-"""From the many ways people write a game's name to the id of its ROM."""
+"""From the many ways people write a game's name to the id of its ROM, or its Gymnasium id."""
 
 import difflib
 import re
+from functools import cache
 
+import gymnasium
 from ale_py import roms
 
 from dqn.errors import UserError
@@ -13,12 +15,37 @@ UNSUPPORTED_ROMS = frozenset({"combat", "joust", "maze_craze", "warlords"})
 _GYM_SUFFIX = re.compile(r"(NoFrameskip|Deterministic)?-v\d+$", re.IGNORECASE)
 
 
+@cache
 def playable_games() -> list[str]:
     return sorted(set(roms.get_all_rom_ids()) - UNSUPPORTED_ROMS)
 
 
-def rom_id(name: str) -> str:
-    """`ms_pacman` for `MsPacman`, `ms_pacman`, `ALE/MsPacman-v5`, `MsPacmanNoFrameskip-v4`..."""
+def is_atari(game: str) -> bool:
+    """Of an id that `identify` gave."""
+    return game in playable_games()
+
+
+def imports_code(game: str) -> bool:
+    """Gymnasium imports the module of a `module:Name-v0` id."""
+    return ":" in game
+
+
+def identify(name: str) -> str:
+    """`ms_pacman` for `MsPacman` or `ALE/MsPacman-v5`; `CartPole-v1` for `cartpole-v1`."""
+    name = name.strip().removeprefix("ale_py:")
+    if imports_code(name):
+        return name
+    # These come first: `Blackjack-v1` is Gymnasium's card game, and `Blackjack` is Atari's.
+    return _other_environments().get(name.lower()) or _rom_id(name)
+
+
+def _other_environments() -> dict[str, str]:
+    """The registered ids that are not ale-py's, by their lower-case form."""
+    specs = gymnasium.registry.values()
+    return {spec.id.lower(): spec.id for spec in specs if "ale_py" not in str(spec.entry_point)}
+
+
+def _rom_id(name: str) -> str:
     wanted = _letters(_GYM_SUFFIX.sub("", name.strip()).lower().removeprefix("ale/"))
     if wanted in map(_letters, UNSUPPORTED_ROMS):
         raise UserError(
@@ -28,13 +55,18 @@ def rom_id(name: str) -> str:
     games = {_letters(game): game for game in playable_games()}
     if wanted in games:
         return games[wanted]
-    begun = [letters for letters in games if wanted and letters.startswith(wanted)]
-    nearest = list(dict.fromkeys(begun + difflib.get_close_matches(wanted, games)))[:3]
+    titles = {_letters(_GYM_SUFFIX.sub("", each)): each for each in _other_environments().values()}
+    titles |= {letters: title(game) for letters, game in games.items()}
+    begun = [letters for letters in titles if wanted and letters.startswith(wanted)]
+    nearest = list(dict.fromkeys(begun + difflib.get_close_matches(wanted, titles)))[:3]
     if nearest:
-        hint = f"Did you mean {' or '.join(title(games[letters]) for letters in nearest)}?"
+        hint = f"Did you mean {' or '.join(titles[letters] for letters in nearest)}?"
     else:
-        hint = f"The games are {', '.join(map(title, games.values()))}."
-    raise UserError(f"game={name}: there is no such Atari game. {hint}")
+        hint = f"The Atari games are {', '.join(map(title, games.values()))}."
+    raise UserError(
+        f"game={name}: there is no such Atari game or Gymnasium environment. {hint} "
+        "Name an environment of your own as module:Name-v0."
+    )
 
 
 def gym_suffix(name: str) -> str | None:
@@ -45,7 +77,7 @@ def gym_suffix(name: str) -> str | None:
 
 def title(game: str) -> str:
     """`MsPacman` for the ROM id `ms_pacman`."""
-    return game.title().replace("_", "")
+    return game.title().replace("_", "") if is_atari(game) else game
 
 
 def _letters(name: str) -> str:

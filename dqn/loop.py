@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from dqn.agent import Agent
 from dqn.config import TrainConfig
-from dqn.emulator import Environments, Episode
+from dqn.environments.interface import Environments, Episode
 from dqn.exploration import epsilon_at
 from dqn.graphs import graphed
 from dqn.replay import Replay
@@ -64,7 +64,8 @@ class TrainingLoop:
     def _choose_actions(self) -> NDArray[np.int64]:
         """Epsilon-greedy actions [E]."""
         explore = self._exploration_rng.random(self.envs.num_envs) < self.epsilon
-        random_actions = self._exploration_rng.integers(self.envs.num_actions, size=len(explore))
+        num_actions = self.envs.spaces.num_actions
+        random_actions = self._exploration_rng.integers(num_actions, size=len(explore))
         if explore.all():
             return random_actions
         greedy_actions = self._greedy_actions(self._stacks(self.replay.newest()))

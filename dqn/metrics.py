@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from dqn import __version__, hardware
-from dqn.emulator import Episode
+from dqn.environments.interface import Episode
 from dqn.loop import TrainingLoop
 from dqn.stopwatch import shares
 
@@ -70,7 +70,7 @@ class Metrics:
             "recipe": loop.config.recipe,
             "seed": loop.config.seed,
             "steps": loop.steps,
-            "frames": loop.steps * loop.config.preprocess.frame_skip,
+            "frames": loop.steps * sum(loop.config.preprocess.skip_range) // 2,
             "updates": loop.updates,
             "target_syncs": loop.target_syncs,
             "episodes": self._episodes,

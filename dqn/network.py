@@ -10,8 +10,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dqn.config import NetworkConfig
-from dqn.first_layer import PixelConv, StandardizingPixelConv
+from dqn.config import NetworkConfig, PreprocessConfig
+from dqn.first_layer import (
+    Dense,
+    PixelConv,
+    Standardizing,
+    StandardizingDense,
+    StandardizingPixelConv,
+)
+from dqn.preprocessing.spaces import Spaces, has_channels_last
+
+Layers = dict[str, nn.Module]
 
 
 class Head(nn.Module):
@@ -46,41 +55,70 @@ class DuelingHead(nn.Module):
         return q_values
 
 
-class QNetwork(nn.Sequential):
-    """Stacks uint8 [B, stack, H, W] to Q-values float32 [B, actions]."""
+class StackAsChannels(nn.Module):
+    """Stacks of pictures [H, W], [H, W, C] or [C, H, W] to [B, stack * C, H, W]."""
 
-    def __init__(
-        self, config: NetworkConfig, stack_shape: tuple[int, int, int], num_actions: int
-    ) -> None:
-        channels, height, width = stack_shape
-        layers: OrderedDict[str, nn.Module] = OrderedDict()
-        for index, (kernel, stride) in enumerate([(8, 4), (4, 2), (3, 1)]):
-            if config.padding == "same":
-                left, right = _same_padding(width, kernel, stride)
-                top, bottom = _same_padding(height, kernel, stride)
-                layers[f"pad{index + 1}"] = nn.ZeroPad2d((left, right, top, bottom))
-                height, width = top + height + bottom, left + width + right
-            conv: nn.Module
-            if index > 0:
-                conv = nn.Conv2d(channels, config.channels[index], kernel, stride)
-            elif config.standardize_pixels:
-                conv = StandardizingPixelConv(channels, config.channels[0], (height, width))
-            else:
-                conv = PixelConv(channels, config.channels[0])
-            layers[f"conv{index + 1}"] = conv
-            layers[f"relu{index + 1}"] = nn.ReLU(inplace=True)
-            channels = config.channels[index]
-            height, width = (height - kernel) // stride + 1, (width - kernel) // stride + 1
-        layers["flatten"] = nn.Flatten()
+    def forward(self, stacks: Tensor) -> Tensor:
+        if has_channels_last(stacks.shape[2:]):
+            stacks = stacks.movedim(4, 2)
+        return stacks.flatten(1, -3)
+
+
+class QNetwork(nn.Sequential):
+    """Stacks [B, stack, *picture_shape] to Q-values float32 [B, actions].
+
+    Pictures go through three convolutions. Flattened observations go through a dense layer instead.
+    """
+
+    def __init__(self, config: NetworkConfig, preprocess: PreprocessConfig, spaces: Spaces) -> None:
+        trunk = _dense_trunk if preprocess.flatten else _convolutional_trunk
+        layers, features = trunk(config, preprocess.stack, spaces)
         head = DuelingHead if config.dueling else Head
-        layers["head"] = head(channels * height * width, config.hidden_units, num_actions)
-        super().__init__(layers)
+        layers["head"] = head(features, config.hidden_units, spaces.num_actions)
+        super().__init__(OrderedDict(layers))
 
     def calibrate(self, pictures: Tensor) -> None:
-        """Fits a standardizing first layer to a sample uint8 [N, H, W] of the game's pictures."""
-        padding = getattr(self, "pad1", nn.Identity())
-        assert isinstance(self.conv1, StandardizingPixelConv)
-        self.conv1.calibrate(padding(pictures))
+        """Fits a standardizing first layer to a sample uint8 [N, *picture_shape] of the game."""
+        inputs = pictures[:, None]  # stacks of one
+        for layer in self:
+            if isinstance(layer, Standardizing):
+                return layer.calibrate(inputs.reshape(-1, *layer.background.shape))
+            inputs = layer(inputs)
+        raise ValueError("this network has no standardizing layer")
+
+
+def _dense_trunk(config: NetworkConfig, stack: int, spaces: Spaces) -> tuple[Layers, int]:
+    dense: nn.Module
+    if config.standardize_pixels:
+        dense = StandardizingDense(stack, spaces.picture_shape, config.hidden_units)
+    else:
+        dense = Dense(stack * math.prod(spaces.picture_shape), config.hidden_units)
+    return {"dense": dense, "relu": nn.ReLU(inplace=True)}, config.hidden_units
+
+
+def _convolutional_trunk(config: NetworkConfig, stack: int, spaces: Spaces) -> tuple[Layers, int]:
+    layers: Layers = {"channels": StackAsChannels()}
+    one_stack = torch.empty(1, stack, *spaces.picture_shape, device="meta")
+    _, channels, height, width = layers["channels"](one_stack).shape
+    for index, (kernel, stride) in enumerate([(8, 4), (4, 2), (3, 1)]):
+        if config.padding == "same":
+            left, right = _same_padding(width, kernel, stride)
+            top, bottom = _same_padding(height, kernel, stride)
+            layers[f"pad{index + 1}"] = nn.ZeroPad2d((left, right, top, bottom))
+            height, width = top + height + bottom, left + width + right
+        filters = config.channels[index]
+        conv: nn.Module
+        if index > 0 or spaces.dtype != "uint8":
+            conv = nn.Conv2d(channels, filters, kernel, stride)
+        elif config.standardize_pixels:
+            conv = StandardizingPixelConv(stack, (channels // stack, height, width), filters)
+        else:
+            conv = PixelConv(channels, filters)
+        layers[f"conv{index + 1}"] = conv
+        layers[f"relu{index + 1}"] = nn.ReLU(inplace=True)
+        channels = filters
+        height, width = (height - kernel) // stride + 1, (width - kernel) // stride + 1
+    return layers | {"flatten": nn.Flatten()}, channels * height * width
 
 
 def _same_padding(size: int, kernel: int, stride: int) -> tuple[int, int]:

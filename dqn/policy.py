@@ -1,31 +1,27 @@
 """Policy files: weights, with all else that playing them takes (docs/formats.md)."""
 
 import json
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import safetensors.torch
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from dqn.config import (
-    Count,
-    GameRules,
-    NetworkConfig,
-    PositiveCount,
-    PreprocessConfig,
-    Probability,
-    Settings,
-    parse,
-    to_plain,
-)
+from dqn import games, hardware
+from dqn.config import GameRules, GameSetup, NetworkConfig, PreprocessConfig
 from dqn.errors import UserError
 from dqn.files import write_whole
-from dqn.games import rom_id
 from dqn.network import QNetwork
+from dqn.preprocessing import factory
+from dqn.preprocessing.pictures import Array
+from dqn.preprocessing.spaces import Spaces, can_convolve, probe
+from dqn.schema import Count, Probability, Settings, parse, to_plain
+from dqn.wrappers import Env
 
 FORMAT_VERSION = 1
 # One entry holds everything: safetensors writes several in a random order, and then equal
@@ -47,11 +43,15 @@ class Protocol(GameRules):
 @dataclass(frozen=True)
 class PolicyInfo(Settings):
     game: str
-    num_actions: PositiveCount
+    spaces: Spaces
     steps: Count  # of training
     preprocess: PreprocessConfig
     network: NetworkConfig
     protocol: Protocol
+
+    @property
+    def setup(self) -> GameSetup:
+        return GameSetup(self.game, self.preprocess, self.protocol)
 
 
 class Policy:
@@ -62,19 +62,64 @@ class Policy:
         self.device = device
         # Nothing is allocated on `meta`, whatever sizes a file claims, and nothing is drawn.
         with torch.device("meta"):
-            stack_shape = (info.preprocess.stack, *info.preprocess.size)
-            self.network = QNetwork(info.network, stack_shape, info.num_actions)
+            self.network = QNetwork(info.network, info.preprocess, info.spaces)
         self.network.load_state_dict(
             {name: _copy(weight, device) for name, weight in weights.items()}, assign=True
         )
         self.network.requires_grad_(False)
+        self._stack_shape = shape = (info.preprocess.stack, *info.spaces.picture_shape)
+        self.observation_shape = (math.prod(shape),) if info.preprocess.flatten else shape
 
-    def q_values(self, stacks: NDArray[np.uint8]) -> NDArray[np.float32]:
-        """Stacks [N, stack, H, W] to Q-values [N, actions]."""
-        padding = np.zeros((-len(stacks) % BATCH_SIZE, *stacks.shape[1:]), np.uint8)
+    def q_values(self, observations: ArrayLike) -> NDArray[np.float32]:
+        """Observations [N, *observation_shape], as `make_env` gives them, to [N, actions]."""
+        stacks = self._as_stacks(np.asarray(observations))
+        padding = np.zeros((-len(stacks) % BATCH_SIZE, *stacks.shape[1:]), stacks.dtype)
         padded = torch.from_numpy(np.concatenate([stacks, padding])).to(self.device)
         q_values = torch.cat([self.network(batch) for batch in padded.split(BATCH_SIZE)])
         return q_values[: len(stacks)].cpu().numpy()
+
+    def act(self, observation: ArrayLike) -> int:
+        """The action with the highest Q-value, for one observation."""
+        return int(self.q_values(np.asarray(observation)[None]).argmax())
+
+    def make_env(self, *, render_mode: str | None = None, game: str | None = None) -> Env:
+        """The environment that it is scored in. A `module:Name-v0` game must be named again."""
+        self.check_game(game)
+        # Clipping is for learning: whoever sums these rewards wants the score.
+        preprocess = replace(self.info.preprocess, clip_reward="none")
+        return factory.observation_env(replace(self.info.setup, preprocess=preprocess), render_mode)
+
+    def check_game(self, named: str | None) -> None:
+        """Refuses to import a module that only the file names, or to play what does not fit."""
+        game = self.info.game
+        if named is None and games.imports_code(game):
+            raise UserError(
+                "This policy's environment comes from a Python module, and a file alone may not "
+                f"import code. If you trust that module, name it again: game={game}"
+            )
+        if named is not None and games.identify(named) != game:
+            raise UserError(f"game={named}: this policy was trained on {games.title(game)}.")
+        if (spaces := probe(self.info.setup)) != self.info.spaces:
+            raise UserError(
+                f"The policy was trained with {self.info.spaces}, but {game} now has {spaces}. "
+                "Use the version of the environment that it was trained with."
+            )
+
+    def _as_stacks(self, observations: Array) -> Array:
+        spaces = self.info.spaces
+        if observations.shape[1:] != self.observation_shape:
+            raise ValueError(
+                f"expected a batch of observations of shape {self.observation_shape}, "
+                f"got an array of shape {observations.shape}"
+            )
+        if spaces.dtype == "uint8" and observations.dtype != np.uint8:
+            is_scaled = observations.dtype.kind == "f" and (observations.clip(0, 1) == observations)
+            if not np.all(is_scaled):
+                raise ValueError(
+                    f"expected uint8 pictures, or floats in [0, 1], got {observations.dtype} "
+                    f"from {observations.min()} to {observations.max()}"
+                )
+        return spaces.as_stored(observations).reshape(-1, *self._stack_shape)
 
     def save(self, path: Path) -> None:
         metadata = {"format_version": FORMAT_VERSION, **to_plain(self.info)}
@@ -87,7 +132,9 @@ def _copy(weight: Tensor, device: torch.device) -> Tensor:
     return weight.to(device, dtype, copy=True, memory_format=torch.contiguous_format)
 
 
-def load_policy(path: Path, device: torch.device) -> Policy:
+def load_policy(path: str | Path, device: str | torch.device = "cpu") -> Policy:
+    """Opens a policy file. It imports no code and unpickles nothing."""
+    path, device = Path(path).expanduser(), hardware.pick_device(str(device))
     try:
         with safe_open(path, framework="pt") as file:
             metadata = json.loads((file.metadata() or {})[_METADATA_KEY])
@@ -105,8 +152,10 @@ def load_policy(path: Path, device: torch.device) -> Policy:
         )
     try:
         info = parse(PolicyInfo, metadata)
-        if rom_id(info.game) != info.game:
-            raise UserError(f"game={info.game}: should be a ROM id.")
+        if games.identify(info.game) != info.game:
+            raise UserError(f"game={info.game}: should be a ROM id or a Gymnasium id.")
+        if not info.preprocess.flatten and not can_convolve(info.spaces.picture_shape):
+            raise UserError(f"picture_shape={info.spaces.picture_shape}: cannot be convolved.")
         return Policy(info, weights, device)
-    except (UserError, RuntimeError) as error:
+    except (UserError, RuntimeError, TypeError) as error:
         raise UserError(f"{path} is damaged; use another copy of it.\n{error}") from None

@@ -18,17 +18,18 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from dqn.emulator import Outcome
+from dqn.environments.interface import Outcome
+from dqn.preprocessing.pictures import Array
 
 
 class Transitions(NamedTuple):
     """A batch of B transitions, each of up to n steps."""
 
-    stacks: Tensor  # uint8 [B, stack, H, W], oldest picture first
+    stacks: Tensor  # [B, stack, *picture_shape], oldest picture first
     actions: Tensor  # int64 [B]
     returns: Tensor  # float32 [B], the discounted sum of the k <= n rewards
     discounts: Tensor  # float32 [B], discount ** k, or 0 after a terminal step
-    next_stacks: Tensor  # uint8 [B, stack, H, W], k steps later
+    next_stacks: Tensor  # as `stacks`, k steps later
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,12 @@ class ReplayLayout:
 
     capacity: int  # transitions, rounded up to whole turns
     num_envs: int
-    picture_shape: tuple[int, int]
+    picture_shape: tuple[int, ...]
     stack: int
     n_step: int
-    max_episode_steps: int
+    min_timeout_steps: int  # no game times out sooner
+    dtype: str = "uint8"
+    padding: str = "zero"
 
     @property
     def capacity_turns(self) -> int:
@@ -58,7 +61,7 @@ class ReplayLayout:
     @property
     def spare_slots(self) -> int:
         """The most time-outs that the ring can hold at once."""
-        return -(-self.rows // self.max_episode_steps) * self.num_envs
+        return -(-self.rows // self.min_timeout_steps) * self.num_envs
 
 
 class Replay:
@@ -72,7 +75,7 @@ class Replay:
 
         slots = layout.ring_slots
         shape = (slots + 1 + layout.spare_slots, *layout.picture_shape)
-        self._pictures = torch.empty(shape, dtype=torch.uint8, device=device)
+        self._pictures = torch.empty(shape, dtype=getattr(torch, layout.dtype), device=device)
         self._pictures[self._blank_slot] = 0
         self._ages = torch.zeros(slots, dtype=torch.int64, device=device)  # steps into the game
         self._actions = torch.zeros(slots, dtype=torch.int64, device=device)
@@ -94,8 +97,8 @@ class Replay:
         """How many transitions can be drawn."""
         return len(self._complete_turns()) * self.layout.num_envs
 
-    def start(self, pictures: NDArray[np.uint8]) -> None:
-        """Stores the very first pictures [E, H, W]."""
+    def start(self, pictures: Array) -> None:
+        """Stores the very first pictures [E, *picture_shape]."""
         self._write(self._pictures, pictures)
 
     def add(self, actions: NDArray[np.int64], outcome: Outcome) -> None:
@@ -126,7 +129,7 @@ class Replay:
         return torch.from_numpy(steps % self.layout.ring_slots)
 
     def stacks(self, slots: Tensor) -> Tensor:
-        """The stacks uint8 [B, stack, H, W] that end at slots int64 [B]."""
+        """The stacks [B, stack, *picture_shape] that end at slots int64 [B]."""
         return self._look_up(self._stack_slots(slots))
 
     def transitions(self, slots: Tensor) -> Transitions:
@@ -166,12 +169,14 @@ class Replay:
         return (slots + steps * self.layout.num_envs) % self.layout.ring_slots
 
     def _stack_slots(self, slots: Tensor) -> Tensor:
-        """int64 [B] to [B, stack]. Before a game's first picture comes the blank one."""
-        before_game = self._steps_back > self._ages[slots][:, None]
-        earlier = self._shift(slots[:, None], -self._steps_back)
-        return earlier.masked_fill(before_game, self._blank_slot)
+        """int64 [B] to [B, stack]. Before a game's first picture comes itself, or the blank one."""
+        ages = self._ages[slots][:, None]
+        earlier = self._shift(slots[:, None], -torch.minimum(self._steps_back, ages))
+        if self.layout.padding == "repeat":
+            return earlier
+        return earlier.masked_fill(self._steps_back > ages, self._blank_slot)
 
     def _look_up(self, slots: Tensor) -> Tensor:
-        """int64 [B, stack] to uint8 [B, stack, H, W]."""
+        """int64 [B, stack] to [B, stack, *picture_shape]."""
         pictures = self._pictures.index_select(0, slots.flatten())
         return pictures.view(*slots.shape, *self.layout.picture_shape)

@@ -1,6 +1,7 @@
 """A training run: the loop, with logging, evaluation and saving between its turns."""
 
 import time
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,8 @@ def train(config: TrainConfig) -> None:
     check_unused(config.run_dir)
     # Whatever can be refused is refused here, before there is a folder to leave behind.
     loop = assembly.build_loop(assembly.resolve(config))
-    Run(loop).execute()
+    with closing(loop.envs):
+        Run(loop).execute()
 
 
 class Run:
@@ -35,6 +37,8 @@ class Run:
                 f"Note: the run ends within replay.warmup_steps={loop.config.replay.warmup_steps}, "
                 "so it will learn nothing. Raise steps, or lower the warm-up."
             )
+        if loop.envs.spaces.dtype == "float32" and loop.config.recipe != "vector":
+            print(f"Note: recipe={loop.config.recipe} is made for Atari. Try recipe=vector.")
         self._metrics = Metrics(loop)
         self._progress = Progress(loop.config.steps)
         self._saved_at = time.monotonic()
@@ -134,7 +138,7 @@ class Run:
         )
         info = PolicyInfo(
             game=config.game,
-            num_actions=self._loop.envs.num_actions,
+            spaces=self._loop.envs.spaces,
             steps=self._loop.steps,
             preprocess=config.preprocess,
             network=config.network,
@@ -156,7 +160,8 @@ def _opening_line(loop: TrainingLoop) -> str:
     place = "" if replay.device == loop.agent.device else " in host memory"
     return (
         f"Training {games.title(config.game)} with recipe {config.recipe}, seed {config.seed}: "
-        f"{config.steps:,} steps in {config.env.num_envs} environments, on {config.device} in "
-        f"{config.precision}, with {size} of replay{place}. "
+        f"{config.steps:,} steps in {config.env.num_envs} environments "
+        f"(preprocess={config.preprocess.name}, on {loop.envs.description}), "
+        f"learning on {config.device} in {config.precision}, with {size} of replay{place}. "
         f"Writing to {config.run_dir}"
     )

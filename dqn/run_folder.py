@@ -9,10 +9,11 @@ from omegaconf import OmegaConf
 from torch.utils.tensorboard import SummaryWriter
 from torch.utils.tensorboard.summary import hparams
 
-from dqn.config import TrainConfig, flatten, to_plain
-from dqn.emulator import Episode
+from dqn.config import TrainConfig
+from dqn.environments.interface import Episode
 from dqn.errors import UserError
 from dqn.files import write_json, write_whole
+from dqn.schema import flatten, to_plain
 
 FORMAT_VERSION = 1
 CONFIG = "config.yaml"

@@ -1,17 +1,17 @@
 """Scores a saved policy, and reports the result on the screen and as JSON."""
 
-import tempfile
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 from dqn import evaluation, games, hardware
-from dqn.config import EvaluateConfig, to_plain
+from dqn.config import EvaluateConfig
 from dqn.errors import UserError
-from dqn.files import write_json
+from dqn.files import prepare_output, write_json
 from dqn.policy import Protocol, load_policy
 from dqn.run_folder import SUMMARY, find_policy
+from dqn.schema import to_plain
 from dqn.seeding import Stream
 
 FORMAT_VERSION = 1
@@ -22,6 +22,7 @@ def score_checkpoint(config: EvaluateConfig) -> None:
     hardware.configure_torch(device, hardware.auto_threads())
     path = find_policy(config.checkpoint)
     policy = load_policy(path, device)
+    policy.check_game(config.game)
     if config.out is not None:
         _prepare_output(config.out)
 
@@ -36,7 +37,7 @@ def score_checkpoint(config: EvaluateConfig) -> None:
             seed=config.seed,
             stream=Stream.EVALUATION,
             num_envs=num_envs,
-            on_episode=bar.update,
+            on_turn=bar.update,
         )
     result = evaluation.summarize(episodes)
     print(_result_line(result))
@@ -55,13 +56,7 @@ def _prepare_output(out: Path) -> None:
             f"out={out}: this names a folder, or a file such as a run keeps. "
             "Give a name like scores.json."
         )
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=out.parent).close()
-    except OSError as error:
-        raise UserError(
-            f"out={out}: cannot write there ({error.strerror}). Give another place."
-        ) from None
+    prepare_output(out)
 
 
 def _in_words(protocol: Protocol) -> str:
@@ -75,6 +70,6 @@ def _result_line(result: dict[str, Any]) -> str:
     spread = "" if result["std"] is None else f", standard deviation {result['std']:.2f}"
     return (
         f"Mean score {result['mean']:.2f} over {result['episodes']} games{spread}, "
-        f"median {result['median']:.10g}, range {result['min']:.0f} to {result['max']:.0f}; "
+        f"median {result['median']:.10g}, range {result['min']:.7g} to {result['max']:.7g}; "
         f"{result['timed_out']} cut by the cap."
     )

@@ -16,8 +16,7 @@ from ale_py import ALEInterface, LoggerMode
 from dqn import assembly, stopwatch
 from dqn.cli import compose_settings
 from dqn.config import TrainConfig
-from dqn.emulator import AtariEnvironments
-from dqn.limits import usable_cores
+from dqn.environments.choose import make_environments
 
 REPLAY_STEPS = 50_000
 WARMUP_STEPS = 512
@@ -130,16 +129,14 @@ def _bare_pong() -> gymnasium.Env:
 def emulator(device: str, seconds: float, *, num_envs: int) -> Measurement:
     """Random play with no network: the rate that no learner on this emulator can pass."""
     config = our_settings(device)
-    envs = AtariEnvironments(
-        config.game, config.preprocess, config.env, num_envs=num_envs, threads=usable_cores()
-    )
+    envs = make_environments(config.setup, num_envs, torch.device(config.device))
     envs.reset({env: env for env in range(num_envs)})
     rng = np.random.default_rng(0)
     steps = 0
 
     def turn() -> None:
         nonlocal steps
-        envs.send(rng.integers(envs.num_actions, size=num_envs))
+        envs.send(rng.integers(envs.spaces.num_actions, size=num_envs))
         envs.recv()
         steps += num_envs
 

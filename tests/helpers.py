@@ -9,7 +9,8 @@ from ale_py import ALEInterface, roms
 
 from dqn import assembly
 from dqn.cli import compose_settings
-from dqn.emulator import Episode, Outcome
+from dqn.environments.interface import Episode, Outcome
+from dqn.preprocessing.spaces import Spaces
 
 CPU = torch.device("cpu")
 
@@ -65,7 +66,8 @@ class Catch:
     agent needs stacks in order, actions matched to their pictures, and bootstrapping.
     """
 
-    num_actions = 3
+    spaces = Spaces(3, (36, 36), "uint8")
+    description = "a test's own game"
     LANES, STEPS = 5, 3
 
     def __init__(self, num_envs):

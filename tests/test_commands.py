@@ -68,6 +68,8 @@ def test_train_then_evaluate_from_the_weights_alone(tmp_path):
         (["dqn.train", "game=Pong", "env.num_envs=0"], "env.num_envs=0"),
         (["dqn.train", "game=Pong", "device=cuda:99"], "device=auto"),
         (["dqn.train", "game=Pong", "steps=1e10", "replay.capacity=1e10"], "Use replay.capacity="),
+        (["dqn.train", "game=Pendulum-v1"], "DQN needs discrete actions"),
+        (["dqn.preview", "game=Freeway", "preprocess.fire=once", "out=a/b.png"], "no FIRE"),
         (["dqn.evaluate", "checkpoint=nowhere"], "no such file"),
         (["dqn.evaluate", f"checkpoint='{VERSION_1}'", "out=."], "scores.json"),
     ],
@@ -83,8 +85,8 @@ def test_a_mistake_gets_a_message_and_leaves_nothing(tmp_path, arguments, messag
 
 def test_help_lists_recipes_presets_and_examples(tmp_path):
     text = command(tmp_path, "dqn.train", "--help").stdout
-    assert "recipe: cleanrl, dopamine, nature, quick" in text
-    assert "preprocess: standard" in text
+    assert "recipe: cleanrl, dopamine, nature, quick, vector" in text
+    assert "preprocess: background, opencv, pillow, standard, stochastic_skip, torch" in text
     assert "python -m dqn.train game=Pong recipe=quick" in text
 
 

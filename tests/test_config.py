@@ -1,9 +1,10 @@
 import pytest
 
 from dqn.cli import compose_settings
-from dqn.config import TrainConfig, flatten, parse, to_plain
+from dqn.config import TrainConfig
 from dqn.errors import UserError
 from dqn.naming import run_name
+from dqn.schema import flatten, parse, to_plain
 from tests.helpers import settings
 
 # Published values: the Nature paper with its code, Dopamine's dqn.gin, CleanRL's dqn_atari.py.
@@ -62,7 +63,8 @@ def test_ways_to_write_a_count(typed):
         ("agent.loss=l1", "'huber' or 'mse'"),
         ("device=gpu", "cuda"),
         ("exploration.decay_steps=soon", "10%"),
-        ("preprocess.size=[20, 20]", "36"),
+        ("preprocess.size=[0, 20]", "greater than or equal to 1"),
+        ("preprocess.frame_skip=[4,2]", "[2,4]"),
         ("+agent.gamma=0.9", "no such setting"),
         ("optimizer.square_decay=0.999", "to be equal"),
         ("replay.warmup_steps=2000000", "replay.capacity=1000000"),

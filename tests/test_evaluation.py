@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from dqn.emulator import Episode
+from dqn.environments.interface import Episode
 from dqn.evaluation import play, summarize
 from dqn.policy import load_policy
 from dqn.seeding import Stream

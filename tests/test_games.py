@@ -20,30 +20,36 @@ from dqn.errors import UserError
     ],
 )
 def test_ways_to_name_a_game(name):
-    assert games.rom_id(name) == "ms_pacman"
+    assert games.identify(name) == "ms_pacman"
 
 
 def test_every_game_answers_to_its_rom_id_title_and_gymnasium_ids():
     playable = games.playable_games()
     assert len(playable) == 104
-    assert [games.rom_id(game) for game in playable] == playable
-    assert [games.rom_id(games.title(game)) for game in playable] == playable
+    assert [games.identify(game) for game in playable] == playable
+    assert [games.identify(games.title(game)) for game in playable] == playable
     registered = {
         name: spec.kwargs["game"]
         for name, spec in gymnasium.registry.items()
         if spec.kwargs.get("game") in playable
     }
     assert set(registered.values()) == set(playable)
-    assert {name: games.rom_id(name) for name in registered} == registered
+    assert {name: games.identify(name) for name in registered} == registered
 
 
 @pytest.mark.parametrize(
     ("typo", "suggestion"),
-    [("Pnog", "Pong"), ("brakeout", "Breakout"), ("Montezuma", "MontezumaRevenge"), ("", "Zaxxon")],
+    [
+        ("Pnog", "Pong"),
+        ("brakeout", "Breakout"),
+        ("Montezuma", "MontezumaRevenge"),
+        ("", "Zaxxon"),
+        ("CartPole", "CartPole-v1"),
+    ],
 )
 def test_a_typo_gets_the_nearest_names(typo, suggestion):
     with pytest.raises(UserError, match=suggestion):
-        games.rom_id(typo)
+        games.identify(typo)
 
 
 def test_the_refused_roms_are_those_that_the_emulator_cannot_load():
@@ -55,4 +61,18 @@ def test_the_refused_roms_are_those_that_the_emulator_cannot_load():
     assert unsupported == games.UNSUPPORTED_ROMS
     for rom in unsupported:
         with pytest.raises(UserError, match="cannot play"):
-            games.rom_id(games.title(rom))
+            games.identify(games.title(rom))
+
+
+@pytest.mark.parametrize(
+    ("name", "game"),
+    [
+        ("cartpole-v1", "CartPole-v1"),
+        ("Blackjack-v1", "Blackjack-v1"),
+        ("Blackjack", "blackjack"),
+        ("ale_py:ALE/Pong-v5", "pong"),
+        ("my.module:Maze-v0", "my.module:Maze-v0"),
+    ],
+)
+def test_gymnasium_ids_and_atari_games_are_told_apart(name, game):
+    assert games.identify(name) == game

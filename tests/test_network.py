@@ -6,12 +6,15 @@ import torch
 import torch.nn.functional as F
 
 from dqn.network import DuelingHead, QNetwork, initialize
+from dqn.preprocessing.spaces import Spaces
 from tests.helpers import settings, weights
 
 
-def build(recipe="nature", shape=(4, 84, 84), seed=0, **changes):
-    config = replace(settings("game=Pong", f"recipe={recipe}").network, **changes)
-    network = QNetwork(config, shape, 6)
+def build(recipe="nature", shape=(4, 84, 84), seed=0, flatten=False, dtype="uint8", **changes):
+    whole = settings("game=Pong", f"recipe={recipe}")
+    config = replace(whole.network, **changes)
+    preprocess = replace(whole.preprocess, stack=shape[0], flatten=flatten)
+    network = QNetwork(config, preprocess, Spaces(6, shape[1:], dtype))
     initialize(network, config.init, seed)
     return network
 
@@ -64,6 +67,38 @@ def test_standardizing_subtracts_the_median_picture_and_scales_the_rest(padding)
     paddings = SAME_PADDINGS if padding == "same" else [(0, 0, 0, 0)] * 3
     network.head = network.head.advantage
     torch.testing.assert_close(network(stacks), textbook(network, standardized, paddings))
+
+
+@pytest.mark.parametrize("recipe", ["nature", "quick"])
+def test_colours_become_channels_whether_they_come_first_or_last(recipe):
+    last, first = (
+        build(recipe, shape, dueling=False) for shape in [(2, 40, 44, 3), (2, 3, 40, 44)]
+    )
+    stacks, sample = pixels(5, 2, 40, 44, 3), pixels(7, 40, 44, 3)
+    inputs = stacks / 255
+    if recipe == "quick":
+        last.calibrate(sample)
+        first.calibrate(sample.movedim(3, 1))
+        inputs = (stacks.float() - sample.median(dim=0).values) * last.conv1.scale
+    expected = textbook(last, torch.cat([inputs[:, t].movedim(3, 1) for t in range(2)], dim=1))
+    torch.testing.assert_close(last(stacks), expected)
+    torch.testing.assert_close(first(stacks.movedim(4, 2)), expected)
+
+
+@pytest.mark.parametrize("flatten", [False, True])
+def test_bytes_are_divided_by_255_once_and_floats_never(flatten):
+    stacks = pixels(2, 4, 36, 36)
+    for_bytes, for_floats = (
+        build(shape=(4, 36, 36), flatten=flatten, dtype=dtype) for dtype in ("uint8", "float32")
+    )
+    torch.testing.assert_close(for_bytes(stacks), for_floats(stacks / 255))
+
+
+def test_flattened_pictures_are_standardized_too():
+    network, sample = build("quick", (2, 5, 6), flatten=True), pixels(9, 5, 6)
+    network.calibrate(sample)
+    background = sample.median(dim=0).values.expand(1, 2, 5, 6)
+    torch.testing.assert_close(network.dense(background)[0], network.dense.bias)
 
 
 def test_a_still_screen_does_not_give_an_infinite_scale():

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,8 @@ from safetensors import safe_open
 from dqn.errors import UserError
 from dqn.evaluation import play
 from dqn.network import QNetwork
-from dqn.policy import load_policy
+from dqn.policy import Policy, load_policy
+from dqn.preprocessing.spaces import Spaces
 from dqn.seeding import Stream
 from tests.helpers import CPU, settings
 
@@ -44,10 +46,23 @@ def test_a_version_1_file_opens_and_plays(name, q_values):
 
 def test_q_values_do_not_depend_on_the_rest_of_the_batch():
     policy = load_policy(VERSION_1, CPU)
-    policy.network = QNetwork(settings("game=Pong").network, (4, 84, 84), 4).requires_grad_(False)
+    config, spaces = settings("game=Pong"), Spaces(4, (84, 84), "uint8")
+    info = replace(policy.info, network=config.network, preprocess=config.preprocess, spaces=spaces)
+    policy = Policy(info, QNetwork(info.network, info.preprocess, spaces).state_dict(), CPU)
     stacks = np.random.default_rng(0).integers(256, size=(11, 4, 84, 84), dtype=np.uint8)
     one_by_one = [policy.q_values(stack[None])[0] for stack in stacks]
     np.testing.assert_array_equal(policy.q_values(stacks), one_by_one)
+
+
+def test_floats_from_0_to_1_are_taken_as_bytes_and_other_inputs_are_refused():
+    policy = load_policy(str(VERSION_1))
+    stacks = np.random.default_rng(0).integers(256, size=(2, 4, 36, 36), dtype=np.uint8)
+    np.testing.assert_array_equal(policy.q_values(stacks / 255), policy.q_values(stacks))
+    assert policy.act(stacks[1]) == policy.q_values(stacks)[1].argmax()
+    with pytest.raises(ValueError, match=r"floats in \[0, 1\], got float32 from 0.0 to 255.0"):
+        policy.q_values(stacks.astype(np.float32))
+    with pytest.raises(ValueError, match=r"\(4, 36, 36\), got an array of shape \(4, 36, 36\)"):
+        policy.q_values(stacks[0])
 
 
 def test_saving_keeps_everything(tmp_path):
@@ -67,6 +82,9 @@ def test_saving_keeps_everything(tmp_path):
         (lambda metadata: metadata.update(game="combat"), "cannot play"),
         (lambda metadata: metadata.pop("protocol"), "protocol"),
         (lambda metadata: metadata["network"].update(hidden_units=10**12), "size mismatch"),
+        (lambda metadata: metadata["network"].update(hidden_units=10**30), "damaged"),
+        (lambda metadata: metadata["preprocess"].update(size=[10**6, 10**6]), "size"),
+        (lambda metadata: metadata["spaces"].update(picture_shape=[10**6, 10**6]), "mismatch"),
     ],
 )
 def test_wrong_metadata_is_refused(tmp_path, edit, message):

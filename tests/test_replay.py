@@ -6,7 +6,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dqn.emulator import Outcome
+from dqn.environments.interface import Outcome
 from dqn.replay import Replay, ReplayLayout
 from tests.helpers import CPU
 
@@ -31,7 +31,8 @@ class NaiveReplay:
         self.steps = [[] for _ in first_pictures]
 
     def first_stack(self, number):
-        return (0,) * (self.layout.stack - 1) + (number,)
+        padding = number if self.layout.padding == "repeat" else 0
+        return (padding,) * (self.layout.stack - 1) + (number,)
 
     def add(self, env, action, reward, reached, event, new_game):
         next_stack = (*self.stacks[env][1:], reached)
@@ -78,7 +79,7 @@ def play(layout, turns, seed, ending_rate):
         actions = rng.integers(18, size=layout.num_envs)
         rewards = rng.integers(-3, 4, size=layout.num_envs).astype(np.float32)
         game_over, lost_life = rng.random((2, layout.num_envs)) < ending_rate
-        timed_out = (ages + 1 == layout.max_episode_steps) & ~game_over
+        timed_out = (ages + 1 == layout.min_timeout_steps) & ~game_over
         ended = game_over | timed_out
         ages = np.where(ended, 0, ages + 1)
         shown, timeout_pictures = [], {}
@@ -106,7 +107,8 @@ layouts = st.builds(
     picture_shape=st.just((1, 2)),
     stack=st.integers(1, 5),
     n_step=st.integers(1, 6),
-    max_episode_steps=st.integers(1, 12) | st.just(1000),
+    min_timeout_steps=st.integers(1, 12) | st.just(1000),
+    padding=st.sampled_from(["zero", "repeat"]),
 )
 
 

@@ -10,12 +10,13 @@ from omegaconf import OmegaConf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from dqn import progress
-from dqn.config import TrainConfig, parse
-from dqn.emulator import AtariEnvironments
+from dqn.config import TrainConfig
+from dqn.environments.native import NativeEnvironments
 from dqn.errors import UserError
 from dqn.loop import TrainingLoop
 from dqn.policy import load_policy
 from dqn.run import train
+from dqn.schema import parse
 from tests.helpers import CPU, BareEmulator, tiny
 
 SHORT_GAMES = "env.max_episode_frames=120"
@@ -60,8 +61,8 @@ def test_the_run_folder(tmp_path):
 
 
 def test_logged_scores_are_the_emulators_for_whole_games(tmp_path, monkeypatch):
-    sent, send = [], AtariEnvironments.send
-    monkeypatch.setattr(AtariEnvironments, "send", lambda e, a: (sent.append(a), send(e, a)))
+    sent, send = [], NativeEnvironments.send
+    monkeypatch.setattr(NativeEnvironments, "send", lambda e, a: (sent.append(a), send(e, a)))
     random_play = ("exploration.final_epsilon=1", "agent.update_every_steps=100")
     run(tmp_path, "game=Qbert", "env.noop_max=0", "env.num_envs=2", "steps=1600", *random_play)
 

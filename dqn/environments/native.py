@@ -1,101 +1,80 @@
 """Many copies of one game, stepped and preprocessed together in C++ threads."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 from ale_py import ALEInterface, AtariVectorEnv, LoggerMode
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
-from dqn.config import GameRules, PreprocessConfig
+from dqn import games
+from dqn.config import GameSetup
+from dqn.environments.interface import Episode, Outcome
+from dqn.preprocessing.factory import frame_cap
+from dqn.preprocessing.spaces import Spaces
 
 # The emulator's own cap ends a game on a stale picture, and a time-out bootstraps from that
 # picture. So its cap is put out of reach and steps are counted here.
 _UNREACHABLE_FRAMES = 2**30
 
 
-@dataclass(frozen=True)
-class Episode:
-    """One whole game, over all its lives."""
-
-    env: int
-    score: float  # unclipped
-    steps: int
-    timed_out: bool
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What came of one action in each of E environments."""
-
-    pictures: NDArray[np.uint8]  # [E, H, W]; where a game ended, the first of the next game
-    rewards: NDArray[np.float32]  # [E], as the agent learns from them
-    terminal: NDArray[np.bool_]  # [E]; the return stops here: game over, or a lost life
-    ended: NDArray[np.bool_]  # [E]; game over or time-out
-    timeout_pictures: dict[int, NDArray[np.uint8]]  # env: [H, W], the last of a timed-out game
-    episodes: list[Episode]  # one for each environment that `ended`
+def can_run(setup: GameSetup) -> bool:
+    """Stacking, padding and flattening are not asked of it, so any of those will do."""
+    config = setup.preprocess
+    low, high = config.skip_range
+    return (
+        games.is_atari(setup.game)
+        and (config.noop_min == 0 or setup.env.noop_max == 0)
+        and config.fire == "none"  # its own FIRE comes before the no-ops
+        and low == high
+        and config.skip_action == "repeat"
+        and not config.subtract_background
+        and config.color in ("ale", "rgb")
+        and config.resize in ("opencv", "none")
+        and config.dtype == "uint8"
+        and config.clip_reward != "frame"
+    )
 
 
-class Environments(Protocol):
-    """What training and evaluation need of an emulator. An ended game restarts by itself."""
+class NativeEnvironments:
+    """`Environments` on ale-py's vector environment."""
 
-    num_envs: int
-    num_actions: int
-
-    def reset(self, seeds: Mapping[int, int]) -> NDArray[np.uint8]:
-        """Restarts the environments named, all of them at first. Returns pictures [E, H, W]."""
-
-    def send(self, actions: NDArray[np.int64]) -> None:
-        """Starts one step with actions [E], and returns at once."""
-
-    def recv(self) -> Outcome:
-        """Waits for the step that `send` started."""
-
-
-def max_episode_steps(rules: GameRules, preprocess: PreprocessConfig) -> int:
-    """The first step at or past the frame cap. Opening no-ops do not count."""
-    return -(-rules.max_episode_frames // preprocess.frame_skip)
-
-
-class AtariEnvironments:
-    """`Environments` on ale-py's vector environment, whose threads end with this object."""
+    description = "ale-py's C++ vector environment"
 
     def __init__(
         self,
-        game: str,
-        preprocess: PreprocessConfig,
-        rules: GameRules,
-        *,
+        setup: GameSetup,
+        spaces: Spaces,
         num_envs: int,
+        terminal_on_life_loss: bool,
         threads: int,
-        terminal_on_life_loss: bool = False,
     ) -> None:
+        preprocess, rules = setup.preprocess, setup.env
+        frame_skip, _ = preprocess.skip_range
         ALEInterface.setLoggerMode(LoggerMode.Error)
         self._env = AtariVectorEnv(
-            game,
+            setup.game,
             num_envs,
             num_threads=min(threads, num_envs),
             repeat_action_probability=rules.sticky,
             noop_max=rules.noop_max,
             max_num_frames_per_episode=_UNREACHABLE_FRAMES,
             autoreset_mode=AutoresetMode.SAME_STEP,  # so that every turn is a real step
-            frameskip=preprocess.frame_skip,
-            maxpool=preprocess.pool == "max",
-            img_height=preprocess.size[0],
-            img_width=preprocess.size[1],
+            frameskip=frame_skip,
+            maxpool=preprocess.pool == "max" and frame_skip > 1,
+            grayscale=preprocess.color == "ale",
+            img_height=spaces.picture_shape[0],
+            img_width=spaces.picture_shape[1],
             stack_num=1,  # replay builds the stacks
             reward_clipping=False,  # scores need the raw rewards
             use_fire_reset=False,
             episodic_life=False,  # it would restart the whole game at each lost life
             life_loss_info=False,  # it would look the same as game over
         )
-        self.num_envs = num_envs
-        self.num_actions = len(self._env.ale.get_action_set())
+        self.num_envs, self.spaces = num_envs, spaces
         self._clip_reward = preprocess.clip_reward == "sum"
         self._terminal_on_life_loss = terminal_on_life_loss
-        self._max_steps = max_episode_steps(rules, preprocess)
+        self._max_steps = frame_cap(setup) // frame_skip
         self._lives = np.zeros(num_envs, np.int32)
         self._scores = np.zeros(num_envs, np.int64)
         self._steps = np.zeros(num_envs, np.int64)
@@ -105,9 +84,10 @@ class AtariEnvironments:
         return self._restart(mask, np.array([seeds[env] for env in sorted(seeds)]))
 
     def send(self, actions: NDArray[np.int64]) -> None:
-        if actions.min() < 0 or actions.max() >= self.num_actions:
+        last_action = self.spaces.num_actions - 1
+        if actions.min() < 0 or actions.max() > last_action:
             # The emulator would hang for ever, deaf to Ctrl-C.
-            raise ValueError(f"actions must be from 0 to {self.num_actions - 1}, got {actions}")
+            raise ValueError(f"actions must be from 0 to {last_action}, got {actions}")
         self._env.send(actions)
 
     def recv(self) -> Outcome:
@@ -135,6 +115,9 @@ class AtariEnvironments:
         return Outcome(
             pictures, rewards.astype(np.float32), terminal, ended, timeout_pictures, episodes
         )
+
+    def close(self) -> None:
+        del self._env  # its threads end with it
 
     def _restart(
         self, mask: NDArray[np.bool_], seeds: NDArray[np.int64] | None

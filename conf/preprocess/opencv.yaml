@@ -1,0 +1,18 @@
+# Pooled in colour, then OpenCV's grey and area averaging. Comments mark what differs from standard.
+name: opencv
+noop_min: 1                 # 1 to noop_max idle frames
+fire: none
+frame_skip: 4
+skip_action: repeat
+pool: max
+subtract_background: false
+color: opencv               # RGB2GRAY
+resize: opencv
+size: [84, 84]
+stride: [1, 1]
+dtype: uint8
+stack: 4
+padding: repeat             # the first stack is four copies of the first picture
+flatten: false
+clip_reward: none
+info_frames: none

@@ -1,0 +1,18 @@
+# As standard, but a step lasts a random number of frames. Comments mark what differs.
+name: stochastic_skip
+noop_min: 0
+fire: none
+frame_skip: [2, 4]          # 2, 3 or 4 frames, drawn uniformly
+skip_action: repeat
+pool: max
+subtract_background: false
+color: ale
+resize: opencv
+size: [84, 84]
+stride: [1, 1]
+dtype: uint8
+stack: 4
+padding: zero
+flatten: false
+clip_reward: none
+info_frames: none

@@ -1,0 +1,30 @@
+defaults:
+  - _self_
+  - preprocess: standard
+  - command
+
+game: ???
+out: presets.png
+steps: 100          # of random play before the picture is taken
+seed: 0
+
+env:
+  sticky: 0.0
+  noop_max: 0       # so that the presets show the same moment
+  max_episode_frames: 108_000
+
+hydra:
+  help:
+    template: |
+      Draw what the agent sees: the raw screen beside each preset's stack.
+
+      Examples:
+        python -m dqn.preview game=Pong out=presets.png
+        python -m dqn.preview game=Breakout preprocess.color=rgb preprocess.size=[96,72]
+        python -m dqn.preview game=Seaquest preprocess=background steps=300
+
+      preprocess.KEY=VALUE applies to every preset, and preprocess=NAME shows only that one.
+
+      Settings, each of which can be overridden as key=value:
+
+      $CONFIG

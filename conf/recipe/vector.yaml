@@ -1,0 +1,58 @@
+# @package _global_
+# For small Gymnasium tasks whose observations are vectors, such as CartPole-v1.
+# Origins: [nature], as that recipe; [ours], chosen on CartPole-v1.
+recipe: vector
+steps: 150_000                      # steps [ours]
+precision: float32                  # layers this small gain nothing from bfloat16
+threads: 1                          # or from threads
+
+preprocess:
+  stack: 1                          # the vector is the whole state [ours]
+  clip_reward: none                 # [ours]
+
+env:
+  num_envs: 16                      # games; fixed, so it learns alike on any machine [ours]
+  sticky: 0.0                       # for Atari only
+  noop_max: 0                       # for Atari only
+  max_episode_frames: 10_000        # steps, for environments with no limit of their own [ours]
+  terminal_on_life_loss: false      # for Atari only
+
+network:
+  channels: [16, 32, 32]            # filters, for pictures only
+  hidden_units: 128                 # in each of two hidden layers [ours]
+  padding: valid                    # for pictures only
+  init: fan_in                      # uniform in +-1/sqrt(fan-in), biases too [nature]
+  standardize_pixels: false         # for pictures only
+  dueling: true                     # [ours]
+
+agent:
+  discount: 0.99                    # per step [nature]
+  n_step: 5                         # steps [ours]
+  double: true                      # [ours]
+  loss: mse                         # [ours]
+  batch_size: 128                   # transitions [ours]
+  update_every_steps: 8             # steps [ours]
+  target_sync_every_steps: 1_000    # steps, or 125 updates [ours]
+
+optimizer:
+  name: adam                        # [ours]
+  lr: 5.0e-4                        # [ours]
+  eps: 1.0e-8                       # torch's default
+  gradient_decay: 0.9               # per update, Adam's beta 1; torch's default
+  square_decay: 0.999               # per update, Adam's beta 2; torch's default
+
+exploration:
+  initial_epsilon: 1.0              # probability of a random action [nature]
+  final_epsilon: 0.05               # [ours]
+  decay_steps: 30_000               # steps [ours]
+  decay_after_warmup: true          # [nature]
+
+replay:
+  capacity: 200_000                 # steps [ours]
+  warmup_steps: 1_000               # steps before the first update [ours]
+
+eval:
+  every_steps: 10_000               # steps [ours]
+  episodes: 16                      # games [ours]
+  epsilon: 0.0                      # [ours]
+  max_episode_frames: 10_000        # steps, as in training [ours]

@@ -1,0 +1,82 @@
+"""The fastest way to run a game that gives exactly what its settings describe."""
+
+import statistics
+import time
+from dataclasses import replace
+from functools import cache
+from typing import Literal
+
+import torch
+
+from dqn import games
+from dqn.config import GameSetup
+from dqn.environments import native
+from dqn.environments.interface import Environments
+from dqn.environments.on_device import OnDeviceEnvironments
+from dqn.environments.workers import WorkerEnvironments
+from dqn.environments.wrapped import WrappedEnvironments
+from dqn.limits import usable_cores
+from dqn.preprocessing import factory
+from dqn.preprocessing.spaces import own_space, probe
+
+# A turn that is shorter than this gains less from workers than their messages cost.
+_WORKERS_PAY_SECONDS = 2e-3
+_TIMED_STEPS = 20
+
+
+def make_environments(
+    setup: GameSetup,
+    num_envs: int,
+    device: torch.device,
+    *,
+    workers: int | Literal["auto"] = "auto",
+    terminal_on_life_loss: bool = False,
+) -> Environments:
+    spaces, source = probe(setup), _source(setup)
+    if workers == "auto":
+        workers = auto_workers(setup, num_envs)
+    arguments = (source, probe(source), num_envs, terminal_on_life_loss)
+    envs: Environments
+    if native.can_run(source):
+        envs = native.NativeEnvironments(*arguments, threads=usable_cores())
+    elif workers:
+        envs = WorkerEnvironments(*arguments, workers=min(workers, num_envs))
+    else:
+        envs = WrappedEnvironments(*arguments)
+    return OnDeviceEnvironments(envs, spaces, device) if _is_batched(setup) else envs
+
+
+def auto_workers(setup: GameSetup, num_envs: int) -> int:
+    """One for each core, or none. The results are the same either way."""
+    source, workers = _source(setup), min(usable_cores(), num_envs)
+    if native.can_run(source) or workers == 1:
+        return 0
+    return workers if num_envs * _step_seconds(source) > _WORKERS_PAY_SECONDS else 0
+
+
+def _is_batched(setup: GameSetup) -> bool:
+    config = setup.preprocess
+    has_color = games.is_atari(setup.game) or (own_space(setup.game).shape or ())[2:] == (3,)
+    return config.resize == "torch" and config.color in ("luma", "rgb") and has_color
+
+
+def _source(setup: GameSetup) -> GameSetup:
+    """The part of the work that the environments do themselves."""
+    config = replace(setup.preprocess, info_frames="none")  # nothing here reads them
+    if _is_batched(setup):
+        config = replace(config, color="rgb", resize="none", dtype="uint8")
+    return replace(setup, preprocess=config)
+
+
+@cache
+def _step_seconds(setup: GameSetup) -> float:
+    durations = []
+    with factory.picture_env(setup) as env:
+        env.reset(seed=0)
+        for _ in range(_TIMED_STEPS):
+            started = time.perf_counter()
+            _, _, terminated, truncated, _ = env.step(0)
+            durations.append(time.perf_counter() - started)
+            if terminated or truncated:
+                env.reset()
+    return statistics.median(durations)

@@ -1,0 +1,1 @@
+"""From screens to observations (docs/preprocessing.md)."""

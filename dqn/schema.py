@@ -1,0 +1,127 @@
+"""Checking plain values against dataclasses, with errors in the user's own terms."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, reduce
+from operator import getitem
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+)
+
+from dqn.errors import UserError
+
+T = TypeVar("T")
+
+
+def _refuse_switch(value: object) -> object:
+    # Python takes true for 1, so `env.sticky=true` would freeze the joystick without a word.
+    if isinstance(value, bool):
+        raise ValueError("Input should be a number")
+    return value
+
+
+def matching(pattern: str, in_words: str) -> BeforeValidator:
+    def check(value: object) -> object:
+        if not re.fullmatch(pattern, str(value)):
+            raise ValueError(f"Input should be {in_words}")
+        return value
+
+    return BeforeValidator(check)
+
+
+def _as_path(value: object) -> str:
+    if value is None or not str(value).strip():
+        raise ValueError("Input should be a path")
+    return str(value)  # Hydra reads `run_dir=7` as a number
+
+
+_NOT_A_SWITCH = BeforeValidator(_refuse_switch)
+Count = Annotated[int, Field(ge=0), _NOT_A_SWITCH]
+PositiveCount = Annotated[int, Field(ge=1), _NOT_A_SWITCH]
+# For what is allocated or started that many times, where a slip of the keys would hang a machine.
+SmallCount = Annotated[int, Field(ge=1, le=4096), _NOT_A_SWITCH]
+Positive = Annotated[float, Field(gt=0), _NOT_A_SWITCH]
+Probability = Annotated[float, Field(ge=0, le=1), _NOT_A_SWITCH]
+Decay = Annotated[float, Field(ge=0, lt=1), _NOT_A_SWITCH]
+UserPath = Annotated[Path, BeforeValidator(_as_path), AfterValidator(Path.expanduser)]
+Auto = Literal["auto"]
+
+
+class Settings:
+    """Base of all groups of settings: an unknown key, a NaN or an infinity is an error."""
+
+    __pydantic_config__ = ConfigDict(
+        extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+
+def parse(schema: type[T], values: Mapping[str, Any]) -> T:
+    """Checks nested plain values against a dataclass; the error has a line for each bad key."""
+    try:
+        return _adapter(schema).validate_python(values)  # type: ignore[no-any-return]
+    except ValidationError as error:
+        typed = flatten(values)
+        complaints: dict[str, list[str]] = {}
+        for problem in error.errors():
+            if isinstance(cause := problem.get("ctx", {}).get("error"), UserError):
+                raise cause from None  # from a check of several settings, which names them
+            key = ".".join(map(str, problem["loc"]))
+            # Past the key, a location goes on to name a list item or a branch of a union.
+            key = next((known for known in typed if f"{key}.".startswith(f"{known}.")), key)
+            subject = f"{key}={typed[key]}" if key in typed else key
+            complaints.setdefault(subject, []).append(_in_plain_words(problem))
+        lines = (
+            f"{subject}: {', or '.join(dict.fromkeys(wants))}."
+            for subject, wants in complaints.items()
+        )
+        raise UserError("\n".join(lines)) from None
+
+
+def _in_plain_words(problem: Mapping[str, Any]) -> str:
+    if problem["type"] == "unexpected_keyword_argument":
+        return "there is no such setting"
+    message: str = problem["msg"].removeprefix("Value error, ")
+    return message.removeprefix("Input ").replace("valid tuple", "list")
+
+
+def to_plain(settings: object) -> dict[str, Any]:
+    """The inverse of `parse`: nested values that YAML and JSON can hold."""
+    plain: dict[str, Any] = _adapter(type(settings)).dump_python(settings, mode="json")
+    return plain
+
+
+def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested values under dotted keys, as they are typed on the command line."""
+
+    def items(group: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+        for key, value in group.items():
+            if isinstance(value, Mapping):
+                yield from items(value, f"{prefix}{key}.")
+            else:
+                yield f"{prefix}{key}", value
+
+    return dict(items(values, ""))
+
+
+def dotted(settings: object) -> dict[str, Any]:
+    return flatten(to_plain(settings))
+
+
+def override(settings: T, changes: Mapping[str, Any]) -> T:
+    """A checked copy, with new values under some dotted keys."""
+    plain = to_plain(settings)
+    for key, value in changes.items():
+        *groups, name = key.split(".")
+        reduce(getitem, groups, plain)[name] = value
+    return parse(type(settings), plain)
+
+
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)

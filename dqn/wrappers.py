@@ -1,0 +1,253 @@
+"""Gymnasium wrappers for Atari, each of use alone (docs/preprocessing.md)."""
+
+from typing import Any, SupportsFloat
+
+import gymnasium
+import numpy as np
+from ale_py import Action
+from ale_py.env import AtariEnv
+from gymnasium.spaces import Box, Discrete
+from gymnasium.utils import RecordConstructorArgs
+
+from dqn.config import PreprocessConfig
+from dqn.errors import UserError
+from dqn.preprocessing import pictures, presets
+from dqn.preprocessing.pictures import Array
+
+__all__ = ["FireEachLife", "FireReset", "FrameSkip", "NoopReset", "ProcessScreens", "RecordScore"]
+
+Env = gymnasium.Env[Any, Any]
+Info = dict[str, Any]
+Reset = tuple[Any, Info]
+Step = tuple[Any, SupportsFloat, bool, bool, Info]
+
+
+class _Wrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
+    """Records its arguments, so that `env.spec.make()` can build the same stack again."""
+
+    def __init__(self, env: Env, **arguments: Any) -> None:
+        RecordConstructorArgs.__init__(self, **arguments)
+        gymnasium.Wrapper.__init__(self, env)
+
+
+class NoopReset(_Wrapper):
+    """Opens each game with `low` to `high` idle steps, both included."""
+
+    def __init__(self, env: Env, low: int = 0, high: int = 29) -> None:
+        super().__init__(env, low=low, high=high)
+        if not 0 <= low <= high:
+            raise UserError(f"NoopReset needs 0 <= low <= high, got {low} and {high}.")
+        self._low, self._high = low, high
+        self._atari = _atari(env)
+        meanings = self._atari.get_action_meanings()
+        self._noop = meanings.index("NOOP") if "NOOP" in meanings else None
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
+        observation, info = self.env.reset(seed=seed, options=options)
+        for _ in range(self.np_random.integers(self._low, self._high, endpoint=True)):
+            observation, _, terminated, truncated, info = self._idle()
+            if terminated or truncated:
+                observation, info = self.env.reset(options=options)
+        return observation, info
+
+    def _idle(self) -> Step:
+        if self._noop is not None:
+            return self.env.step(self._noop)
+        # Two games leave NOOP out of their actions, but their emulator takes it all the same.
+        atari = self._atari
+        atari.ale.act(Action.NOOP)
+        return atari._get_obs(), 0, atari.ale.game_over(), False, dict(atari._get_info())
+
+
+class FireReset(_Wrapper):
+    """Presses FIRE for one step at the start of each game."""
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(env)
+        self._presses = [_action(env, "FIRE", "preprocess.fire=none")]
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
+        observation, info = self.env.reset(seed=seed, options=options)
+        for action in self._presses:
+            observation, _, terminated, truncated, info = self.env.step(action)
+            if terminated or truncated:
+                observation, info = self.env.reset(options=options)
+        return observation, info
+
+
+class FireEachLife(FireReset):
+    """Takes FIRE and then the action after it (1 and 2, mostly) after each reset and lost life.
+
+    The step that loses a life takes both before it returns, and includes their rewards.
+    """
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(env)
+        atari = _atari(env)
+        self._ale = atari.ale
+        self._presses.append((self._presses[0] + 1) % len(atari.get_action_meanings()))
+
+    def step(self, action: int) -> Step:
+        lives = self._ale.lives()
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        for press in self._presses if 0 < self._ale.lives() < lives else ():
+            if terminated or truncated:
+                break
+            earlier_frames = info.get("frames")
+            observation, more, terminated, truncated, info = self.env.step(press)
+            reward = float(reward) + float(more)
+            if earlier_frames:
+                info["frames"] = earlier_frames + info["frames"]
+        return observation, reward, terminated, truncated, info
+
+
+class RecordScore(_Wrapper):
+    """Puts the game's score so far in `info["score"]`, out of the reach of later clipping."""
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(env)
+        self._score = 0.0
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
+        observation, info = self.env.reset(seed=seed, options=options)
+        self._score = 0.0
+        return observation, {**info, "score": self._score}
+
+    def step(self, action: int) -> Step:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        self._score += float(reward)
+        return observation, reward, terminated, truncated, {**info, "score": self._score}
+
+
+class FrameSkip(_Wrapper):
+    """Makes a step of several frames, sums their rewards, and returns their pooled screen.
+
+    `frames` is a number, or `(low, high)` to draw from. The screens come from the emulator itself,
+    in its own `grey` or in RGB, so the environment inside may as well have `obs_type="ram"`.
+    """
+
+    def __init__(
+        self,
+        env: Env,
+        frames: int | tuple[int, int] = 4,
+        *,
+        skip_action: str = "repeat",
+        pool: str = "max",
+        grey: bool = False,
+        info_frames: str = "none",
+    ) -> None:
+        options = {"skip_action": skip_action, "pool": pool, "info_frames": info_frames}
+        super().__init__(env, frames=frames, grey=grey, **options)
+        self._config = presets.load("standard", frame_skip=frames, **options)
+        atari = _atari(env)
+        if atari._frameskip != 1:
+            raise UserError(
+                f"This environment already skips {atari._frameskip} frames, and the skips would "
+                "multiply. Make it with frameskip=1."
+            )
+        self._ale = atari.ale
+        self._grab = self._ale.getScreenGrayscale if grey else self._ale.getScreenRGB
+        self._filler = None
+        if skip_action == "noop":
+            self._filler = _action(env, "NOOP", "preprocess.skip_action=repeat")
+        self.observation_space = Box(0, 255, self._grab().shape, np.uint8)
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
+        _, info = self.env.reset(seed=seed, options=options)
+        return self._grab(), self._with_frames(info, self._record(0.0))
+
+    def step(self, action: int) -> Step:
+        low, high = self._config.skip_range
+        count = low if low == high else self.np_random.integers(low, high, endpoint=True)
+        total, screens, records = 0.0, [], []
+        for _ in range(count):
+            _, reward, terminated, truncated, info = self.env.step(action)
+            total += float(reward)
+            records += self._record(float(reward))
+            if self._config.pool == "max":
+                screens.append(self._grab())  # each one, since any frame may be the game's last
+            if terminated or truncated:
+                break
+            if self._filler is not None:
+                action = self._filler
+        screen = np.maximum(*screens[-2:]) if len(screens) > 1 else self._grab()
+        return screen, total, terminated, truncated, self._with_frames(info, records)
+
+    def _record(self, reward: float) -> list[Info]:
+        if self._config.info_frames != "all":
+            return []
+        return [{"raw": self._ale.getScreenRGB(), "reward": reward}]
+
+    def _with_frames(self, info: Info, records: list[Info]) -> Info:
+        if self._config.info_frames == "raw":
+            return {**info, "raw_frame": self._ale.getScreenRGB()}
+        return {**info, "frames": records} if records else info
+
+
+class ProcessScreens(_Wrapper):
+    """Applies a preset's picture stages, from background to dtype, to any environment's screens."""
+
+    def __init__(
+        self, env: Env, preprocess: str | PreprocessConfig = "standard", **options: Any
+    ) -> None:
+        super().__init__(env, preprocess=preprocess, **options)
+        self._config = config = presets.load(preprocess, **options)
+        space = env.observation_space
+        if not is_screen(space):
+            raise UserError(f"ProcessScreens needs bytes [H, W] or [H, W, 3], got {space}.")
+        shape = pictures.picture_shape(space.shape or (), config)
+        high = 1 if config.dtype == "float32" else 255
+        self.observation_space = Box(0, high, shape, np.dtype(config.dtype).type)
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
+        screen, info = self.env.reset(seed=seed, options=options)
+        self._first_screen = np.array(screen)
+        return self._process(screen, info), info
+
+    def step(self, action: int) -> Step:
+        screen, reward, terminated, truncated, info = self.env.step(action)
+        return self._process(screen, info), reward, terminated, truncated, info
+
+    def _process(self, screen: Array, info: Info) -> Array:
+        if self._config.info_frames == "raw":
+            info.setdefault("raw_frame", screen)  # where no `FrameSkip` gave a rawer one
+        for frame in info.get("frames", ()) if self._config.info_frames == "all" else ():
+            raw = frame["raw"] if screen.ndim == 3 else pictures.ale_grey(frame["raw"])
+            frame["processed"] = pictures.process(raw, self._config, self._first_screen)
+        return pictures.process(screen, self._config, self._first_screen)
+
+
+def is_bytes(space: gymnasium.Space[Any]) -> bool:
+    """Whether these are values from 0 to 255, not small counts that happen to be uint8."""
+    return isinstance(space, Box) and space.dtype == np.uint8 and space.high.max() == 255
+
+
+def is_screen(space: gymnasium.Space[Any]) -> bool:
+    shape = space.shape or ()
+    return is_bytes(space) and len(shape) >= 2 and shape[2:] in ((), (3,))
+
+
+def require_discrete_actions(env: Env, name: str) -> Discrete[Any]:
+    if not isinstance(env.action_space, Discrete):
+        raise UserError(
+            f"{name}: DQN needs discrete actions, and this action space is {env.action_space}. "
+            "Choose an environment with a Discrete one, or wrap this one in "
+            "gymnasium.wrappers.DiscretizeAction."
+        )
+    return env.action_space
+
+
+def _atari(env: Env) -> AtariEnv:
+    require_discrete_actions(env, str(env.unwrapped))
+    if not isinstance(env.unwrapped, AtariEnv):
+        raise UserError(f"This wrapper needs one of ale-py's environments, got {env.unwrapped}.")
+    return env.unwrapped
+
+
+def _action(env: Env, meaning: str, fix: str) -> int:
+    meanings = _atari(env).get_action_meanings()
+    if meaning not in meanings:
+        raise UserError(
+            f"This game has no {meaning} action, only {', '.join(meanings)}. Use {fix}."
+        )
+    return meanings.index(meaning)

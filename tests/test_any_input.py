@@ -1,0 +1,126 @@
+"""Every preset, option and kind of environment trains, is stored, and plays as it trained."""
+
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import dqn
+from dqn import assembly
+from dqn.errors import UserError
+from dqn.preprocessing.factory import observation_env
+from dqn.run import train
+from tests.helpers import TINY, run_to_end, settings
+from tests.test_commands import command
+
+SMALL = [each for each in TINY if not each.startswith("preprocess")]
+SHORT = ("env.max_episode_frames=80", "steps=120", "env.num_envs=2", "eval.episodes=1")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "preprocess=stochastic_skip preprocess.color=rgb preprocess.size=48 recipe=quick",
+        "preprocess=opencv preprocess.size=[40,60] preprocess.fire=once preprocess.frame_skip=2",
+        "preprocess=pillow preprocess.stack=1 preprocess.dtype=float32 env.workers=2",
+        "preprocess=torch preprocess.fire=each_life preprocess.clip_reward=frame",
+        "preprocess=background preprocess.flatten=true preprocess.info_frames=all",
+        "preprocess.size=[9,7] preprocess.flatten=true preprocess.padding=repeat recipe=quick",
+        "game=CartPole-v1 recipe=vector",
+        "game=CartPole-v1 recipe=quick",
+        *(
+            f"game=tests.toys:{kind}Lanes-v0"
+            for kind in ("", "Grey", "Stacked", "Float", "Board", "Byte", "Vector")
+        ),
+        "game=tests.toys:Lanes-v0 preprocess=torch preprocess.dtype=float32",
+    ],
+)
+def test_it_trains_and_its_policy_file_is_enough_to_play(tmp_path, options):
+    config = replace(settings(*SMALL, *SHORT, *options.split()), run_dir=tmp_path)
+    train(config)
+    policy = dqn.load_policy(tmp_path / "best.safetensors")
+    assert policy.info.preprocess == config.preprocess
+    env = policy.make_env(game=config.game)
+    observation, _ = env.reset(seed=0)
+    assert observation in env.observation_space
+    assert observation.shape == policy.observation_shape
+    assert policy.act(observation) in env.action_space
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "preprocess=opencv preprocess.dtype=float32",
+        "preprocess=torch preprocess.color=rgb env.noop_max=0",
+        "game=CartPole-v1",
+        "game=tests.toys:VectorLanes-v0 preprocess.padding=repeat",
+    ],
+)
+def test_replay_holds_the_very_observations_that_make_env_gives(monkeypatch, options):
+    config = settings(*SMALL, *SHORT, "env.num_envs=1", *options.split())
+    monkeypatch.setattr("dqn.loop.draw_seed", lambda rng: 5)
+    loop, env = assembly.build_loop(config), observation_env(config.setup)
+    observation, _ = env.reset(seed=5)
+    with closing(loop.envs):
+        for _ in range(50):
+            stored = loop.replay.stacks(loop.replay.newest()).numpy()
+            expected = observation
+            if config.game == "pong" and observation.dtype == np.float32:
+                expected = np.rint(observation * 255).astype(np.uint8)
+            np.testing.assert_array_equal(stored.reshape(expected.shape), expected, strict=True)
+            loop.turn()
+            observation, _, over, cut, _ = env.step(
+                loop.replay._actions[loop.replay.newest()].item()
+            )
+            if over or cut:
+                observation, _ = env.reset()
+
+
+def test_a_users_environment_is_learned_through_the_same_loop():
+    options = ("game=tests.toys:GreyLanes-v0", "preprocess.size=36", "preprocess.stack=1")
+    learning = ("steps=2500", "recipe=cleanrl", "optimizer.lr=2e-3", "agent.discount=0.3")
+    episodes = run_to_end(assembly.build_loop(settings(*SMALL, *options, *learning)))[-50:]
+    assert sum(game.score for game in episodes) / sum(game.steps for game in episodes) > 2.3
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("preprocess.size=[84,20]", r"\[84, 20\].*36 pixels.*preprocess.flatten=true"),
+        ("preprocess=background preprocess.stride=8", "Change preprocess.stride"),
+        ("network.hidden_units=1e9", "Lower network.hidden_units"),
+        ("game=Freeway preprocess.fire=once", "no FIRE"),
+        ("game=MountainCarContinuous-v0", "DQN needs discrete actions"),
+        ("game=FrozenLake-v1", "must be a Box"),
+        ("game=Blackjack-v1", "must be a Box"),
+        ("game=CartPole-v1 env.sticky=0.25", "env.sticky=0.25: CartPole-v1 is not an Atari game"),
+        ("game=CartPole-v1 preprocess.size=64", "not screens"),
+        ("game=nowhere:Maze-v0", "No module named 'nowhere'"),
+        ("game=tests.toys:Lnaes-v0", "Did you mean: `Lanes`"),
+        ("game=my/envs.py:Maze-v0", "import name"),
+    ],
+)
+def test_what_cannot_work_is_refused_with_the_reason(tmp_path, options, message):
+    with pytest.raises(UserError, match=message):
+        train(replace(settings(*SMALL, *options.split()), run_dir=tmp_path / "run"))
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_policy_file_imports_no_module_unless_it_is_named_again(tmp_path):
+    game = "game=tests.toys:VectorLanes-v0"
+    assert command(tmp_path, "dqn.train", *SMALL, *SHORT, game, "recipe=vector").returncode == 0
+    [run] = tmp_path.glob("runs/tests.toys_vectorlanes-v0-vector-seed0-*")
+    refused = command(tmp_path, "dqn.evaluate", f"checkpoint={run}")
+    assert f"name it again: {game}" in refused.stderr
+    assert "Mean score" in command(tmp_path, "dqn.evaluate", f"checkpoint={run}", game).stdout
+
+
+def test_the_preview_applies_overrides(tmp_path):
+    options = ("preprocess=pillow", "preprocess.color=rgb", "preprocess.stack=2", "steps=20")
+    result = command(tmp_path, "dqn.preview", "game=Pong", "out=new/a b.png", *options)
+    assert (result.returncode, result.stderr) == (0, "")
+    sheet = np.array(Image.open(tmp_path / "new/a b.png"))
+    assert sheet.shape == (306, 10 + 170 + 2 * 178, 3)
+    assert sheet[170, -100].tolist() == [144, 72, 17]  # Pong's brown, in the newest picture
