@@ -5,12 +5,12 @@ defaults:
 
 game: ???
 out: presets.png
-steps: 100          # of random play before the picture is taken
+steps: 50           # of random play before the picture is taken
 seed: 0
 
 env:
   sticky: 0.0
-  noop_max: 0       # so that the presets show the same moment
+  noop_max: 30
   max_episode_frames: 108_000
 
 hydra:

@@ -12,6 +12,7 @@ device: auto        # or cpu, cuda, cuda:N, mps
 precision: auto     # or float32, bfloat16
 threads: auto       # torch's, on the CPU
 run_dir: auto       # runs/GAME-RECIPE-seedN, plus the departures from the recipe
+init_from: null     # a policy file or a run, whose weights a new run starts from
 
 env:
   num_envs: auto    # games played at once
@@ -35,6 +36,8 @@ hydra:
         python -m dqn.train game=Pong preprocess=pillow preprocess.size=[96,72]
         python -m dqn.train game=CartPole-v1 recipe=vector
         python -m dqn.train -m game=Pong,Breakout recipe=cleanrl seed=0,1,2
+
+      The same command again continues a run, and a larger steps extends it.
 
       Recipes (recipe=NAME) and preprocessing presets (preprocess=NAME):
 

@@ -1,6 +1,8 @@
 """The online and target networks, and how they learn."""
 
 import copy
+from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -59,6 +61,25 @@ class Agent:
     def sync_target(self) -> None:
         # This copies in place, so captured graphs see the new weights.
         self.target.load_state_dict(self.online.state_dict())
+
+    def state_dict(self) -> dict[str, Any]:
+        weights = self.online.named_parameters()
+        return {
+            "online": self.online.state_dict(),
+            "target": self.target.state_dict(),
+            "optimizer": {name: self.optimizer.state[weight] for name, weight in weights},
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Call it before any graph is captured: the optimizer gets new tensors."""
+        for network, saved in ((self.online, state["online"]), (self.target, state["target"])):
+            network.load_state_dict({name: torch.as_tensor(saved[name]) for name in saved})
+        for name, weight in self.online.named_parameters():
+            for key, array in state["optimizer"][name].items():
+                value = torch.as_tensor(array).to(self.device, copy=True)
+                # A fused step takes it on trust that moments are laid out as their weights are.
+                moment = torch.empty_like(weight).copy_(value) if value.ndim else value
+                self.optimizer.state[weight][key] = moment
 
     @torch.no_grad()
     def _targets(self, batch: Transitions) -> Tensor:

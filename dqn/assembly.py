@@ -17,6 +17,7 @@ from dqn.network import QNetwork, initialize
 from dqn.preprocessing.spaces import MIN_CONVOLVED_SIDE, Spaces, can_convolve, probe
 from dqn.replay import Replay, ReplayLayout
 from dqn.seeding import Stream, draw_seed, generator
+from dqn.warm_start import trained_weights
 
 _CALIBRATION_TURNS = 100
 _CALIBRATION_ENVS = 16
@@ -43,14 +44,22 @@ def resolve(config: TrainConfig) -> TrainConfig:
     return config
 
 
-def build_loop(config: TrainConfig, envs: Environments | None = None) -> TrainingLoop:
-    """Takes resolved settings. `envs` stands in for the game that they name."""
+def build_loop(
+    config: TrainConfig, envs: Environments | None = None, sittings_before: int = 0
+) -> TrainingLoop:
+    """Takes resolved settings. `envs` stands in for the game that they name.
+
+    After earlier sittings, the loop is left for `load_state_dict` to fill.
+    """
     device = torch.device(config.device)
     hardware.configure_torch(device, int(config.threads))
     hardware.keep_freed_memory()
     spaces = envs.spaces if envs else probe(config.setup)
     network = _build_network(config, spaces)
-    layout = replay_layout(config, spaces)
+    is_new = sittings_before == 0
+    if is_new and config.init_from:
+        network.load_state_dict(trained_weights(config.init_from, config, spaces, network))
+    layout = replace(replay_layout(config, spaces), max_cuts=sittings_before)
     replay = Replay(layout, config.agent.discount, place_replay(layout, config))
     envs = envs or make_environments(
         config.setup,
@@ -59,11 +68,15 @@ def build_loop(config: TrainConfig, envs: Environments | None = None) -> Trainin
         workers=config.env.workers,
         terminal_on_life_loss=config.env.terminal_on_life_loss,
     )
-    initialize(network, config.network.init, draw_seed(generator(config.seed, Stream.WEIGHTS)))
-    if config.network.standardize_pixels:
-        network.calibrate(_sample_pictures(envs, generator(config.seed, Stream.CALIBRATION)))
+    if is_new and not config.init_from:
+        initialize(network, config.network.init, draw_seed(generator(config.seed, Stream.WEIGHTS)))
+        if config.network.standardize_pixels:
+            network.calibrate(_sample_pictures(envs, generator(config.seed, Stream.CALIBRATION)))
     agent = Agent(network, config.agent, config.optimizer, device, config.precision)
-    return TrainingLoop(config, envs, replay, agent)
+    loop = TrainingLoop(config, envs, replay, agent)
+    if is_new:
+        loop.start()
+    return loop
 
 
 def _build_network(config: TrainConfig, spaces: Spaces) -> QNetwork:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import hydra
+import yaml
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
@@ -16,10 +17,12 @@ from omegaconf.errors import OmegaConfBaseException
 from dqn import games
 from dqn.config import TrainConfig
 from dqn.errors import UserError
-from dqn.naming import run_name
 from dqn.preprocessing.fitting import fit_to_game
 from dqn.preprocessing.presets import with_implied_resize
 from dqn.schema import dotted, parse
+from dqn.stopping import Stopped
+from dqn.training.naming import run_name
+from dqn.training.request import Request
 
 T = TypeVar("T")
 
@@ -32,9 +35,11 @@ def read_settings(schema: type[T], composed: DictConfig, example: str) -> T:
     return parse(schema, cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True)))
 
 
-def training_settings(composed: DictConfig) -> TrainConfig:
+def training_request(composed: DictConfig) -> Request:
     """The settings of this Hydra job, fitted to its game and with the run's folder filled in."""
     job = HydraConfig.get()
+    if "checkpoint" not in composed:
+        raise UserError(f"{job.job.config_name}: begin the file with `defaults: [train, _self_]`.")
     config = read_settings(TrainConfig, composed, _TRAIN_EXAMPLE)
     game = games.identify(config.game)
     if games.is_atari(game) and (suffix := games.gym_suffix(config.game)):
@@ -44,13 +49,25 @@ def training_settings(composed: DictConfig) -> TrainConfig:
             f"preprocess.frame_skip={config.preprocess.frame_skip}."
         )
     config = replace(config, game=game)
-    groups = [f"{group}={job.runtime.choices[group]}" for group in ("recipe", "preprocess")]
+    # A run's own config.yaml chooses from no group, but it does name them.
+    names = {"recipe": config.recipe, "preprocess": config.preprocess.name}
+    groups = [f"{group}={job.runtime.choices.get(group, name)}" for group, name in names.items()]
     bare = _compose(["game=Pong", *groups])
+    if config.recipe != bare.recipe:
+        raise UserError(
+            f"`recipe: {config.recipe}` would only rename recipe {bare.recipe}. To choose a recipe "
+            f"in a file, write `defaults: [train, override recipe: {config.recipe}, _self_]`."
+        )
     if config.run_dir == Path("auto"):
         config = replace(config, run_dir=Path("runs", run_name(config, bare)))
     defaults = dotted(bare)
     departures = {key for key, value in dotted(config).items() if value != defaults[key]}
-    return _fit(config, departures | typed_keys(job.overrides.task))
+    chosen = departures | typed_keys(job.overrides.task) | {"game"}
+    if "preprocess" in chosen or config.preprocess.name != "standard":
+        chosen.add("preprocess.name")
+    if config.recipe != "nature":
+        chosen.add("recipe")
+    return Request(_fit(config, chosen), chosen)
 
 
 def compose_settings(overrides: list[str]) -> TrainConfig:
@@ -86,6 +103,12 @@ def run_command(main: Callable[[], object]) -> None:
         sys.exit(f"Error: {error}")
     except (HydraException, OmegaConfBaseException) as error:
         sys.exit(f"Error: {_without_hydra_internals(error)}\n--help lists the settings.")
+    except (yaml.YAMLError, UnicodeDecodeError) as error:
+        if HydraConfig.initialized():  # the job has begun, so this is not about its config
+            raise
+        sys.exit(f"Error: a config file is not valid YAML in UTF-8: {error}")
+    except Stopped as stop:
+        sys.exit(128 + stop.number)
     except KeyboardInterrupt:
         sys.exit(130)
 

@@ -160,6 +160,7 @@ class TrainConfig(Settings):
     precision: Literal["auto", "float32", "bfloat16"]
     threads: SmallCount | Auto
     run_dir: UserPath
+    init_from: UserPath | None
     preprocess: PreprocessConfig
     env: EnvConfig
     network: NetworkConfig

@@ -10,11 +10,21 @@ from dqn.errors import UserError
 
 def write_whole(path: Path, content: bytes) -> None:
     partial = path.with_name(f".{path.name}.partial")
-    with partial.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
+    path.parent.mkdir(exist_ok=True)
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    # Without this, a power cut could undo the move and keep what was done after it.
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
 
 
 def write_json(path: Path, content: object) -> None:
@@ -32,3 +42,11 @@ def prepare_output(out: Path, key: str = "out") -> None:
         raise UserError(
             f"{key}={out}: cannot write there ({error.strerror}). Give another place."
         ) from None
+
+
+def check_version(path: Path, version: int, newest: int) -> None:
+    if version > newest:
+        raise UserError(
+            f"{path} has format version {version}, and this release reads up to {newest}. "
+            "Upgrade dqn to open it."
+        )

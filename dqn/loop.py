@@ -3,16 +3,20 @@
 Updates per step and the target period are the paper's for any E, and E = 1 is its very order.
 """
 
+from collections.abc import Callable, Mapping
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from dqn.agent import Agent
 from dqn.config import TrainConfig
 from dqn.environments.interface import Environments, Episode
+from dqn.environments.rewindable import RewindableEnvironments
 from dqn.exploration import epsilon_at
 from dqn.graphs import graphed
 from dqn.replay import Replay
-from dqn.seeding import Stream, draw_seed, generator
+from dqn.seeding import Stream, generator
 from dqn.stopwatch import Stopwatch
 
 
@@ -20,7 +24,8 @@ class TrainingLoop:
     def __init__(
         self, config: TrainConfig, envs: Environments, replay: Replay, agent: Agent
     ) -> None:
-        self.config, self.envs, self.replay, self.agent = config, envs, replay, agent
+        self.config, self.replay, self.agent = config, replay, agent
+        self.envs = RewindableEnvironments(envs, generator(config.seed, Stream.GAMES))
         self.steps = self.updates = self.target_syncs = 0
         self.loss_and_q_sums = np.zeros(2)  # over all updates so far
         self._exploration_rng = generator(config.seed, Stream.EXPLORATION)
@@ -32,8 +37,9 @@ class TrainingLoop:
         self._greedy_actions = graphed(agent.greedy_actions, agent.device)
         self._learn = graphed(agent.learn, agent.device)
 
-        rng = generator(config.seed, Stream.GAMES)
-        replay.start(envs.reset({env: draw_seed(rng) for env in range(envs.num_envs)}))
+    def start(self) -> None:
+        """Begins a new run; `load_state_dict` continues one."""
+        self.replay.start(self.envs.start())
         self.stopwatch = Stopwatch()
 
     def turn(self) -> list[Episode]:
@@ -81,3 +87,30 @@ class TrainingLoop:
         # Reading the result waits for a GPU, at no cost: the emulator has threads of its own.
         self.loss_and_q_sums += self._learn(*self._transitions(slots)).cpu().numpy()
         self.updates += due
+
+    def state_dict(self) -> dict[str, Any]:
+        """All but replay, which is saved piecemeal."""
+        return {
+            "steps": self.steps,
+            "updates": self.updates,
+            "target_syncs": self.target_syncs,
+            "loss_and_q_sums": self.loss_and_q_sums,
+            "exploration_rng": self._exploration_rng.bit_generator.state,
+            "replay_rng": self._replay_rng.bit_generator.state,
+            "seconds": self.stopwatch.seconds(),
+            "agent": self.agent.state_dict(),
+            "envs": self.envs.state_dict(),
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any], on_turn: Callable[[], object]) -> bool:
+        """Call it once replay is restored. Returns whether the games in flight were rebuilt."""
+        self.steps, self.updates = state["steps"], state["updates"]
+        self.target_syncs, self.loss_and_q_sums = state["target_syncs"], state["loss_and_q_sums"]
+        self._exploration_rng.bit_generator.state = state["exploration_rng"]
+        self._replay_rng.bit_generator.state = state["replay_rng"]
+        self.agent.load_state_dict(state["agent"])
+        rebuilt = self.envs.load_state_dict(state["envs"], on_turn)
+        if not rebuilt:
+            self.replay.cut(self.envs.start())
+        self.stopwatch = Stopwatch(state["seconds"])
+        return rebuilt

@@ -15,7 +15,7 @@ from torch import Tensor
 from dqn import games, hardware
 from dqn.config import GameRules, GameSetup, NetworkConfig, PreprocessConfig
 from dqn.errors import UserError
-from dqn.files import write_whole
+from dqn.files import check_version, write_whole
 from dqn.network import QNetwork
 from dqn.preprocessing import factory
 from dqn.preprocessing.pictures import Array
@@ -145,11 +145,7 @@ def load_policy(path: str | Path, device: str | torch.device = "cpu") -> Policy:
             f"{path} is not a policy file, or it is cut off ({error}). "
             "Give a .safetensors file that dqn.train wrote."
         ) from None
-    if version > FORMAT_VERSION:
-        raise UserError(
-            f"{path} has format version {version}, and this release reads up to "
-            f"{FORMAT_VERSION}. Upgrade dqn to play it."
-        )
+    check_version(path, version, FORMAT_VERSION)
     try:
         info = parse(PolicyInfo, metadata)
         if games.identify(info.game) != info.game:

@@ -10,6 +10,8 @@ Slots are chosen on the host (`newest`, `draw`) and read on the device (`stacks`
 The reading depends on no Python state that changes, so a CUDA graph can capture it.
 """
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -44,6 +46,11 @@ class ReplayLayout:
     min_timeout_steps: int  # no game times out sooner
     dtype: str = "uint8"
     padding: str = "zero"
+    max_cuts: int = 0  # calls of `Replay.cut`, over the whole run
+
+    @property
+    def picture_bytes(self) -> int:
+        return math.prod(self.picture_shape) * np.dtype(self.dtype).itemsize
 
     @property
     def capacity_turns(self) -> int:
@@ -61,7 +68,7 @@ class ReplayLayout:
     @property
     def spare_slots(self) -> int:
         """The most time-outs that the ring can hold at once."""
-        return -(-self.rows // self.min_timeout_steps) * self.num_envs
+        return (-(-self.rows // self.min_timeout_steps) + self.max_cuts) * self.num_envs
 
 
 class Replay:
@@ -107,16 +114,21 @@ class Replay:
         self._episode_steps = np.where(outcome.ended, 0, self._episode_steps + 1)
         led_to = np.where(outcome.ended, self._blank_slot, self.newest().numpy())
         for env, picture in outcome.timeout_pictures.items():
-            spare_slot = self._blank_slot + 1 + self._timeouts % self.layout.spare_slots
-            self._pictures[spare_slot].copy_(torch.from_numpy(picture))
-            led_to[env] = spare_slot
-            self._timeouts += 1
+            led_to[env] = self._keep_aside(torch.from_numpy(picture))
         self._write(self._pictures, outcome.pictures)
         self._write(self._ages, self._episode_steps)
         self._write(self._actions, actions)
         self._write(self._rewards, outcome.rewards)
         self._write(self._terminal, outcome.terminal)
         self._write(self._led_to, led_to)
+
+    def cut(self, pictures: Array) -> None:
+        """Times out the games in flight, and puts the first pictures of new ones in their place."""
+        for slot in self.newest()[self._episode_steps > 0].tolist():
+            self._led_to[slot] = self._keep_aside(self._pictures[slot])
+        self._episode_steps[:] = 0
+        self._write(self._ages, self._episode_steps)
+        self._write(self._pictures, pictures)
 
     def newest(self) -> Tensor:
         """The slots int64 [E] of the pictures that the environments show now."""
@@ -150,6 +162,53 @@ class Replay:
         return Transitions(
             self.stacks(slots), actions, returns, discounts, self._look_up(next_slots)
         )
+
+    @property
+    def held_turns(self) -> range:
+        """Turn 0 is the very first pictures."""
+        return range(max(0, self._turns + 1 - self.layout.rows), self._turns + 1)
+
+    def export(self, turns: range) -> dict[str, Tensor]:
+        """A copy of T of the `held_turns`, as columns [E, T, ...] that fit a ring of any size.
+
+        Each environment's pictures stay together because they compress far better that way.
+        """
+        slots = self._slots_of(turns)
+        led_to = self._led_to[slots]
+        timed_out = led_to > self._blank_slot
+        rows = {name: column[slots] for name, column in self._columns().items()}
+        rows |= {"pictures": self._look_up(slots), "timed_out": timed_out}
+        rows["timeout_pictures"] = self._pictures[led_to.T[timed_out.T]]  # oldest first
+        return {name: column.cpu() for name, column in rows.items()}
+
+    def restore(self, first_turn: int, rows: Mapping[str, Array]) -> None:
+        """Takes back what `export` gave, in order, into a ring no smaller than it came from."""
+        tensors = {name: torch.as_tensor(rows[name], device=self.device) for name in rows}
+        turns = range(first_turn, first_turn + rows["ages"].shape[1])
+        slots = self._slots_of(turns)
+        for name, column in (self._columns() | {"pictures": self._pictures}).items():
+            column[slots] = tensors[name]
+        self._led_to[slots] = slots.masked_fill(tensors["ages"] == 0, self._blank_slot)
+        timed_out = slots.T[tensors["timed_out"].T].tolist()
+        for slot, picture in zip(timed_out, tensors["timeout_pictures"], strict=True):
+            self._led_to[slot] = self._keep_aside(picture)
+        self._turns, self._episode_steps = turns[-1], rows["ages"][:, -1].copy()
+
+    def _columns(self) -> dict[str, Tensor]:
+        names = ("ages", "actions", "rewards", "terminal")
+        return {name: getattr(self, f"_{name}") for name in names}
+
+    def _slots_of(self, turns: range) -> Tensor:
+        """int64 [E, T]."""
+        envs = torch.arange(self.layout.num_envs, device=self.device)
+        return self._shift(envs[:, None], torch.arange(turns.start, turns.stop, device=self.device))
+
+    def _keep_aside(self, picture: Tensor) -> int:
+        """Stores a timed-out game's last picture, and returns its slot."""
+        slot = self._blank_slot + 1 + self._timeouts % self.layout.spare_slots
+        self._pictures[slot].copy_(picture)
+        self._timeouts += 1
+        return slot
 
     @property
     def _newest_row(self) -> slice:

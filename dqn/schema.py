@@ -1,5 +1,6 @@
 """Checking plain values against dataclasses, with errors in the user's own terms."""
 
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, reduce
@@ -113,6 +114,12 @@ def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
 
 def dotted(settings: object) -> dict[str, Any]:
     return flatten(to_plain(settings))
+
+
+def as_override(key: str, value: object) -> str:
+    """As it is typed on the command line."""
+    text = value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+    return f"{key}={text}"
 
 
 def override(settings: T, changes: Mapping[str, Any]) -> T:

@@ -10,9 +10,9 @@ from dqn.config import EvaluateConfig
 from dqn.errors import UserError
 from dqn.files import prepare_output, write_json
 from dqn.policy import Protocol, load_policy
-from dqn.run_folder import SUMMARY, find_policy
 from dqn.schema import to_plain
 from dqn.seeding import Stream
+from dqn.training.folder import SUMMARY, find_policy
 
 FORMAT_VERSION = 1
 

@@ -2,16 +2,18 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 
 class Stopwatch:
     """Adds up wall time by activity: `with stopwatch("learn"): ...`."""
 
-    def __init__(self) -> None:
-        self._started = time.perf_counter()
-        self._seconds: defaultdict[str, float] = defaultdict(float)
+    def __init__(self, earlier: Mapping[str, float] | None = None) -> None:
+        """Goes on from an `earlier` reading of `seconds`."""
+        self._seconds = defaultdict(float, earlier or {})
+        self._started = time.perf_counter() - sum(self._seconds.values())
+        self._seconds.pop("other", None)
 
     @contextmanager
     def __call__(self, activity: str) -> Iterator[None]:

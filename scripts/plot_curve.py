@@ -11,8 +11,8 @@ from matplotlib.ticker import EngFormatter
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from dqn.games import title
-from dqn.metrics import RECENT_EPISODES
-from dqn.run_folder import EPISODES, SUMMARY
+from dqn.training.folder import EPISODES, SUMMARY
+from dqn.training.metrics import RECENT_EPISODES
 
 
 def main() -> None:

@@ -1,16 +1,20 @@
 """Small settings and a small game, shared by the tests."""
 
+from dataclasses import replace
 from functools import cache
 
 import cv2
 import numpy as np
 import torch
 from ale_py import ALEInterface, roms
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from dqn import assembly
-from dqn.cli import compose_settings
+from dqn.cli import compose_settings, typed_keys
 from dqn.environments.interface import Episode, Outcome
 from dqn.preprocessing.spaces import Spaces
+from dqn.training import launch
+from dqn.training.request import Request
 
 CPU = torch.device("cpu")
 
@@ -41,6 +45,27 @@ def settings(*overrides):
 
 def tiny(*overrides):
     return settings(*TINY, *overrides)
+
+
+def train(folder, *overrides, base=TINY):
+    """As the command does it, in this process. Returns the summary."""
+    typed = [*base, *overrides]
+    return launch.train(
+        Request(replace(compose_settings(typed), run_dir=folder), typed_keys(typed))
+    )
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.name != ".lock")
+    return {path: path.is_file() and path.read_bytes() for path in files}
+
+
+def scalars(folder):
+    events = EventAccumulator(str(folder), {"scalars": 0}, purge_orphaned_data=False).Reload()
+    return {
+        tag: [(event.step, event.value) for event in events.Scalars(tag)]
+        for tag in events.Tags()["scalars"]
+    }
 
 
 def catch_loop(*overrides):

@@ -5,11 +5,11 @@ import pytest
 import torch
 
 from dqn import graphs, hardware
-from dqn.run import train
-from dqn.run_folder import BEST_POLICY
-from tests.helpers import CPU, catch_loop, run_to_end, tiny, weights
+from dqn.training.folder import BEST_POLICY
+from tests.helpers import CPU, catch_loop, run_to_end, train, weights
 from tests.test_capture import VARIANTS
 from tests.test_loop import CATCH
+from tests.test_resume import BUSY, record, train_with_stops
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA card")
 needs_mps = pytest.mark.skipif(not torch.backends.mps.is_available(), reason="no Apple GPU")
@@ -59,6 +59,22 @@ def test_a_seed_repeats_with_the_full_network_and_evaluation(tmp_path, device):
     full = ("preprocess.size=[84,84]", "network.channels=[32,64,64]", "network.hidden_units=512")
     short_games = ("env.max_episode_frames=200", "eval.episodes=2", "precision=auto")
     for name in "ab":
-        train(tiny(*full, *short_games, f"device={device}", f"run_dir='{tmp_path / name}'"))
+        train(tmp_path / name, *full, *short_games, f"device={device}")
     first, again = ((tmp_path / name / BEST_POLICY).read_bytes() for name in "ab")
     assert first == again
+
+
+@on_each
+def test_a_run_resumes_exactly(tmp_path, device):
+    overrides = (*BUSY, f"device={device}", "precision=auto")
+    train(tmp_path / "whole", *overrides)
+    train_with_stops(tmp_path / "cut", [90, 200, 330], *overrides)
+    assert record(tmp_path / "cut") == record(tmp_path / "whole")
+
+
+@on_each
+def test_a_run_moves_to_the_cpu_and_back(tmp_path, capsys, device):
+    for steps, place in [(200, device), (300, "cpu"), (400, device)]:
+        result = train(tmp_path, f"steps={steps}", f"device={place}", "precision=auto")
+    assert result["updates"] == 75
+    assert capsys.readouterr().out.count("Note: device was") == 2

@@ -1,7 +1,6 @@
 """Every preset, option and kind of environment trains, is stored, and plays as it trained."""
 
 from contextlib import closing
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,8 +10,7 @@ import dqn
 from dqn import assembly
 from dqn.errors import UserError
 from dqn.preprocessing.factory import observation_env
-from dqn.run import train
-from tests.helpers import TINY, run_to_end, settings
+from tests.helpers import TINY, run_to_end, settings, train
 from tests.test_commands import command
 
 SMALL = [each for each in TINY if not each.startswith("preprocess")]
@@ -38,8 +36,8 @@ SHORT = ("env.max_episode_frames=80", "steps=120", "env.num_envs=2", "eval.episo
     ],
 )
 def test_it_trains_and_its_policy_file_is_enough_to_play(tmp_path, options):
-    config = replace(settings(*SMALL, *SHORT, *options.split()), run_dir=tmp_path)
-    train(config)
+    config = settings(*SMALL, *SHORT, *options.split())
+    train(tmp_path, *SHORT, *options.split(), base=SMALL)
     policy = dqn.load_policy(tmp_path / "best.safetensors")
     assert policy.info.preprocess == config.preprocess
     env = policy.make_env(game=config.game)
@@ -60,7 +58,7 @@ def test_it_trains_and_its_policy_file_is_enough_to_play(tmp_path, options):
 )
 def test_replay_holds_the_very_observations_that_make_env_gives(monkeypatch, options):
     config = settings(*SMALL, *SHORT, "env.num_envs=1", *options.split())
-    monkeypatch.setattr("dqn.loop.draw_seed", lambda rng: 5)
+    monkeypatch.setattr("dqn.environments.rewindable.draw_seed", lambda rng: 5)
     loop, env = assembly.build_loop(config), observation_env(config.setup)
     observation, _ = env.reset(seed=5)
     with closing(loop.envs):
@@ -104,7 +102,7 @@ def test_a_users_environment_is_learned_through_the_same_loop():
 )
 def test_what_cannot_work_is_refused_with_the_reason(tmp_path, options, message):
     with pytest.raises(UserError, match=message):
-        train(replace(settings(*SMALL, *options.split()), run_dir=tmp_path / "run"))
+        train(tmp_path / "runs/run", *options.split(), base=SMALL)
     assert list(tmp_path.iterdir()) == []
 
 

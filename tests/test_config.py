@@ -3,8 +3,8 @@ import pytest
 from dqn.cli import compose_settings
 from dqn.config import TrainConfig
 from dqn.errors import UserError
-from dqn.naming import run_name
 from dqn.schema import flatten, parse, to_plain
+from dqn.training.naming import run_name
 from tests.helpers import settings
 
 # Published values: the Nature paper with its code, Dopamine's dqn.gin, CleanRL's dqn_atari.py.

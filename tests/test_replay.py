@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -145,3 +146,21 @@ def test_a_time_out_by_hand():
 def test_a_million_steps_take_under_7_2_gb(num_envs):
     layout = ReplayLayout(1_000_000, num_envs, (84, 84), 4, 20, 27_000)
     assert 7.056e9 < Replay(layout, 0.99, torch.device("meta")).nbytes < 7.2e9
+
+
+@settings(max_examples=60)
+@given(layouts, st.integers(1, 80), st.integers(1, 9))
+def test_exported_turns_restore_every_transition(layout, turns, chunk_turns):
+    *_, (replay, naive) = play(layout, turns, seed=turns, ending_rate=0.1)
+    restored, held = Replay(replace(layout, max_cuts=1), DISCOUNT, CPU), replay.held_turns
+    for first in range(0, len(held), chunk_turns):
+        rows = replay.export(held[first : first + chunk_turns])
+        restored.restore(held[first], {name: column.numpy() for name, column in rows.items()})
+    assert numbers(restored.stacks(restored.newest())) == naive.stacks
+
+    # A cut is a time-out of each game that has begun, and changes no transition that is complete.
+    new_games = range(60_000, 60_000 + layout.num_envs)
+    restored.cut(np.stack([picture(number) for number in new_games]))
+    assert numbers(restored.stacks(restored.newest())) == list(map(naive.first_stack, new_games))
+    if expected := Counter(naive.transitions()):
+        assert Counter(as_tuples(restored.transitions(restored.draw(0, EveryChoice())))) == expected

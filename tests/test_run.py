@@ -9,39 +9,26 @@ import pytest
 from omegaconf import OmegaConf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from dqn import progress
 from dqn.config import TrainConfig
 from dqn.environments.native import NativeEnvironments
 from dqn.errors import UserError
 from dqn.loop import TrainingLoop
 from dqn.policy import load_policy
-from dqn.run import train
 from dqn.schema import parse
-from tests.helpers import CPU, BareEmulator, tiny
+from dqn.training import progress
+from dqn.training.checkpoint import read_state
+from tests.helpers import CPU, BareEmulator, contents, scalars, tiny, train
 
 SHORT_GAMES = "env.max_episode_frames=120"
-
-
-def run(folder, *overrides):
-    train(replace(tiny(*overrides), run_dir=folder))
-    return summary(folder)
 
 
 def summary(folder):
     return json.loads((folder / "summary.json").read_text())
 
 
-def scalars(folder):
-    events = EventAccumulator(str(folder)).Reload()
-    return {
-        tag: [(event.step, event.value) for event in events.Scalars(tag)]
-        for tag in events.Tags()["scalars"]
-    }
-
-
 def test_the_run_folder(tmp_path):
     overrides = (SHORT_GAMES, "steps=398", "eval.episodes=2", "log.every_steps=300")
-    result = run(tmp_path, *overrides)
+    result = train(tmp_path, *overrides)
     counts = [result[key] for key in ("status", "steps", "frames", "updates", "episodes")]
     assert counts == ["finished", 400, 1600, 75, 12]
     assert sum(result["seconds_by_activity"].values()) == pytest.approx(result["seconds"], abs=0.1)
@@ -64,7 +51,7 @@ def test_logged_scores_are_the_emulators_for_whole_games(tmp_path, monkeypatch):
     sent, send = [], NativeEnvironments.send
     monkeypatch.setattr(NativeEnvironments, "send", lambda e, a: (sent.append(a), send(e, a)))
     random_play = ("exploration.final_epsilon=1", "agent.update_every_steps=100")
-    run(tmp_path, "game=Qbert", "env.noop_max=0", "env.num_envs=2", "steps=1600", *random_play)
+    train(tmp_path, "game=Qbert", "env.noop_max=0", "env.num_envs=2", "steps=1600", *random_play)
 
     expected = []
     for actions in np.transpose(sent):
@@ -88,8 +75,8 @@ def test_logged_scores_are_the_emulators_for_whole_games(tmp_path, monkeypatch):
 def test_evaluating_logging_and_saving_leave_the_weights_alone(tmp_path):
     common = (SHORT_GAMES, "env.sticky=0.25")
     often = ("eval.episodes=1", "eval.every_steps=150", "log.every_steps=20")
-    run(tmp_path / "quiet", *common)
-    run(tmp_path / "busy", *common, *often, "checkpoint.every_seconds=0.01")
+    train(tmp_path / "quiet", *common)
+    train(tmp_path / "busy", *common, *often, "checkpoint.every_seconds=0.01")
     quiet, busy = ((tmp_path / name / "last.safetensors") for name in ("quiet", "busy"))
     assert quiet.read_bytes() == busy.read_bytes()
     assert [step for step, _ in scalars(busy.parent)["eval/mean_score"]] == [152, 300, 400]
@@ -99,20 +86,20 @@ def test_evaluating_logging_and_saving_leave_the_weights_alone(tmp_path):
 def test_the_best_policy_is_kept(tmp_path, monkeypatch):
     means = iter([-5, -1, -3, -2])
     monkeypatch.setattr("dqn.evaluation.summarize", lambda episodes: {"mean": next(means)})
-    result = run(tmp_path, SHORT_GAMES, "eval.episodes=1", "eval.every_steps=100")
+    result = train(tmp_path, SHORT_GAMES, "eval.episodes=1", "eval.every_steps=100")
     assert result["best_eval"] == {"step": 200, "mean": -1}
     assert load_policy(tmp_path / "best.safetensors", CPU).info.steps == 200
     assert load_policy(tmp_path / "last.safetensors", CPU).info.steps == 400
 
 
 def test_a_run_that_ends_within_the_warm_up_says_so(tmp_path, capsys):
-    assert run(tmp_path, "steps=100")["updates"] == 0
+    assert train(tmp_path, "steps=100")["updates"] == 0
     assert "it will learn nothing" in capsys.readouterr().out
 
 
 def test_a_log_file_gets_plain_lines(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(progress, "LINE_EVERY_SECONDS", 0)
-    run(tmp_path, SHORT_GAMES, "steps=128")
+    train(tmp_path, SHORT_GAMES, "steps=128")
     output = capsys.readouterr().out
     opening, *lines, closing = output.splitlines()
     assert opening.startswith("Training Pong")
@@ -124,46 +111,37 @@ def test_a_log_file_gets_plain_lines(tmp_path, monkeypatch, capsys):
     assert "\r" not in output
 
 
-@pytest.mark.parametrize(
-    ("error", "status"), [(KeyboardInterrupt, "interrupted"), (ZeroDivisionError, "failed")]
-)
-def test_a_run_cut_short_says_so(tmp_path, monkeypatch, error, status):
-    turn = TrainingLoop.turn
-
-    def failing_turn(loop):
-        if loop.steps == 200:
-            raise error
-        return turn(loop)
-
-    monkeypatch.setattr(TrainingLoop, "turn", failing_turn)
-    with pytest.raises(error):
-        run(tmp_path)
-    assert (summary(tmp_path)["status"], summary(tmp_path)["steps"]) == (status, 200)
-    assert (tmp_path / "last.safetensors").exists() == (status == "interrupted")
+def test_a_bug_keeps_its_traceback_and_is_noted_in_the_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(TrainingLoop, "turn", lambda loop: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        train(tmp_path)
+    assert (summary(tmp_path)["status"], summary(tmp_path)["error"]) == (
+        "failed",
+        "division by zero",
+    )
 
 
 def test_divergence_ends_the_run_and_keeps_finite_weights(tmp_path):
     with pytest.raises(UserError, match="diverged"):
-        run(tmp_path, "recipe=cleanrl", "optimizer.lr=1e30", "checkpoint.every_seconds=1e-9")
+        train(tmp_path, "recipe=cleanrl", "optimizer.lr=1e30", "checkpoint.every_seconds=1e-9")
     assert summary(tmp_path)["status"] == "failed"
     network = load_policy(tmp_path / "last.safetensors", CPU).network
     assert all(weight.isfinite().all() for weight in network.parameters())
+    saved = read_state(tmp_path)["loop"]
+    assert 100 <= saved["steps"] < summary(tmp_path)["steps"]
+    assert all(np.isfinite(weight).all() for weight in saved["agent"]["online"].values())
 
 
-def test_a_folder_in_use_is_never_written_into(tmp_path):
-    run(tmp_path / "run", "steps=4")
-    (tmp_path / "notes.txt").write_text("mine")
-
-    def contents():
-        return {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}
-
-    before = contents()
+def test_a_folder_that_is_not_a_run_is_never_written_into(tmp_path):
+    for name in ("notes.txt", "config.yaml", "summary.json"):
+        (tmp_path / name).write_text("{}")
+    before = sorted(tmp_path.iterdir()), contents(tmp_path)
     for folder, message in [
-        ("run", "already holds a run"),
         (".", "not a run"),
         ("notes.txt", "not a run"),
-        ("notes.txt/run", "cannot start a run there"),
+        ("notes.txt/run", "cannot write there"),
+        ("new/" + "long" * 99, "cannot write there"),
     ]:
         with pytest.raises(UserError, match=message):
-            run(tmp_path / folder, "steps=4")
-    assert contents() == before
+            train(tmp_path / folder, "steps=4")
+    assert (sorted(tmp_path.iterdir()), contents(tmp_path)) == before

@@ -74,8 +74,8 @@ def luma(rgb: Array) -> Array:
 
 
 def mean_grey(rgb: Array) -> Array:
-    total: Array = rgb[..., 0].astype(np.float32) + rgb[..., 1] + rgb[..., 2]
-    return total / 3
+    mean: Array = (rgb[..., 0].astype(np.float32) + rgb[..., 1] + rgb[..., 2]) / 3
+    return mean
 
 
 def opencv_resize(picture: Array, size: Size) -> Array:

@@ -1,5 +1,6 @@
 """What an agent sees and does, as replay and the network need to know it."""
 
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, Literal
@@ -43,9 +44,8 @@ def probe(setup: GameSetup) -> Spaces:
 @cache
 def own_space(game: str) -> gymnasium.Space[Any]:
     """The observations of an environment that is not an Atari game, before preprocessing."""
-    with factory.registered_env(game) as env:
-        space = env.observation_space
-    return space
+    with closing(factory.registered_env(game)) as env:
+        return env.observation_space
 
 
 def has_channels_last(picture_shape: tuple[int, ...]) -> bool:

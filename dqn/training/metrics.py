@@ -2,14 +2,14 @@
 
 import statistics
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from importlib.metadata import version
 from platform import python_version
 from typing import Any
 
 import numpy as np
 
-from dqn import __version__, hardware
+from dqn import __version__
 from dqn.environments.interface import Episode
 from dqn.loop import TrainingLoop
 from dqn.stopwatch import shares
@@ -22,10 +22,6 @@ class Metrics:
         self._loop = loop
         self._episodes = 0
         self._recent_scores: deque[float] = deque(maxlen=RECENT_EPISODES)
-        self._hardware = hardware.describe(loop.agent.device)
-        self._versions = {"dqn": __version__, "python": python_version()} | {
-            package: version(package) for package in ("torch", "numpy", "ale-py", "gymnasium")
-        }
         # The loop's totals at the last call of `scalars`.
         self._steps = self._updates = 0
         self._loss_and_q_sums = np.zeros(2)
@@ -79,6 +75,25 @@ class Metrics:
             "steps_per_second": loop.steps / seconds,
             "seconds_by_activity": loop.stopwatch.seconds(),
             "replay": {"device": str(loop.replay.device), "bytes": loop.replay.nbytes},
-            "versions": self._versions,
-            "hardware": self._hardware,
         }
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "episodes": self._episodes,
+            "recent_scores": list(self._recent_scores),
+            "steps": self._steps,
+            "updates": self._updates,
+            "loss_and_q_sums": self._loss_and_q_sums,
+            "seconds": self._seconds,
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._episodes = state["episodes"]
+        self._recent_scores.extend(state["recent_scores"])
+        self._steps, self._updates = state["steps"], state["updates"]
+        self._loss_and_q_sums, self._seconds = state["loss_and_q_sums"], state["seconds"]
+
+
+def versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("torch", "numpy", "ale-py", "gymnasium")}
+    return {"dqn": __version__, "python": python_version(), **libraries}

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from pathlib import Path
 
 from dqn.config import TrainConfig
 from dqn.schema import dotted
@@ -27,8 +28,14 @@ def run_name(config: TrainConfig, recipe: TrainConfig) -> str:
     for key, value in sorted(dotted(config).items()):
         if key not in ("game", "seed") and not is_neutral(key) and value != defaults[key]:
             text = "x".join(map(str, value)) if isinstance(value, list) else str(value)
+            if key == "init_from":  # paths differ in ways that a name cannot hold
+                text = f"{Path(value).stem}_{_digest(value)}"
             parts.append(f"{key}_{text.lower().replace('%', 'percent')}")
     name = re.sub(r"[^\w.-]", "", "-".join(parts))
     if len(name) <= _MAX_LENGTH:
         return name
-    return f"{name[: _MAX_LENGTH - 9]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+    return f"{name[: _MAX_LENGTH - 9]}-{_digest(name)}"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:8]

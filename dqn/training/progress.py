@@ -12,17 +12,18 @@ LINE_EVERY_SECONDS = 30.0
 class Progress:
     """Its rate is that of the last few seconds: warm-up runs many times faster than learning."""
 
-    def __init__(self, total_steps: int) -> None:
+    def __init__(self, total_steps: int, first_step: int) -> None:
         self._total_steps = total_steps
         self._bar = tqdm(
             total=total_steps,
+            initial=first_step,
             file=sys.stdout,
             disable=not sys.stdout.isatty(),
             bar_format="{percentage:3.0f}%|{bar}| {desc}",
             dynamic_ncols=True,
         )
         self._period_seconds = LINE_EVERY_SECONDS if self._bar.disable else TERMINAL_REFRESH_SECONDS
-        self._shown_steps = 0
+        self._shown_steps = first_step
         self._shown_at = time.monotonic()
 
     def is_due(self) -> bool:

@@ -1,0 +1,1 @@
+"""A training run: what surrounds the loop, from claiming a folder to saving and resuming."""

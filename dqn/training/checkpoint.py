@@ -1,0 +1,130 @@
+"""The training state on disk (docs/formats.md).
+
+Replay is too large to write at each save. So a thread writes it in chunks as the turns go by, and a
+save writes one file, in one move: all the other state, the newest turns, and the chunks' names.
+"""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dqn.errors import UserError
+from dqn.files import check_version, write_whole
+from dqn.replay import Replay
+from dqn.training.folder import STATE
+from dqn.training.packing import UNPACKING_ERRORS, pack, unpack
+
+FORMAT_VERSION = 1
+CHUNK_BYTES = 16_000_000  # of pictures, before compression
+_CHUNK_STEPS = 65_536  # at most, for vectors
+
+
+class _Chunk(NamedTuple):
+    name: str
+    start: int  # turns
+    stop: int
+
+
+def read_state(run_dir: Path) -> dict[str, Any]:
+    path = run_dir / STATE
+    try:
+        state = unpack(path.read_bytes())
+        version = state["format_version"]
+    except (OSError, *UNPACKING_ERRORS) as error:
+        raise _damaged(path, error) from None
+    check_version(path, version, FORMAT_VERSION)
+    return state
+
+
+class Checkpoint:
+    def __init__(self, run_dir: Path, replay: Replay) -> None:
+        self._path = run_dir / STATE
+        self._replay = replay
+        steps = min(CHUNK_BYTES // replay.layout.picture_bytes, _CHUNK_STEPS)
+        self._chunk_turns = max(1, steps // replay.layout.num_envs)
+        self._chunks: list[_Chunk] = []  # written, and still in the ring
+        self._saved_chunks: list[_Chunk] = []  # those that the last save depends on
+        self._chunked_turns = 0
+        self._writer = ThreadPoolExecutor(max_workers=1)
+        self._writing: Future[_Chunk] | None = None
+
+    def keep_up(self) -> None:
+        """Call after each turn. It only reads replay, so its thread cannot change a result."""
+        unwritten = self._unwritten_turns()
+        # The newest turn waits for a save, since resuming may have to cut its games.
+        if len(unwritten) > self._chunk_turns:
+            turns = unwritten[: self._chunk_turns]
+            self._finish_writing()
+            self._delete_unused_chunks()
+            self._writing = self._writer.submit(self._write, turns, self._replay.export(turns))
+            self._chunked_turns = turns.stop
+
+    def save(self, state: Mapping[str, Any]) -> None:
+        self._finish_writing()
+        turns = self._unwritten_turns()
+        replay = {"chunks": self._chunks, "start": turns.start, "tail": self._replay.export(turns)}
+        write_whole(self._path, pack({"format_version": FORMAT_VERSION, "replay": replay, **state}))
+        self._saved_chunks = self._chunks.copy()
+        self._delete_unused_chunks()
+
+    def load_replay(self, state: Mapping[str, Any], on_chunk: Callable[[], object]) -> None:
+        """A chunk at a time, so that there is never a second copy of replay in memory."""
+        saved = state["replay"]
+        self._chunks = [_Chunk(*chunk) for chunk in saved["chunks"]]
+        self._saved_chunks = self._chunks.copy()
+        for chunk in self._chunks:
+            self._replay.restore(chunk.start, self._read(chunk))
+            on_chunk()
+        self._replay.restore(saved["start"], saved["tail"])
+        self._chunked_turns = saved["start"]
+
+    def close(self) -> None:
+        self._writer.shutdown()
+
+    def _unwritten_turns(self) -> range:
+        held = self._replay.held_turns
+        return range(max(self._chunked_turns, held.start), held.stop)
+
+    def _write(self, turns: range, rows: Mapping[str, Any]) -> _Chunk:
+        packed = pack(rows)
+        chunk = _Chunk(_chunk_name(turns.start, packed), turns.start, turns.stop)
+        write_whole(self._path.with_name(chunk.name), packed)
+        return chunk
+
+    def _read(self, chunk: _Chunk) -> dict[str, Any]:
+        path = self._path.with_name(chunk.name)
+        try:
+            packed = path.read_bytes()
+        except OSError as error:
+            raise _damaged(path, error) from None
+        if _chunk_name(chunk.start, packed) != chunk.name:
+            raise _damaged(path, "its checksum is wrong")
+        return unpack(packed)
+
+    def _finish_writing(self) -> None:
+        if self._writing is not None:
+            self._chunks.append(self._writing.result())
+            self._writing = None
+        oldest_turn = self._replay.held_turns.start
+        self._chunks = [chunk for chunk in self._chunks if chunk.stop > oldest_turn]
+
+    def _delete_unused_chunks(self) -> None:
+        """Those that a killed process left behind too, whole or partial."""
+        used = {chunk.name for chunk in self._chunks + self._saved_chunks}
+        for path in self._path.parent.glob("*replay-*.safetensors.zst*"):
+            if path.name not in used:
+                path.unlink()
+
+
+def _chunk_name(start_turn: int, packed: bytes) -> str:
+    return f"replay-{start_turn:010}-{hashlib.sha256(packed).hexdigest()[:16]}.safetensors.zst"
+
+
+def _damaged(path: Path, cause: object) -> UserError:
+    return UserError(
+        f"{path} is missing or damaged ({cause}), so this run cannot continue. Nothing was "
+        "changed. Put back a copy of that file, or go on from the weights in a separate run, with "
+        f"a new run_dir and init_from={path.parent.parent / 'last.safetensors'}"
+    )

@@ -1,0 +1,104 @@
+"""Starts the run that a command asks for, or continues it, or finds it finished."""
+
+import errno
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from dqn import assembly, hardware
+from dqn.config import TrainConfig
+from dqn.errors import UserError
+from dqn.schema import dotted, parse
+from dqn.stopping import StopRequest, stop_requests
+from dqn.training import folder, metrics
+from dqn.training.checkpoint import read_state
+from dqn.training.request import Request, continue_settings, left_open, refuse_changes
+from dqn.training.run import Run
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def train(request: Request) -> dict[str, Any]:
+    """Returns the finished run's summary."""
+    path = request.config.run_dir
+    with stop_requests() as stop:
+        if not _is_finished(request):  # before the claim, which writes
+            try:
+                with folder.claim(path):
+                    _resume(request, stop) if _has_begun(request) else _begin(request, stop)
+            except OSError as error:
+                if error.errno not in _NO_ROOM:
+                    raise
+                raise UserError(
+                    f"Cannot write to {path}: {error.strerror}. The last checkpoint is whole. "
+                    "Make room, then run the same command to continue from it."
+                ) from None
+        stop.check()
+    return folder.read_summary(path)
+
+
+def _is_finished(request: Request) -> bool:
+    path = request.config.run_dir
+    summary = folder.read_summary(path) if folder.is_run(path) else {}
+    if summary.get("status") != "finished" or _settings(request, summary).steps > summary["steps"]:
+        return False
+    print(
+        f"The run in {path} is already finished, at step {summary['steps']:,}, and is left as it "
+        "is. A larger steps extends it."
+    )
+    return True
+
+
+def _has_begun(request: Request) -> bool:
+    """A run killed before its first save has not, and has nothing to lose."""
+    path = request.config.run_dir
+    return (path / folder.STATE).exists() or folder.read_summary(path).get("steps", 0) > 0
+
+
+def _begin(request: Request, stop: StopRequest) -> None:
+    loop = assembly.build_loop(assembly.resolve(request.config))
+    with closing(loop.envs), closing(Run(loop, stop, left_open(request.config))) as run:
+        run.execute()
+
+
+def _resume(request: Request, stop: StopRequest) -> None:
+    path = request.config.run_dir
+    state = read_state(path)
+    config = assembly.resolve(_settings(request, state["origin"]))
+    saved = replace(parse(TrainConfig, state["config"]), run_dir=path)
+    edited = dotted(replace(config, precision=saved.precision))
+    refuse_changes(dotted(saved), edited, f"The edited {folder.CONFIG}")
+    # Replay is sized by `steps`, and has to take in all that was saved.
+    config = replace(config, steps=max(config.steps, state["loop"]["steps"]))
+    if differences := _differences(saved, state["origin"], config):
+        print(
+            f"Note: {'; '.join(differences)}. The run goes on whole, but not bit for bit as it "
+            "would have."
+        )
+    loop = assembly.build_loop(config, sittings_before=state["sitting"])
+    with closing(loop.envs), closing(Run(loop, stop, state["origin"]["left_open"])) as run:
+        run.load_state_dict(state)
+        state.clear()  # or its arrays would stay in memory for the whole run
+        run.execute()
+
+
+def _settings(request: Request, origin: dict[str, Any]) -> TrainConfig:
+    stored = replace(folder.read_config(request.config.run_dir), run_dir=request.config.run_dir)
+    device = hardware.pick_device(request.config.device)
+    moved = _machine(origin["hardware"]) != _machine(hardware.describe(device))
+    return continue_settings(request, stored, origin["left_open"], moved)
+
+
+def _machine(description: dict[str, Any]) -> dict[str, Any]:
+    """The hardware that a result depends on; an upgraded kernel changes nothing."""
+    return {key: value for key, value in description.items() if key != "system"}
+
+
+def _differences(saved: TrainConfig, origin: dict[str, Any], config: TrainConfig) -> list[str]:
+    old = dotted(saved) | _machine(origin["hardware"]) | origin["versions"]
+    new = {key: getattr(config, key) for key in ("device", "precision", "threads")}
+    new |= _machine(hardware.describe(torch.device(config.device))) | metrics.versions()
+    del new["cores"]  # only the number of threads matters
+    return [f"{key} was {old[key]} and is {new[key]}" for key in new if old[key] != new[key]]

@@ -1,0 +1,51 @@
+"""`init_from`: the first weights of a run, from a trained policy."""
+
+from pathlib import Path
+
+from torch import Tensor
+
+from dqn.config import TrainConfig
+from dqn.errors import UserError
+from dqn.network import QNetwork
+from dqn.policy import load_policy
+from dqn.preprocessing.spaces import Spaces
+from dqn.schema import as_override, dotted
+from dqn.training.folder import find_policy
+
+_IMMATERIAL = (
+    "network.init",
+    "preprocess.name",
+    "preprocess.clip_reward",
+    "preprocess.info_frames",
+)
+
+
+def trained_weights(
+    path: Path, config: TrainConfig, spaces: Spaces, network: QNetwork
+) -> dict[str, Tensor]:
+    """Any policy that fits the network will do, one of another game included."""
+    policy = load_policy(find_policy(path, "init_from"))
+    info, ours = policy.info, dotted(config)
+    unlike = " ".join(
+        as_override(key, value)
+        for key, value in dotted(info).items()
+        if key.startswith(("network.", "preprocess.")) and key not in _IMMATERIAL
+        if ours[key] != value
+    )
+    weights = policy.network.state_dict()
+    if _shapes(weights) != _shapes(network.state_dict()):
+        if info.spaces.num_actions != spaces.num_actions:
+            reason = (
+                f"it has the {info.spaces.num_actions} actions of {info.game}, and {config.game} "
+                f"has {spaces.num_actions}. Choose a policy of a game with as many"
+            )
+        else:
+            reason = f"it was trained on {info.game} with other settings. Add {unlike}"
+        raise UserError(f"init_from={path} does not fit this run's network: {reason}.")
+    if unlike:
+        print(f"Note: init_from={path} was trained with {unlike}, and may play worse without.")
+    return weights
+
+
+def _shapes(weights: dict[str, Tensor]) -> dict[str, tuple[int, ...]]:
+    return {name: tuple(weight.shape) for name, weight in weights.items()}

@@ -1,0 +1,219 @@
+"""A run that is stopped and continued equals one that never was."""
+
+import csv
+import json
+import shutil
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import dqn
+from dqn import hardware
+from dqn.environments import rewindable
+from dqn.errors import UserError
+from dqn.loop import TrainingLoop
+from dqn.stopping import Stopped
+from dqn.training import checkpoint, packing
+from dqn.training.folder import STATE, read_config, read_summary
+from tests.helpers import TINY, contents, scalars, train
+
+# Replay wraps around twice, and games time out often.
+BUSY = (
+    "game=Breakout",
+    "steps=480",
+    "env.num_envs=2",
+    "env.sticky=0.25",
+    "env.max_episode_frames=280",
+    "replay.capacity=150",
+    "agent.n_step=3",
+    "log.every_steps=70",
+    "eval.every_steps=300",
+    "eval.episodes=1",
+    "eval.max_episode_frames=80",
+)
+VECTORS = [each for each in TINY if not each.startswith("preprocess")]
+VECTORS += ["game=CartPole-v1", "replay.capacity=150", "log.every_steps=70"]
+
+
+@pytest.fixture(autouse=True)
+def small_chunks_and_logs(monkeypatch):
+    monkeypatch.setattr(checkpoint, "_CHUNK_STEPS", 34)
+    monkeypatch.setattr(rewindable, "reseed_after_turns", lambda num_envs: 100)
+
+
+def record(folder):
+    """All that a run leaves, but for what depends on the clock."""
+    with (folder / "episodes.csv").open() as file:
+        episodes = [row[:-1] for row in csv.reader(file)]
+    summary = read_summary(folder)
+    state = checkpoint.read_state(folder)["loop"]
+    del state["seconds"]
+    return {
+        "policies": {path.name: path.read_bytes() for path in folder.glob("*.safetensors")},
+        "state": packing.pack(state),
+        "episodes": episodes,
+        "scalars": {k: v for k, v in scalars(folder).items() if k.startswith(("train", "eval"))},
+        "summary": {k: v for k, v in summary.items() if "second" not in k and k != "replay"},
+    }
+
+
+def train_with_stops(folder, stops, *overrides, base=TINY, finish=True):
+    turn = TrainingLoop.turn
+    for stop in stops:
+
+        def signalling_turn(loop, stop=stop):
+            if loop.steps + loop.envs.num_envs >= stop:
+                signal.raise_signal(signal.SIGTERM)
+            return turn(loop)
+
+        with pytest.MonkeyPatch.context() as patch, pytest.raises(Stopped):
+            patch.setattr(TrainingLoop, "turn", signalling_turn)
+            train(folder, *overrides, base=base)
+        assert read_summary(folder)["status"] == "interrupted"
+    if finish:
+        train(folder, *overrides, base=base)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "recipe=nature",
+        "recipe=quick precision=bfloat16 preprocess=torch",
+        "recipe=cleanrl preprocess=stochastic_skip preprocess.fire=each_life env.workers=2",
+        "recipe=dopamine preprocess=background preprocess.padding=repeat preprocess.color=rgb",
+    ],
+)
+def test_an_atari_run_resumes_exactly(tmp_path, capsys, options):
+    overrides = (*BUSY, *options.split())
+    train(tmp_path / "whole", *overrides)
+    # The second stop comes as an evaluation begins, and the third after new seeds were drawn.
+    early = np.random.default_rng(len(options)).integers(2, 290)
+    train_with_stops(tmp_path / "cut", [early, 300, 420], *overrides)
+    assert "Note" not in capsys.readouterr().out
+    assert record(tmp_path / "cut") == record(tmp_path / "whole")
+
+
+@pytest.mark.parametrize("game", ["CartPole-v1", "tests.toys:VectorLanes-v0"])
+def test_another_environment_resumes_exactly_from_many_points(tmp_path, game):
+    overrides = (f"game={game}", "steps=1200", "eval.episodes=2", "eval.every_steps=200")
+    train(tmp_path / "whole", *overrides, base=VECTORS)
+    stops = 4 * np.sort(np.random.default_rng(0).choice(np.arange(1, 300), 20, replace=False))
+    train_with_stops(tmp_path / "cut", [*stops, 1200], *overrides, base=VECTORS)
+    assert record(tmp_path / "cut") == record(tmp_path / "whole")
+    assert len(list((tmp_path / "cut/state").iterdir())) <= 7  # the ring is under five chunks
+
+
+def test_a_larger_steps_extends_a_run_and_its_replay(tmp_path):
+    overrides = ("replay.capacity=1000", "exploration.decay_steps=50%")
+    train(tmp_path / "extended", *overrides, "steps=200", base=VECTORS)
+    train(tmp_path / "extended", *overrides, "steps=1200", base=VECTORS)
+    train(tmp_path / "whole", "replay.capacity=1000", "steps=1200", base=VECTORS)  # 100 to decay
+    for part in ("policies", "state", "episodes"):
+        assert record(tmp_path / "extended")[part] == record(tmp_path / "whole")[part]
+
+
+@pytest.fixture
+def finished(tmp_path):
+    train(tmp_path / "run", base=VECTORS)
+    return tmp_path / "run"
+
+
+def test_a_finished_run_is_left_untouched(finished, capsys):
+    shutil.rmtree(finished / "state")  # as people do to save space
+    before = {path: path.stat().st_mtime_ns for path in [finished, *finished.rglob("*")]}
+    for steps in (400, 12):
+        assert train(finished, f"steps={steps}", base=VECTORS)["steps"] == 400
+        assert "already finished" in capsys.readouterr().out
+    assert {path: path.stat().st_mtime_ns for path in [finished, *finished.rglob("*")]} == before
+
+
+@pytest.mark.parametrize("steps", [400, 800])
+def test_an_override_that_would_change_the_result_is_refused(finished, steps):
+    before = contents(finished)
+    with pytest.raises(UserError) as caught:
+        train(finished, f"steps={steps}", "seed=1", "optimizer.lr=0.1", base=VECTORS)
+    for part in ("seed: 0 in the run, 1 now", "lr: 0.00025 in the run, 0.1 now", "new run_dir"):
+        assert part in str(caught.value)
+    assert contents(finished) == before
+
+
+def test_a_run_continues_from_its_own_settings_wherever_it_is_moved(finished):
+    old, moved = read_config(finished), finished.rename(finished.with_name("moved"))
+    train(moved, "steps=500", "eval.episodes=2", "log.every_steps=9", base=["game=CartPole-v1"])
+    new = read_config(moved)
+    assert (new.network, new.replay, new.env, new.threads) == (old.network, old.replay, old.env, 1)
+    assert read_summary(moved)["last_eval"]["episodes"] == 2
+
+
+def test_an_edited_config_is_refused(finished):
+    file = finished / "config.yaml"
+    file.write_text(file.read_text().replace("discount: 0.99", "discount: 0.5"))
+    with pytest.raises(UserError, match=r"(?s)edited config.yaml.*0.99 in the run, 0.5 now"):
+        train(finished, "steps=500", base=VECTORS)
+
+
+def test_other_hardware_gets_a_notice_and_a_precision_that_suits_it(tmp_path, monkeypatch, capsys):
+    for steps, native, precision in [(120, True, "bfloat16"), (160, False, "float32")] + [
+        (200, True, "bfloat16")
+    ]:
+        monkeypatch.setattr(hardware, "has_native_bfloat16", lambda _, native=native: native)
+        assert train(tmp_path, f"steps={steps}", "precision=auto", base=VECTORS)["steps"] == steps
+        assert read_config(tmp_path).precision == precision
+    assert "Note: precision was bfloat16 and is float32" in capsys.readouterr().out
+    with pytest.raises(UserError, match="precision: bfloat16 in the run, float32 now"):
+        train(tmp_path, "steps=300", base=VECTORS)
+
+
+def test_games_that_do_not_repeat_are_cut_and_the_rest_carries_over(tmp_path, capsys):
+    game = "game=tests.toys:UnseededLanes-v0"
+    train_with_stops(tmp_path, [200, 204, 208], game, base=VECTORS)
+    assert capsys.readouterr().out.count("The games in flight are cut") == 3
+    assert read_summary(tmp_path)["updates"] == 75
+
+
+def flip_a_bit(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize("pattern", ["state.*", "replay-*"])
+@pytest.mark.parametrize(
+    "damage", [flip_a_bit, Path.unlink, lambda path: path.write_bytes(path.read_bytes()[:-3])]
+)
+def test_a_damaged_checkpoint_is_named_and_never_trained_on(finished, pattern, damage):
+    victim = max((finished / "state").glob(pattern))
+    damage(victim)
+    before = contents(finished)
+    with pytest.raises(UserError, match=f"{victim.name} is missing or damaged"):
+        train(finished, "steps=800", base=VECTORS)
+    assert contents(finished) == before
+
+
+def test_a_newer_format_is_refused_by_name(finished):
+    (finished / STATE).write_bytes(packing.pack({"format_version": 7}))
+    with pytest.raises(UserError, match="state.safetensors.zst has format version 7"):
+        train(finished, "steps=800", base=VECTORS)
+    (finished / "summary.json").write_text(json.dumps({"format_version": 8}))
+    with pytest.raises(UserError, match="summary.json has format version 8"):
+        train(finished, "steps=800", base=VECTORS)
+
+
+def test_a_new_run_starts_from_trained_weights(finished, tmp_path):
+    start = f"init_from={finished}"
+    train(tmp_path / "new", start, "steps=8", "seed=1", base=VECTORS)
+    old, new = (dqn.load_policy(run / "last.safetensors") for run in (finished, tmp_path / "new"))
+    np.testing.assert_array_equal(old.q_values(np.eye(16)), new.q_values(np.eye(16)))
+    agent = checkpoint.read_state(tmp_path / "new")["loop"]["agent"]
+    np.testing.assert_equal(agent["target"], agent["online"])
+
+    for options, message in [
+        ("network.hidden_units=8", "Add network.hidden_units=16"),
+        ("game=Acrobot-v1", "2 actions of CartPole-v1, and Acrobot-v1 has 3"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            train(tmp_path / "unfit", start, options, base=VECTORS)
+    shutil.rmtree(finished)
+    assert train(tmp_path / "new", start, "steps=16", base=VECTORS)["steps"] == 16
