@@ -27,7 +27,7 @@ network:
 
 agent:
   discount: 0.99                    # per step [nature]
-  n_step: 5                         # steps [ours]
+  n_step: 20                        # steps [ours]
   double: true                      # [ours]
   loss: mse                         # [ours]
   batch_size: 128                   # transitions [ours]
@@ -36,7 +36,7 @@ agent:
 
 optimizer:
   name: adam                        # [ours]
-  lr: 5.0e-4                        # [ours]
+  lr: 1.0e-3                        # [ours]
   eps: 1.0e-8                       # torch's default
   gradient_decay: 0.9               # per update, Adam's beta 1; torch's default
   square_decay: 0.999               # per update, Adam's beta 2; torch's default
