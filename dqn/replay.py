@@ -124,7 +124,7 @@ class Replay:
 
     def cut(self, pictures: Array) -> None:
         """Times out the games in flight, and puts the first pictures of new ones in their place."""
-        for slot in self.newest()[self._episode_steps > 0].tolist():
+        for slot in self.newest().numpy()[self._episode_steps > 0].tolist():
             self._led_to[slot] = self._keep_aside(self._pictures[slot])
         self._episode_steps[:] = 0
         self._write(self._ages, self._episode_steps)

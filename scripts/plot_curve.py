@@ -1,4 +1,4 @@
-"""Draws the training and evaluation scores of a run; needs the `plot` extra."""
+"""Draws the training and evaluation scores of a run."""
 
 import argparse
 import csv

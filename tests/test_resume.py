@@ -1,6 +1,5 @@
 """A run that is stopped and continued equals one that never was."""
 
-import csv
 import json
 import shutil
 import signal
@@ -45,15 +44,17 @@ def small_chunks_and_logs(monkeypatch):
 
 def record(folder):
     """All that a run leaves, but for what depends on the clock."""
-    with (folder / "episodes.csv").open() as file:
-        episodes = [row[:-1] for row in csv.reader(file)]
+    tables = {
+        path.name: [line.rpartition(",")[0] for line in path.read_text().splitlines()]
+        for path in folder.glob("*.csv")
+    }
     summary = read_summary(folder)
     state = checkpoint.read_state(folder)["loop"]
     del state["seconds"]
     return {
         "policies": {path.name: path.read_bytes() for path in folder.glob("*.safetensors")},
         "state": packing.pack(state),
-        "episodes": episodes,
+        **tables,
         "scalars": {k: v for k, v in scalars(folder).items() if k.startswith(("train", "eval"))},
         "summary": {k: v for k, v in summary.items() if "second" not in k and k != "replay"},
     }
@@ -110,7 +111,7 @@ def test_a_larger_steps_extends_a_run_and_its_replay(tmp_path):
     train(tmp_path / "extended", *overrides, "steps=200", base=VECTORS)
     train(tmp_path / "extended", *overrides, "steps=1200", base=VECTORS)
     train(tmp_path / "whole", "replay.capacity=1000", "steps=1200", base=VECTORS)  # 100 to decay
-    for part in ("policies", "state", "episodes"):
+    for part in ("policies", "state", "episodes.csv"):
         assert record(tmp_path / "extended")[part] == record(tmp_path / "whole")[part]
 
 
@@ -155,9 +156,8 @@ def test_an_edited_config_is_refused(finished):
 
 
 def test_other_hardware_gets_a_notice_and_a_precision_that_suits_it(tmp_path, monkeypatch, capsys):
-    for steps, native, precision in [(120, True, "bfloat16"), (160, False, "float32")] + [
-        (200, True, "bfloat16")
-    ]:
+    for steps, precision in [(120, "bfloat16"), (160, "float32"), (200, "bfloat16")]:
+        native = precision == "bfloat16"
         monkeypatch.setattr(hardware, "has_native_bfloat16", lambda _, native=native: native)
         assert train(tmp_path, f"steps={steps}", "precision=auto", base=VECTORS)["steps"] == steps
         assert read_config(tmp_path).precision == precision
@@ -194,10 +194,10 @@ def test_a_damaged_checkpoint_is_named_and_never_trained_on(finished, pattern, d
 
 def test_a_newer_format_is_refused_by_name(finished):
     (finished / STATE).write_bytes(packing.pack({"format_version": 7}))
-    with pytest.raises(UserError, match="state.safetensors.zst has format version 7"):
+    with pytest.raises(UserError, match=r"state\.safetensors\.zst has format version 7"):
         train(finished, "steps=800", base=VECTORS)
     (finished / "summary.json").write_text(json.dumps({"format_version": 8}))
-    with pytest.raises(UserError, match="summary.json has format version 8"):
+    with pytest.raises(UserError, match=r"summary\.json has format version 8"):
         train(finished, "steps=800", base=VECTORS)
 
 

@@ -70,7 +70,8 @@ def pillow_grey(rgb: Array) -> Array:
 
 def luma(rgb: Array) -> Array:
     red, green, blue = (rgb[..., channel].astype(np.float32) for channel in range(3))
-    return 0.299 * red + 0.587 * green + 0.114 * blue
+    grey: Array = 0.299 * red + 0.587 * green + 0.114 * blue
+    return grey
 
 
 def mean_grey(rgb: Array) -> Array:

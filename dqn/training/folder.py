@@ -18,6 +18,7 @@ FORMAT_VERSION = 1
 CONFIG = "config.yaml"
 SUMMARY = "summary.json"
 EPISODES = "episodes.csv"
+EVALUATIONS = "evaluations.csv"
 LAST_POLICY = "last.safetensors"
 BEST_POLICY = "best.safetensors"
 STATE = "state/state.safetensors.zst"

@@ -1,11 +1,11 @@
-"""`episodes.csv` and TensorBoard's events. Their state is their lengths, to cut them back to."""
+"""The CSV tables and TensorBoard's events. Their state is their lengths, to cut them back to."""
 
 import os
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
@@ -15,10 +15,13 @@ from torch.utils.tensorboard.summary import hparams
 from dqn.config import TrainConfig
 from dqn.environments.interface import Episode
 from dqn.schema import dotted
-from dqn.training.folder import EPISODES
+from dqn.training.folder import EPISODES, EVALUATIONS
 
 _EVENTS = "events.out.tfevents.{sitting}.dqn"
-_COLUMNS = "step,score,episode_steps,timed_out,env,seconds"
+_COLUMNS = {
+    EPISODES: "step,score,episode_steps,timed_out,env,seconds",
+    EVALUATIONS: "step,mean,episodes,timed_out,epsilon,max_episode_frames,seconds",
+}
 
 
 class Logs:
@@ -32,14 +35,13 @@ class Logs:
     ) -> None:
         self._folder = config.run_dir
         self._lengths = dict(lengths)
-        for path in [*self._folder.glob(_EVENTS.format(sitting="*")), self._folder / EPISODES]:
+        tables = [self._folder / name for name in _COLUMNS]
+        for path in [*self._folder.glob(_EVENTS.format(sitting="*")), *tables]:
             if path.name not in lengths:
                 path.unlink(missing_ok=True)
             elif path.exists() and path.stat().st_size > lengths[path.name]:
                 os.truncate(path, lengths[path.name])
-        self._episodes = (self._folder / EPISODES).open("ab")
-        if self._episodes.tell() == 0:
-            self._episodes.write(f"{_COLUMNS}\n".encode())
+        self._episodes, self._evaluations = map(_open_table, tables)
 
         # A TensorBoard that is already running has read past the cut. It needs a new file, and to
         # be told to forget the later steps.
@@ -53,23 +55,28 @@ class Logs:
     def log_episodes(self, episodes: Iterable[Episode], step: int, seconds: float) -> None:
         for game in episodes:
             row = [step, game.score, game.steps, int(game.timed_out), game.env, round(seconds, 1)]
-            self._episodes.write(f"{','.join(map(str, row))}\n".encode())
-            self._episodes.flush()
+            _write_row(self._episodes, row)
             self.log_scalars({"train/score": game.score, "train/episode_steps": game.steps}, step)
+
+    def log_evaluation(self, result: Mapping[str, Any], seconds: float) -> None:
+        # The `eval` settings may change between sittings, so each row has its own.
+        values = {**result, **result["protocol"], "seconds": round(seconds, 1)}
+        _write_row(self._evaluations, [values[key] for key in _COLUMNS[EVALUATIONS].split(",")])
+        self.log_scalars({"eval/mean_score": result["mean"]}, result["step"])
 
     def log_scalars(self, scalars: Mapping[str, float], step: int) -> None:
         values = [Summary.Value(tag=tag, simple_value=value) for tag, value in scalars.items()]
         self._log_event(step=step, summary=Summary(value=values))
 
     def state_dict(self) -> dict[str, int]:
-        for file in (self._episodes, self._events):
+        for file in (self._episodes, self._evaluations, self._events):
             file.flush()
             os.fsync(file.fileno())
             self._lengths[Path(file.name).name] = file.tell()
         return self._lengths
 
     def close(self) -> None:
-        for file in (self._episodes, self._events):
+        for file in (self._episodes, self._evaluations, self._events):
             with suppress(OSError):  # a write that failed has been reported already
                 file.close()
 
@@ -84,3 +91,15 @@ class Logs:
     def _log_event(self, **fields: Any) -> None:
         self._records.write(Event(wall_time=time.time(), **fields).SerializeToString())
         self._events.flush()
+
+
+def _open_table(path: Path) -> BinaryIO:
+    file = path.open("ab")
+    if file.tell() == 0:
+        _write_row(file, _COLUMNS[path.name].split(","))
+    return file
+
+
+def _write_row(file: BinaryIO, values: Iterable[object]) -> None:
+    file.write(f"{','.join(map(str, values))}\n".encode())
+    file.flush()

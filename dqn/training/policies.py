@@ -49,7 +49,8 @@ class Policies:
             num_envs=evaluation.auto_num_envs(),
             on_turn=on_turn,
         )
-        result = self.last_eval = {"step": self._loop.steps, **evaluation.summarize(episodes)}
+        conditions = {"step": self._loop.steps, "protocol": to_plain(policy.info.protocol)}
+        result = self.last_eval = conditions | evaluation.summarize(episodes)
         # A tie goes to the policy with more training behind it.
         if self.best_eval is None or result["mean"] >= self.best_eval["mean"]:
             self._best, self.best_eval, self._best_is_written = policy, result, False

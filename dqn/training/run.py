@@ -136,7 +136,7 @@ class Run:
         self._progress.say(f"Evaluating at step {steps:,}...")
         with self._loop.stopwatch("evaluate"):
             result = self._policies.evaluate(on_turn=self._stop.check)
-        self._logs.log_scalars({"eval/mean_score": result["mean"]}, steps)
+        self._logs.log_evaluation(result, self._loop.stopwatch.elapsed_seconds)
         self._evaluation_is_due = False
         self._save()
         self._write_summary("running")
