@@ -1,41 +1,23 @@
-"""Times this project and Stable-Baselines3 on equal work, each with its fastest settings."""
+"""Training, beside Stable-Baselines3 on equal work, each with its fastest settings."""
 
-import argparse
-import multiprocessing
-import sys
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from importlib.metadata import version
 from typing import Any
 
 import torch
 
 from dqn import hardware
-from dqn.errors import UserError
 from dqn.limits import free_memory_bytes, usable_cores
-from scripts import trials
-from scripts.trials import Measurement
+from scripts.speed import trials
+from scripts.speed.timing import in_own_process
+from scripts.speed.trials import Measurement
 
 Trial = Callable[..., Measurement]
 Settings = dict[str, Any]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
-    parser.add_argument("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps")
-    parser.add_argument("--seconds", type=float, default=10, help="timed in each trial")
-    parser.add_argument("--rounds", type=int, default=3, help="trials at the fastest settings")
-    arguments = parser.parse_args()
-    if arguments.seconds <= 0 or arguments.rounds < 1:
-        parser.error("--seconds and --rounds must be above zero")
-    config = trials.our_settings(arguments.device)
-    device, seconds = torch.device(config.device), arguments.seconds
-
-    machine = hardware.describe(device)
-    print(", ".join(f"{key}: {value}" for key, value in machine.items()))
-    print(", ".join(f"{name} {version(name)}" for name in ("torch", "ale-py", "stable-baselines3")))
+def benchmark(device: torch.device, seconds: float, rounds: int) -> None:
     print("Pong, Nature network, Adam, one update of 32 per 4 steps, warm-up excluded.")
-
+    config = trials.our_settings(str(device))
     num_envs = int(config.env.num_envs)
     ours = [{"num_envs": n, "precision": config.precision} for n in (num_envs, 2 * num_envs)]
     contenders: dict[str, tuple[Trial, Sequence[Settings]]] = {
@@ -53,7 +35,7 @@ def main() -> None:
     # Fresh trials, since the best of several is partly luck; in turns, since a machine drifts.
     print("\nTiming them in turns")
     results: dict[str, list[Measurement]] = {name: [] for name in contenders}
-    for _ in range(arguments.rounds):
+    for _ in range(rounds):
         for name, (trial, _candidates) in contenders.items():
             results[name].append(run(name, trial, device, seconds, fastest[name]))
     report(results, ceiling)
@@ -72,9 +54,7 @@ def peer_settings(device: torch.device) -> list[Settings]:
 def run(
     name: str, trial: Trial, device: torch.device, seconds: float, settings: Settings
 ) -> Measurement:
-    """In a process of its own, so that no trial inherits threads or switches from another."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        result = pool.submit(trial, str(device), seconds, **settings).result()
+    result = in_own_process(trial, str(device), seconds, **settings)
     described = " ".join(f"{key}={value}" for key, value in settings.items())
     print(f"  {name:18} {described:40} {result.steps_per_second:9,.1f} steps/s", flush=True)
     return result
@@ -101,10 +81,3 @@ def report(results: dict[str, list[Measurement]], ceiling: Measurement) -> None:
     shares = ", ".join(f"{activity} {share:.1%}" for activity, share in ours.time_shares.items())
     print(f"  dqn's time: {shares}")
     print("  (emulate is only the wait that learning did not hide)")
-
-
-if __name__ == "__main__":
-    try:
-        main()
-    except UserError as error:
-        sys.exit(f"Error: {error}")

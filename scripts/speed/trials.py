@@ -17,6 +17,7 @@ from dqn import assembly, stopwatch
 from dqn.cli import compose_settings
 from dqn.config import TrainConfig
 from dqn.environments.choose import make_environments
+from scripts.speed.timing import repeat
 
 REPLAY_STEPS = 50_000
 WARMUP_STEPS = 512
@@ -61,9 +62,9 @@ def ours(device: str, seconds: float, *, num_envs: int, precision: str) -> Measu
     loop = assembly.build_loop(config)
     while loop.steps < WARMUP_STEPS + SETTLING_TURNS * num_envs:
         loop.turn()
-    _repeat(loop.turn, SETTLING_SECONDS)
+    repeat(loop.turn, SETTLING_SECONDS)
     steps, updates, before = loop.steps, loop.updates, loop.stopwatch.seconds()
-    elapsed = _repeat(loop.turn, seconds)
+    _, elapsed = repeat(loop.turn, seconds)
     shares = stopwatch.shares(loop.stopwatch.seconds(), before)
     return Measurement(loop.steps - steps, loop.updates - updates, elapsed, shares)
 
@@ -80,7 +81,7 @@ def stable_baselines3(
     # It has no switch for its gradient clipping, which is work that the other side does not do.
     torch.nn.utils.clip_grad_norm_ = lambda *_: None
     vector = SubprocVecEnv if processes else DummyVecEnv
-    env = make_atari_env(_bare_pong, num_envs, seed=0, vec_env_cls=vector)
+    env = make_atari_env(bare_pong, num_envs, seed=0, vec_env_cls=vector)
     turns_per_round = max(1, 4 // num_envs)
     round_steps = turns_per_round * num_envs
     model = DQN(
@@ -121,32 +122,22 @@ def stable_baselines3(
     return Measurement(model.num_timesteps - steps - num_envs, model._n_updates - updates, elapsed)
 
 
-def _bare_pong() -> gymnasium.Env:
+def bare_pong() -> gymnasium.Env:
     ALEInterface.setLoggerMode(LoggerMode.Error)  # or each process prints a banner
     return gymnasium.make("PongNoFrameskip-v4")
 
 
-def emulator(device: str, seconds: float, *, num_envs: int) -> Measurement:
+def emulator(device: str, seconds: float, *overrides: str, num_envs: int) -> Measurement:
     """Random play with no network: the rate that no learner on this emulator can pass."""
-    config = our_settings(device)
+    config = our_settings(device, *overrides)
     envs = make_environments(config.setup, num_envs, torch.device(config.device))
     envs.reset({env: env for env in range(num_envs)})
     rng = np.random.default_rng(0)
-    steps = 0
 
     def turn() -> None:
-        nonlocal steps
         envs.send(rng.integers(envs.spaces.num_actions, size=num_envs))
         envs.recv()
-        steps += num_envs
 
-    elapsed = _repeat(turn, seconds)
-    return Measurement(steps, 0, elapsed)
-
-
-def _repeat(action: Callable[[], object], seconds: float) -> float:
-    """Returns the time really taken."""
-    started = time.perf_counter()
-    while time.perf_counter() - started < seconds:
-        action()
-    return time.perf_counter() - started
+    turns, elapsed = repeat(turn, seconds)
+    envs.close()
+    return Measurement(turns * num_envs, 0, elapsed)

@@ -1,0 +1,44 @@
+"""Times this project, beside its peers where they do the same job (docs/speed.md)."""
+
+import argparse
+import sys
+from importlib.metadata import version
+
+from dqn import hardware
+from dqn.errors import UserError
+from scripts.speed import presets, resume, training
+
+PARTS = {"training": training, "presets": presets, "resume": resume}
+USUAL_PARTS = ["training", "presets"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="scripts/benchmark",
+        description=__doc__,
+        epilog="\n".join(f"{name}: {part.__doc__.splitlines()[0]}" for name, part in PARTS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("parts", nargs="*", help=f"by default, {' '.join(USUAL_PARTS)}")
+    parser.add_argument("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps")
+    parser.add_argument("--seconds", type=float, default=10, help="timed in each trial")
+    parser.add_argument("--rounds", type=int, default=3, help="trials of each contender")
+    arguments = parser.parse_args()
+    if arguments.seconds <= 0 or arguments.rounds < 1:
+        parser.error("--seconds and --rounds must be above zero")
+    if not set(arguments.parts) <= set(PARTS):
+        parser.error(f"the parts are {', '.join(PARTS)}")
+
+    device = hardware.pick_device(arguments.device)
+    print(", ".join(f"{key}: {value}" for key, value in hardware.describe(device).items()))
+    print(", ".join(f"{name} {version(name)}" for name in ("torch", "ale-py", "stable-baselines3")))
+    for name in arguments.parts or USUAL_PARTS:
+        print(f"\n== {PARTS[name].__doc__.splitlines()[0]}", flush=True)
+        PARTS[name].benchmark(device, arguments.seconds, arguments.rounds)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except UserError as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,24 @@
+"""What the parts of the benchmark share."""
+
+import multiprocessing
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def in_own_process(trial: Callable[..., T], *arguments: Any, **keywords: Any) -> T:
+    """So that no trial inherits threads, switches or memory from another."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(trial, *arguments, **keywords).result()
+
+
+def repeat(action: Callable[[], object], seconds: float) -> tuple[int, float]:
+    """Returns the number of calls, and the seconds that they really took."""
+    calls, started = 0, time.perf_counter()
+    while time.perf_counter() - started < seconds:
+        action()
+        calls += 1
+    return calls, time.perf_counter() - started
