@@ -1,27 +1,40 @@
 defaults:
   - _self_
+  - protocol: stored
   - command
 
-checkpoint: ???     # a policy file, or a run's folder
+checkpoint: ???     # a policy file, a run's folder, or a folder of runs or of policy files
+which: best         # of each run's policies; or last, snapshots
 game: null          # needed only to allow the import of a module:Name-v0 environment
 episodes: 30        # whole games
 out: null           # a JSON file for the scores
+video: null         # an .mp4 or .gif file for the first game
+show_agent: false   # put the agent's input and Q-values beside the screen
+baseline: atari57   # the table of human and random scores; or nature
 seed: 0
 device: auto        # or cpu, cuda, cuda:N, mps
 
+# The protocol. A part that is null is taken from the policy file.
+protocol: ???
+epsilon: null
 env:
+  sticky: null
+  noop_max: null
+  max_episode_frames: null
   num_envs: auto    # games played at once; the scores do not depend on it
 
 hydra:
   help:
     template: |
-      Score a trained policy on whole games, under the protocol stored with it.
+      Score trained policies on whole games, and film them.
 
       Examples:
         python -m dqn.evaluate checkpoint=runs/pong-quick-seed0
         python -m dqn.evaluate checkpoint=last.safetensors episodes=100 out=scores.json
+        python -m dqn.evaluate checkpoint=runs protocol=sticky epsilon=0.01
+        python -m dqn.evaluate checkpoint=best.safetensors episodes=1 video=play.mp4 show_agent=true
 
-      Of a run's folder it plays best.safetensors, or last.safetensors if there is no best.
+      Protocols (protocol=NAME): stored, nature, noops, sticky
 
       Settings, each of which can be overridden as key=value:
 

@@ -20,9 +20,11 @@ env:
 
 checkpoint:
   every_seconds: 300
+  keep_every_steps: 0   # between numbered snapshots of the policy; 0 keeps none
 
 log:
   every_steps: 10_000
+  clip_seconds: 0       # of play, logged to TensorBoard at each evaluation
 
 hydra:
   help:

@@ -14,6 +14,7 @@ from dqn.errors import UserError
 from dqn.limits import free_memory_bytes
 from dqn.loop import TrainingLoop
 from dqn.network import QNetwork, initialize
+from dqn.preprocessing.factory import min_timeout_steps
 from dqn.preprocessing.spaces import MIN_CONVOLVED_SIDE, Spaces, can_convolve, probe
 from dqn.replay import Replay, ReplayLayout
 from dqn.seeding import Stream, draw_seed, generator
@@ -106,18 +107,10 @@ def replay_layout(config: TrainConfig, spaces: Spaces) -> ReplayLayout:
         picture_shape=spaces.picture_shape,
         stack=config.preprocess.stack,
         n_step=config.agent.n_step,
-        min_timeout_steps=_min_timeout_steps(config),
+        min_timeout_steps=min_timeout_steps(config.setup),
         dtype=spaces.dtype,
         padding=config.preprocess.padding,
     )
-
-
-def _min_timeout_steps(config: TrainConfig) -> int:
-    if not games.is_atari(config.game):
-        return 1  # it may truncate whenever it likes
-    steps = -(-config.env.max_episode_frames // config.preprocess.skip_range[1])
-    # Firing takes two steps at the start, and two more at each step that loses a life.
-    return max(1, (steps - 2) // 3) if config.preprocess.fire == "each_life" else steps
 
 
 def _sample_pictures(envs: Environments, rng: np.random.Generator) -> torch.Tensor:

@@ -1,4 +1,7 @@
-"""The type and range of every setting. The values, with their origins, are in `conf/`."""
+"""The type and range of every setting. The values, with their origins, are in `conf/`.
+
+A default here is not a recipe's: it is what a stored file that lacks the key means.
+"""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -33,7 +36,7 @@ _OR_OFF = BeforeValidator(lambda value: "none" if value is None or value is Fals
 class PreprocessConfig(Settings):
     name: str
     noop_min: Literal[0, 1]
-    fire: Annotated[Literal["none", "once", "each_life"], _OR_OFF]
+    fire: Annotated[Literal["none", "once", "each_life", "if_present"], _OR_OFF]
     frame_skip: SmallCount | tuple[SmallCount, SmallCount]
     skip_action: Literal["repeat", "noop"]
     pool: Literal["max", "last"]
@@ -48,6 +51,8 @@ class PreprocessConfig(Settings):
     flatten: bool
     clip_reward: Annotated[Literal["none", "sum", "frame"], _OR_OFF]
     info_frames: Annotated[Literal["none", "raw", "all"], _OR_OFF]
+    lost_life: Literal["continue", "restart"] = "continue"
+    resize_first: bool = False
 
     def __post_init__(self) -> None:
         low, high = self.skip_range
@@ -143,11 +148,13 @@ class EvalConfig(Settings):
 @dataclass(frozen=True)
 class CheckpointConfig(Settings):
     every_seconds: Positive
+    keep_every_steps: Count = 0
 
 
 @dataclass(frozen=True)
 class LogConfig(Settings):
     every_steps: PositiveCount
+    clip_seconds: Annotated[Count, Field(le=300)] = 0
 
 
 @dataclass(frozen=True)
@@ -196,17 +203,33 @@ class TrainConfig(Settings):
 @dataclass(frozen=True)
 class EvaluateEnvConfig(Settings):
     num_envs: SmallCount | Auto
+    sticky: Probability | None
+    noop_max: Count | None
+    max_episode_frames: PositiveCount | None
 
 
 @dataclass(frozen=True)
 class EvaluateConfig(Settings):
     checkpoint: UserPath
+    which: Literal["best", "last", "snapshots"]
     game: str | None
     episodes: PositiveCount
     seed: Count
     device: DeviceName
     out: UserPath | None
+    video: UserPath | None
+    show_agent: bool
+    protocol: str
+    baseline: Literal["atari57", "nature"]
+    epsilon: Probability | None
     env: EvaluateEnvConfig
+
+
+@dataclass(frozen=True)
+class ConvertConfig(Settings):
+    source: UserPath
+    game: str | None
+    out: UserPath
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from dqn.config import GameRules, GameSetup, NetworkConfig, PreprocessConfig
 from dqn.errors import UserError
 from dqn.files import check_version, write_whole
 from dqn.network import QNetwork
+from dqn.policy_paths import find_policy
 from dqn.preprocessing import factory
 from dqn.preprocessing.pictures import Array
 from dqn.preprocessing.spaces import Spaces, can_convolve, probe
@@ -44,7 +45,7 @@ class Protocol(GameRules):
 class PolicyInfo(Settings):
     game: str
     spaces: Spaces
-    steps: Count  # of training
+    steps: Count | None  # of training; an imported file may not say
     preprocess: PreprocessConfig
     network: NetworkConfig
     protocol: Protocol
@@ -133,8 +134,8 @@ def _copy(weight: Tensor, device: torch.device) -> Tensor:
 
 
 def load_policy(path: str | Path, device: str | torch.device = "cpu") -> Policy:
-    """Opens a policy file. It imports no code and unpickles nothing."""
-    path, device = Path(path).expanduser(), hardware.pick_device(str(device))
+    """Opens a policy file, or a run's best. It imports no code and unpickles nothing."""
+    path, device = find_policy(Path(path).expanduser(), "path"), hardware.pick_device(str(device))
     try:
         with safe_open(path, framework="pt") as file:
             metadata = json.loads((file.metadata() or {})[_METADATA_KEY])
@@ -143,7 +144,7 @@ def load_policy(path: str | Path, device: str | torch.device = "cpu") -> Policy:
     except (OSError, SafetensorError, KeyError, ValueError, TypeError) as error:
         raise UserError(
             f"{path} is not a policy file, or it is cut off ({error}). "
-            "Give a .safetensors file that dqn.train wrote."
+            "Give a .safetensors file that dqn.train or dqn.convert wrote."
         ) from None
     check_version(path, version, FORMAT_VERSION)
     try:

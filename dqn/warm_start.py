@@ -8,9 +8,9 @@ from dqn.config import TrainConfig
 from dqn.errors import UserError
 from dqn.network import QNetwork
 from dqn.policy import load_policy
+from dqn.policy_paths import find_policy
 from dqn.preprocessing.spaces import Spaces
 from dqn.schema import as_override, dotted
-from dqn.training.folder import find_policy
 
 _IMMATERIAL = (
     "network.init",

@@ -8,13 +8,23 @@ from ale_py import Action
 from ale_py.env import AtariEnv
 from gymnasium.spaces import Box, Discrete
 from gymnasium.utils import RecordConstructorArgs
+from gymnasium.wrappers import FrameStackObservation
 
 from dqn.config import PreprocessConfig
 from dqn.errors import UserError
 from dqn.preprocessing import pictures, presets
 from dqn.preprocessing.pictures import Array
 
-__all__ = ["FireEachLife", "FireReset", "FrameSkip", "NoopReset", "ProcessScreens", "RecordScore"]
+__all__ = [
+    "FireEachLife",
+    "FireReset",
+    "FrameSkip",
+    "IdleEachLife",
+    "NoopReset",
+    "ProcessScreens",
+    "RecordScore",
+    "StackEachLife",
+]
 
 Env = gymnasium.Env[Any, Any]
 Info = dict[str, Any]
@@ -89,16 +99,37 @@ class FireEachLife(FireReset):
 
     def step(self, action: int) -> Step:
         lives = self._ale.lives()
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        for press in self._presses if 0 < self._ale.lives() < lives else ():
-            if terminated or truncated:
-                break
-            earlier_frames = info.get("frames")
-            observation, more, terminated, truncated, info = self.env.step(press)
-            reward = float(reward) + float(more)
-            if earlier_frames:
-                info["frames"] = earlier_frames + info["frames"]
-        return observation, reward, terminated, truncated, info
+        step = self.env.step(action)
+        return _go_on(self.env, step, self._presses) if 0 < self._ale.lives() < lives else step
+
+
+class IdleEachLife(_Wrapper):
+    """Takes action 0 once after each lost life, as Stable-Baselines3's `EpisodicLifeEnv` does.
+
+    The game goes on, and the step that loses the life includes the idle one's reward.
+    """
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(env)
+        self._ale = _atari(env).ale
+
+    def step(self, action: int) -> Step:
+        lives = self._ale.lives()
+        step = self.env.step(action)
+        return _go_on(self.env, step, [0]) if 0 < self._ale.lives() < lives else step
+
+
+class StackEachLife(FrameStackObservation[Any, Any, Any]):
+    """Gymnasium's stack, which is padded anew after each lost life as it is after a reset."""
+
+    def step(self, action: int) -> Step:
+        ale = _atari(self.env).ale
+        lives = ale.lives()
+        stack, *rest = super().step(action)
+        if 0 < ale.lives() < lives:
+            stack[:-1] = stack[-1] if self.padding_type == "reset" else self.padding_value
+            self.obs_queue.extend(stack.copy())
+        return (stack, *rest)  # type: ignore[return-value]
 
 
 class RecordScore(_Wrapper):
@@ -235,6 +266,20 @@ def require_discrete_actions(env: Env, name: str) -> Discrete[Any]:
             "gymnasium.wrappers.DiscretizeAction."
         )
     return env.action_space
+
+
+def _go_on(env: Env, step: Step, actions: list[int]) -> Step:
+    """Makes more actions part of a step, as far as the game lasts."""
+    observation, reward, terminated, truncated, info = step
+    for action in actions:
+        if terminated or truncated:
+            break
+        earlier_frames = info.get("frames")
+        observation, more, terminated, truncated, info = env.step(action)
+        reward = float(reward) + float(more)
+        if earlier_frames:
+            info["frames"] = earlier_frames + info["frames"]
+    return observation, reward, terminated, truncated, info
 
 
 def _atari(env: Env) -> AtariEnv:

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from dqn.environments.interface import Episode
-from dqn.evaluation import play, summarize
+from dqn.playing.evaluation import play, summarize
 from dqn.policy import load_policy
 from dqn.seeding import Stream
 from tests.helpers import CPU, BareEmulator

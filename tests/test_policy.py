@@ -9,7 +9,7 @@ import torch
 from safetensors import safe_open
 
 from dqn.errors import UserError
-from dqn.evaluation import play
+from dqn.playing.evaluation import play
 from dqn.network import QNetwork
 from dqn.policy import Policy, load_policy
 from dqn.preprocessing.spaces import Spaces

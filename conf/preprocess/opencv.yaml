@@ -2,12 +2,14 @@
 name: opencv
 noop_min: 1                 # 1 to noop_max idle frames
 fire: none
+lost_life: continue
 frame_skip: 4
 skip_action: repeat
 pool: max
 subtract_background: false
 color: opencv               # RGB2GRAY
 resize: opencv
+resize_first: false
 size: [84, 84]
 stride: [1, 1]
 dtype: uint8

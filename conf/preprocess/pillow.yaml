@@ -2,12 +2,14 @@
 name: pillow
 noop_min: 0
 fire: none
+lost_life: continue
 frame_skip: 4
 skip_action: repeat
 pool: max
 subtract_background: false
 color: pillow               # the Y band of YCbCr
 resize: pillow              # BILINEAR, which antialiases
+resize_first: false
 size: [84, 84]
 stride: [1, 1]
 dtype: uint8

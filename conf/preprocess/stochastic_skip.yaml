@@ -2,12 +2,14 @@
 name: stochastic_skip
 noop_min: 0
 fire: none
+lost_life: continue
 frame_skip: [2, 4]          # 2, 3 or 4 frames, drawn uniformly
 skip_action: repeat
 pool: max
 subtract_background: false
 color: ale
 resize: opencv
+resize_first: false
 size: [84, 84]
 stride: [1, 1]
 dtype: uint8

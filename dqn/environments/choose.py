@@ -54,10 +54,15 @@ def auto_workers(setup: GameSetup, num_envs: int) -> int:
     return workers if num_envs * _step_seconds(source) > _WORKERS_PAY_SECONDS else 0
 
 
+def runs_natively(setup: GameSetup) -> bool:
+    return native.can_run(_source(setup))
+
+
 def _is_batched(setup: GameSetup) -> bool:
     config = setup.preprocess
     has_color = games.is_atari(setup.game) or (own_space(setup.game).shape or ())[2:] == (3,)
-    return config.resize == "torch" and config.color in ("luma", "rgb") and has_color
+    in_order = config.resize == "torch" and not config.resize_first
+    return in_order and config.color in ("luma", "rgb") and has_color
 
 
 def _source(setup: GameSetup) -> GameSetup:

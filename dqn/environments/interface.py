@@ -28,9 +28,9 @@ class Outcome:
     pictures: Array  # [E, *picture_shape]; where a game ended, the first of the next game
     rewards: NDArray[np.float32]  # [E], as the agent learns from them
     terminal: NDArray[np.bool_]  # [E]; the return stops here: game over, or a lost life
-    ended: NDArray[np.bool_]  # [E]; game over or time-out
+    ended: NDArray[np.bool_]  # [E]; a new stack begins: a new game, or `lost_life=restart`
     timeout_pictures: dict[int, Array]  # by environment, the last picture of a timed-out game
-    episodes: list[Episode]  # one for each environment that `ended`
+    episodes: list[Episode]  # one for each game that ended
 
 
 class Environments(Protocol):

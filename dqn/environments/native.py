@@ -26,6 +26,7 @@ def can_run(setup: GameSetup) -> bool:
         games.is_atari(setup.game)
         and (config.noop_min == 0 or setup.env.noop_max == 0)
         and config.fire == "none"  # its own FIRE comes before the no-ops
+        and config.lost_life == "continue"
         and low == high
         and config.skip_action == "repeat"
         and not config.subtract_background

@@ -40,9 +40,9 @@ class RewindableEnvironments:
 
     def recv(self) -> Outcome:
         outcome = self._recv()
-        due = outcome.ended & (self._turns >= reseed_after_turns(self.num_envs))
-        if due.any():
-            return replace(outcome, pictures=self._reseed(np.flatnonzero(due).tolist()))
+        long_logs = self._turns >= reseed_after_turns(self.num_envs)
+        if due := [game.env for game in outcome.episodes if long_logs[game.env]]:
+            return replace(outcome, pictures=self._reseed(due))
         return outcome
 
     def close(self) -> None:

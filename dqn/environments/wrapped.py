@@ -21,6 +21,7 @@ class WrappedEnvironments:
         self.num_envs, self.spaces = num_envs, spaces
         self._envs = [picture_env(setup) for _ in range(num_envs)]
         self._terminal_on_life_loss = terminal_on_life_loss
+        self._restarts_stack = setup.preprocess.lost_life == "restart"
         self._pictures = np.zeros((num_envs, *spaces.picture_shape), spaces.dtype)
         self._lives = [0] * num_envs
         self._steps = [0] * num_envs
@@ -41,10 +42,10 @@ class WrappedEnvironments:
             picture, rewards[env], game_over, truncated, info = self._envs[env].step(action)
             self._pictures[env] = self.spaces.as_stored(picture)
             self._steps[env] += 1
-            terminal[env] = game_over
-            if self._terminal_on_life_loss:
-                terminal[env] |= info["lives"] < self._lives[env]
-                self._lives[env] = info["lives"]
+            lives = info.get("lives", 0)
+            lost_life, self._lives[env] = lives < self._lives[env], lives
+            terminal[env] = game_over or (lost_life and self._terminal_on_life_loss)
+            ended[env] = lost_life and lives > 0 and self._restarts_stack
             if game_over or truncated:
                 ended[env] = True
                 episodes.append(Episode(env, info["score"], self._steps[env], not game_over))

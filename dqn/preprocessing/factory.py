@@ -21,14 +21,15 @@ from dqn.config import GameSetup
 from dqn.errors import UserError
 from dqn.wrappers import Env
 
+_FIRE_EACH_LIFE = ("each_life", "if_present")
+
 
 def observation_env(setup: GameSetup, render_mode: str | None = None) -> Env:
     """Its observations are what the network sees."""
     config = setup.preprocess
     padding = "reset" if config.padding == "repeat" else "zero"
-    env: Env = FrameStackObservation(
-        picture_env(setup, render_mode), config.stack, padding_type=padding
-    )
+    stack = wrappers.StackEachLife if config.lost_life == "restart" else FrameStackObservation
+    env: Env = stack(picture_env(setup, render_mode), config.stack, padding_type=padding)
     return FlattenObservation(env) if config.flatten else env
 
 
@@ -46,21 +47,34 @@ def frame_cap(setup: GameSetup) -> int:
     return -(-frames // low) * low if low == high else frames
 
 
+def min_timeout_steps(setup: GameSetup) -> int:
+    """No game times out in fewer of the agent's steps."""
+    if not games.is_atari(setup.game):
+        return 1  # it may truncate whenever it likes
+    config = setup.preprocess
+    steps = -(-setup.env.max_episode_frames // config.skip_range[1])
+    # Presses come at the start and at each step that loses a life, and any of them may idle too.
+    presses = 2 * (config.fire in _FIRE_EACH_LIFE)
+    each = 2 if config.lost_life == "restart" else 1
+    return max(1, (steps - presses * each) // ((1 + presses) * each))
+
+
 def _atari_env(setup: GameSetup, render_mode: str | None) -> Env:
     config, rules = setup.preprocess, setup.env
-    if config.fire == "each_life" and frame_cap(setup) <= 2 * config.skip_range[1]:
+    if config.fire in _FIRE_EACH_LIFE and frame_cap(setup) <= 2 * config.skip_range[1]:
         raise UserError(
             f"max_episode_frames={rules.max_episode_frames} ends a game before "
-            "preprocess.fire=each_life has taken its two steps. Raise it."
+            f"preprocess.fire={config.fire} has taken its two steps. Raise it."
         )
     ALEInterface.setLoggerMode(LoggerMode.Error)  # or it prints a banner
-    env: Env = AtariEnv(
+    atari = AtariEnv(
         setup.game,
         obs_type="ram",  # the cheapest; `FrameSkip` takes the screens that it needs
         frameskip=1,
         repeat_action_probability=rules.sticky,
         render_mode=render_mode,  # type: ignore[arg-type]  # it checks
     )
+    env: Env = atari
     env.metadata = {**env.metadata, "render_fps": round(120 / sum(config.skip_range)) or 1}
     if rules.noop_max:
         env = wrappers.NoopReset(env, config.noop_min, config.noop_min + rules.noop_max - 1)
@@ -74,7 +88,10 @@ def _atari_env(setup: GameSetup, render_mode: str | None) -> Env:
         grey=config.color == "ale",
         info_frames=config.info_frames,
     )
-    if config.fire == "each_life":
+    if config.lost_life == "restart":
+        env = wrappers.IdleEachLife(env)
+    has_fire = "FIRE" in atari.get_action_meanings()
+    if config.fire == "each_life" or (config.fire == "if_present" and has_fire):
         env = wrappers.FireEachLife(env)
     return wrappers.ProcessScreens(env, config)
 

@@ -16,6 +16,7 @@ _WITHOUT_EMULATOR = {
     "env.noop_max": 0,
     "env.terminal_on_life_loss": False,
     "preprocess.fire": "none",
+    "preprocess.lost_life": "continue",
     "preprocess.frame_skip": 1,
     "preprocess.skip_action": "repeat",
     "preprocess.pool": "last",
@@ -26,6 +27,9 @@ _WITHOUT_EMULATOR = {
 def fit_to_game(config: Config, chosen: Collection[str]) -> Config:
     """Switches off what cannot apply. Where the user chose it, by these keys, it is refused."""
     if games.is_atari(config.game):
+        if config.preprocess.lost_life == "restart":  # no transition can span two stacks
+            reason = "is played with preprocess.lost_life=restart"
+            return _impose(config, chosen, {"env.terminal_on_life_loss": True}, reason)
         return config
     space = own_space(config.game)
     config = _impose(config, chosen, _WITHOUT_EMULATOR, "is not an Atari game")

@@ -25,10 +25,13 @@ def process(screen: Array, config: PreprocessConfig, first_screen: Array) -> Arr
     picture = difference(screen, first_screen) if config.subtract_background else screen
     if config.dtype == "float32":
         picture = picture.astype(np.float32)
+    resize = RESIZES.get(config.resize)
+    if resize and config.resize_first:
+        picture = resize(picture, config.size)
     if picture.ndim == 3 and config.color != "rgb":
         picture = GREYS[config.color](picture)
-    if config.resize in RESIZES:
-        picture = RESIZES[config.resize](picture, config.size)
+    if resize and not config.resize_first:
+        picture = resize(picture, config.size)
     return finish(picture, config.dtype)
 
 

@@ -19,8 +19,6 @@ CONFIG = "config.yaml"
 SUMMARY = "summary.json"
 EPISODES = "episodes.csv"
 EVALUATIONS = "evaluations.csv"
-LAST_POLICY = "last.safetensors"
-BEST_POLICY = "best.safetensors"
 STATE = "state/state.safetensors.zst"
 _LOCK = ".lock"
 # What a run killed in its first instant leaves, and what macOS leaves anywhere.
@@ -64,18 +62,6 @@ def read_config(path: Path) -> TrainConfig:
 
 def write_config(config: TrainConfig) -> None:
     write_whole(config.run_dir / CONFIG, yaml.safe_dump(to_plain(config), sort_keys=False).encode())
-
-
-def find_policy(path: Path, key: str = "checkpoint") -> Path:
-    """A policy file itself; of a run, its best policy, or its last if none was evaluated."""
-    for candidate in (path, path / BEST_POLICY, path / LAST_POLICY):
-        if candidate.is_file():
-            return candidate
-    problem = "this folder holds no policy" if path.is_dir() else "there is no such file or folder"
-    raise UserError(
-        f"{key}={path}: {problem}. Give a .safetensors file, or a run's folder with "
-        f"{BEST_POLICY} or {LAST_POLICY} in it."
-    )
 
 
 @contextmanager

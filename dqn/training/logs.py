@@ -1,5 +1,6 @@
 """The CSV tables and TensorBoard's events. Their state is their lengths, to cut them back to."""
 
+import io
 import os
 import time
 from collections.abc import Iterable, Mapping
@@ -7,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from PIL import Image
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
@@ -63,6 +65,11 @@ class Logs:
         values = {**result, **result["protocol"], "seconds": round(seconds, 1)}
         _write_row(self._evaluations, [values[key] for key in _COLUMNS[EVALUATIONS].split(",")])
         self.log_scalars({"eval/mean_score": result["mean"]}, result["step"])
+
+    def log_clip(self, gif: bytes, step: int) -> None:
+        width, height = Image.open(io.BytesIO(gif)).size
+        image = Summary.Image(height=height, width=width, colorspace=3, encoded_image_string=gif)
+        self._log_event(step=step, summary=Summary(value=[{"tag": "eval/clip", "image": image}]))
 
     def log_scalars(self, scalars: Mapping[str, float], step: int) -> None:
         values = [Summary.Value(tag=tag, simple_value=value) for tag, value in scalars.items()]

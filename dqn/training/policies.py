@@ -1,16 +1,16 @@
-"""A run's policy files: the last, and the best that its evaluations have found."""
+"""A run's policy files: the last, the best that its evaluations have found, and snapshots."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 
-from dqn import evaluation
+from dqn.playing import evaluation
 from dqn.loop import TrainingLoop
 from dqn.policy import Policy, PolicyInfo, Protocol
+from dqn.policy_paths import BEST_POLICY, LAST_POLICY, snapshot_path
 from dqn.schema import parse, to_plain
 from dqn.seeding import Stream
-from dqn.training.folder import BEST_POLICY, LAST_POLICY
 
 
 class Policies:
@@ -55,6 +55,9 @@ class Policies:
         if self.best_eval is None or result["mean"] >= self.best_eval["mean"]:
             self._best, self.best_eval, self._best_is_written = policy, result, False
         return result
+
+    def keep_snapshot(self) -> None:
+        self.current().save(snapshot_path(self._loop.config.run_dir, self._loop.steps))
 
     def write(self) -> None:
         """Call after saving the state, so that no file is ever ahead of it."""

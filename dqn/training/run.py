@@ -11,6 +11,7 @@ from tqdm import tqdm
 from dqn import games, hardware
 from dqn.errors import UserError
 from dqn.loop import TrainingLoop
+from dqn.policy_paths import BEST_POLICY
 from dqn.schema import to_plain
 from dqn.stopping import Stopped, StopRequest
 from dqn.training import folder
@@ -111,6 +112,9 @@ class Run:
         if loop.passed_multiple_of(config.log.every_steps):
             self._logs.log_scalars(self._metrics.scalars(), loop.steps)
             self._write_summary("running")
+        if (period := config.checkpoint.keep_every_steps) and loop.passed_multiple_of(period):
+            with loop.stopwatch("save"):
+                self._policies.keep_snapshot()
         if config.eval.episodes and loop.passed_multiple_of(config.eval.every_steps):
             self._evaluation_is_due = True
             self._save()
@@ -135,16 +139,29 @@ class Run:
         steps, started = self._loop.steps, time.monotonic()
         self._progress.say(f"Evaluating at step {steps:,}...")
         with self._loop.stopwatch("evaluate"):
+            clip = self._clip() if self._config.log.clip_seconds else None
             result = self._policies.evaluate(on_turn=self._stop.check)
+        if clip:
+            self._logs.log_clip(clip, steps)
         self._logs.log_evaluation(result, self._loop.stopwatch.elapsed_seconds)
         self._evaluation_is_due = False
         self._save()
         self._write_summary("running")
         self._progress.pause(time.monotonic() - started)
-        kept = f", saved as {folder.BEST_POLICY}" if result is self._policies.best_eval else ""
+        kept = f", saved as {BEST_POLICY}" if result is self._policies.best_eval else ""
         self._progress.say(
             f"Evaluation score {result['mean']:.1f} over {self._config.eval.episodes} games{kept}"
         )
+
+    def _clip(self) -> bytes | None:
+        config, policy = self._config, self._policies.current()
+        try:
+            from dqn.playing import video
+
+            return video.clip(policy, config.seed, config.log.clip_seconds, self._stop.check)
+        except Exception as error:  # whatever the encoder or a renderer does, the run matters more
+            self._progress.say(f"Note: no clip was logged: {error}")
+            return None
 
     def _end(self, status: str, **details: str) -> None:
         loop = self._loop

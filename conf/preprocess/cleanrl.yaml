@@ -1,0 +1,20 @@
+# CleanRL's dqn_atari.py, under Gymnasium 0.29. Comments mark what differs from standard.
+name: cleanrl
+noop_min: 1                 # 1 to noop_max idle frames
+fire: if_present            # as each_life, in games that have FIRE
+lost_life: restart          # an idle step, then a new stack
+frame_skip: 4
+skip_action: repeat
+pool: max
+subtract_background: false
+color: opencv               # RGB2GRAY
+resize: opencv
+resize_first: true          # in colour
+size: [84, 84]
+stride: [1, 1]
+dtype: uint8
+stack: 4
+padding: repeat             # a new stack is four copies of its picture
+flatten: false
+clip_reward: none
+info_frames: none

@@ -1,0 +1,9 @@
+# @package _global_
+# No-op starts with a 5-minute cap (Mnih et al. 2015), beside that paper's human scores.
+protocol: nature
+baseline: nature
+epsilon: 0.05
+env:
+  sticky: 0.0
+  noop_max: 30
+  max_episode_frames: 18_000

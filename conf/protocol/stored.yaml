@@ -1,0 +1,3 @@
+# @package _global_
+# The conditions stored with the weights: those of the run's own evaluations.
+protocol: stored

@@ -1,0 +1,1 @@
+"""Policies from other libraries, and for other runtimes (docs/converting.md)."""

@@ -1,0 +1,50 @@
+"""Picks the reader and the writer that `dqn.convert` was asked for."""
+
+from importlib.util import find_spec
+
+from dqn import games
+from dqn.config import ConvertConfig
+from dqn.conversion.importing import import_policy
+from dqn.errors import UserError
+from dqn.files import prepare_output
+from dqn.policy import Policy, load_policy
+from dqn.policy_paths import find_policy
+
+
+def convert(config: ConvertConfig) -> None:
+    out, kind = config.out, config.out.suffix.lower()
+    if kind not in (".safetensors", ".onnx"):
+        raise UserError(f"out={out}: give a name ending in .safetensors or .onnx.")
+    if kind == ".safetensors" and out.exists():
+        raise UserError(f"out={out}: this exists, and may be trained weights. Give a new name.")
+    if kind == ".onnx" and not all(map(find_spec, ("onnxruntime", "onnxscript"))):
+        raise UserError(f"out={out} needs the onnx extra. In a checkout: pip install -e '.[onnx]'")
+
+    policy = _read(config)
+    prepare_output(out)
+    if kind == ".onnx":
+        from dqn.conversion.exporting import export_onnx
+
+        gap = export_onnx(policy, out)
+        print(f"Wrote {out}. In onnxruntime its Q-values are within {gap:.0e} of the policy's.")
+    else:
+        policy.save(out)
+        print(f"Wrote {out}. Score it with dqn.evaluate.")
+
+
+def _read(config: ConvertConfig) -> Policy:
+    source = find_policy(config.source, "source")
+    if source.suffix.lower() == ".safetensors":
+        policy = load_policy(source)
+        if config.game is not None:
+            policy.check_game(config.game)
+        return policy
+    if config.game is None:
+        raise UserError(f"game must be given, since {source} does not say: add, say, game=Pong.")
+    policy = import_policy(source, games.identify(config.game))
+    info = policy.info
+    print(
+        f"Read a DQN for {games.title(info.game)}. It is taken to have been trained with the usual "
+        f"wrappers of its library (preprocess={info.preprocess.name}) and no sticky actions."
+    )
+    return policy

@@ -1,0 +1,80 @@
+"""A policy's network as an ONNX file, checked against onnxruntime before it is written."""
+
+import copy
+import json
+import logging
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from dqn.files import write_whole
+from dqn.first_layer import PixelConv, StandardizingPixelConv
+from dqn.policy import Policy
+from dqn.schema import to_plain
+
+_TOLERANCE = 1e-4
+
+
+def export_onnx(policy: Policy, out: Path) -> float:
+    """`observations` [N, *observation_shape] to `q_values`. Returns the largest gap in those."""
+    rng, shape = np.random.default_rng(0), (3, *policy.observation_shape)
+    is_bytes = policy.info.spaces.dtype == "uint8"
+    sample = rng.integers(256, size=shape) if is_bytes else rng.normal(size=shape)
+    sample = sample.astype(policy.info.spaces.dtype)
+
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists optional packages
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        program = torch.onnx.export(
+            _Portable(policy).eval(),
+            (torch.from_numpy(sample[:2]),),
+            input_names=["observations"],
+            output_names=["q_values"],
+            dynamic_shapes=[{0: "batch"}],
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    model.metadata_props.add(key="dqn", value=json.dumps(to_plain(policy.info)))
+    content = model.SerializeToString()
+
+    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    [theirs], ours = session.run(None, {"observations": sample}), policy.q_values(sample)
+    np.testing.assert_allclose(theirs, ours, rtol=0, atol=_TOLERANCE * max(1, abs(ours).max()))
+    write_whole(out, content)
+    return float(abs(theirs - ours).max())
+
+
+class _Portable(nn.Module):
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self._stack_shape = (policy.info.preprocess.stack, *policy.info.spaces.picture_shape)
+        self.network = copy.deepcopy(policy.network)
+        for name, layer in list(self.network.named_modules()):
+            if isinstance(layer, PixelConv):
+                self.network.set_submodule(name, _PlainConv(layer))
+
+    def forward(self, observations: Tensor) -> Tensor:
+        q_values: Tensor = self.network(observations.reshape(-1, *self._stack_shape))
+        return q_values
+
+
+class _PlainConv(nn.Module):
+    """The first layer as a textbook has it: ONNX cannot read four bytes as one int32."""
+
+    def __init__(self, layer: PixelConv) -> None:
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        layer, inputs = self.layer, pixels.float()
+        if isinstance(layer, StandardizingPixelConv):
+            stack = layer.in_channels // len(layer.background)
+            inputs = (inputs - layer.background.float().repeat(stack, 1, 1)) * layer.scale
+        else:
+            inputs = inputs / 255
+        return F.conv2d(inputs, layer.weight, layer.bias, layer.stride)

@@ -1,0 +1,1 @@
+"""Playing a trained policy, for its scores or to watch it (docs/evaluating.md)."""
