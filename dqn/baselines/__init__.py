@@ -1,0 +1,84 @@
+"""Published scores to measure ours against. CREDITS.md, beside this file, gives their sources."""
+
+import csv
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from typing import Literal
+
+# The two tables disagree on how well people play, so a figure always names the one it used.
+Table = Literal["atari57", "nature"]
+TABLE_NAMES: dict[str, str] = {
+    "atari57": "Atari-57 (Wang et al. 2016)",
+    "nature": "Nature (Mnih et al. 2015)",
+}
+
+# A regression without an intercept: the weights are not meant to sum to 1.
+ATARI5_WEIGHTS = {
+    "battle_zone": 0.3820,
+    "double_dunk": 0.0679,
+    "name_this_game": 0.3108,
+    "phoenix": 0.1241,
+    "qbert": 0.0805,
+}
+
+
+@dataclass(frozen=True)
+class PublishedCurve:
+    """Training scores over five seeds. Each is of the million frames that end at `frames`."""
+
+    frames: list[int]
+    mean: list[float]
+    std: list[float]
+
+
+def human_normalized(game: str, score: float, table: Table = "atari57") -> float | None:
+    """0 for random play and 1 for human; None if the table lacks the game, which is a ROM id."""
+    row = _by_game(table).get(game)
+    if row is None:
+        return None
+    random, human = float(row["random"]), float(row["human"])
+    return (score - random) / (human - random)
+
+
+def atari5(normalized: Mapping[str, float]) -> float:
+    """Estimates the median over all 57 games from five, each normalised by the Atari-57 table."""
+    # The regression was fitted to percentages.
+    exponent = sum(
+        weight * math.log10(1 + max(0, 100 * normalized[game]))
+        for game, weight in ATARI5_WEIGHTS.items()
+    )
+    return (math.pow(10, exponent) - 1) / 100
+
+
+def nature_scores() -> dict[str, float]:
+    """The evaluation scores of the paper's DQN, by game."""
+    return {game: float(row["dqn"]) for game, row in _by_game("nature").items()}
+
+
+def dopamine_curves(agent: str) -> dict[str, PublishedCurve]:
+    """By game."""
+    rows = _read("dopamine")
+    millions = [column for column in rows[0] if column.isdigit()]
+    frames = [int(million) * 1_000_000 for million in millions]
+    values = {
+        (row["game"], row["statistic"]): [float(row[million]) for million in millions]
+        for row in rows
+        if row["agent"] == agent
+    }
+    return {
+        game: PublishedCurve(frames, values[game, "mean"], values[game, "std"])
+        for game, _ in values
+    }
+
+
+@cache
+def _by_game(table: Table) -> dict[str, dict[str, str]]:
+    return {row["game"]: row for row in _read(table)}
+
+
+def _read(name: str) -> list[dict[str, str]]:
+    text = (files(__name__) / f"{name}.csv").read_text(encoding="utf-8")
+    return list(csv.DictReader(text.splitlines()))

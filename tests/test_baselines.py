@@ -1,0 +1,58 @@
+"""The published scores, against figures that can be checked in their sources."""
+
+import statistics
+
+import pytest
+
+from dqn import baselines, games
+
+
+@pytest.mark.parametrize(("table", "human"), [("atari57", 14.6), ("nature", 9.3)])
+def test_random_play_is_zero_and_each_table_has_its_own_human(table, human):
+    assert baselines.human_normalized("pong", -20.7, table) == 0
+    assert baselines.human_normalized("pong", human, table) == 1
+    assert table in baselines.TABLE_NAMES
+
+
+def test_the_default_table_is_atari57():
+    assert baselines.human_normalized("breakout", 59.3) == pytest.approx(2)  # 1.7 + 2 * 28.8
+
+
+def test_a_game_that_the_table_lacks_has_no_normalised_score():
+    assert baselines.human_normalized("CartPole-v1", 500) is None
+    assert baselines.human_normalized("phoenix", 5000, "nature") is None
+    assert baselines.human_normalized("phoenix", 5000, "atari57") is not None
+
+
+@pytest.mark.parametrize(("table", "count"), [("atari57", 57), ("nature", 49)])
+def test_every_row_is_named_by_its_rom_id(table, count):
+    scores = [baselines.human_normalized(game, 0, table) for game in games.playable_games()]
+    assert len(scores) - scores.count(None) == count
+
+
+@pytest.mark.parametrize(("table", "median"), [("nature", 0.935), ("atari57", 0.79)])
+def test_the_nature_agent_has_its_known_median(table, median):
+    scores = baselines.nature_scores().items()
+    normalized = [baselines.human_normalized(game, score, table) for game, score in scores]
+    assert statistics.median(normalized) == pytest.approx(median, abs=0.005)
+
+
+def test_a_dopamine_curve_pairs_frames_with_scores():
+    curves = baselines.dopamine_curves("dqn_adam")
+    pong = curves["pong"]
+    at = pong.frames.index(40_000_000)
+    assert (len(curves), pong.mean[at], pong.std[at]) == (60, 18.11, 1.13)
+
+
+@pytest.mark.parametrize(
+    ("agent", "estimate"), [("dqn_rmsprop", 0.62), ("dqn_adam", 0.88), ("rainbow", 1.17)]
+)
+def test_atari5_of_the_dopamine_agents(agent, estimate):
+    curves = baselines.dopamine_curves(agent).items()
+    normalized = {game: baselines.human_normalized(game, curve.mean[-1]) for game, curve in curves}
+    assert baselines.atari5(normalized) == pytest.approx(estimate, abs=0.005)
+
+
+def test_atari5_works_in_percent_and_counts_less_than_random_as_random():
+    normalized = dict.fromkeys(baselines.ATARI5_WEIGHTS, -0.5) | {"battle_zone": 0.99}
+    assert baselines.atari5(normalized) == pytest.approx((100**0.382 - 1) / 100)
