@@ -8,5 +8,5 @@ hydra:
   run:
     dir: .
   sweep:
-    dir: runs/.sweeps/${now:%Y-%m-%d_%H-%M-%S}
+    dir: runs/.sweeps/${now:%Y-%m-%d_%H-%M-%S.%f}
     subdir: .

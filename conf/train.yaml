@@ -3,6 +3,9 @@ defaults:
   - _self_
   - preprocess: standard
   - recipe: nature
+  - search: null
+  - optional hydra/launcher_defaults: ${hydra/launcher}
+  - optional hydra/sweeper_defaults: ${hydra/sweeper}
   - command
 
 game: ???
@@ -27,6 +30,9 @@ log:
   clip_seconds: 0       # of play, logged to TensorBoard at each evaluation
 
 hydra:
+  callbacks:
+    sweep:
+      _target_: dqn.sweeping.supervisor.SweepStart
   help:
     template: |
       Train a DQN agent on an Atari game, or on any Gymnasium environment with discrete actions.
@@ -38,10 +44,14 @@ hydra:
         python -m dqn.train game=Pong preprocess=pillow preprocess.size=[96,72]
         python -m dqn.train game=CartPole-v1 recipe=vector
         python -m dqn.train -m game=Pong,Breakout recipe=cleanrl seed=0,1,2
+        python -m dqn.train -m game=atari5 seed=0,1,2 hydra/launcher=joblib
+        python -m dqn.train -m game=CartPole-v1 recipe=vector hydra/sweeper=optuna search=vector
 
       The same command again continues a run, and a larger steps extends it.
 
-      Recipes (recipe=NAME) and preprocessing presets (preprocess=NAME):
+      Sets of games, with -m: atari5, atari26, atari49, atari57.
+
+      Presets (preprocess=NAME), recipes (recipe=NAME) and search spaces (search=NAME):
 
       $APP_CONFIG_GROUPS
       Settings, each of which can be overridden as key=value. A frame is an emulator tick, a step

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from dqn import games, hardware
+from dqn import hardware
 from dqn.agent import Agent
 from dqn.config import TrainConfig
 from dqn.environments.choose import auto_workers, make_environments
@@ -18,6 +18,7 @@ from dqn.preprocessing.factory import min_timeout_steps
 from dqn.preprocessing.spaces import MIN_CONVOLVED_SIDE, Spaces, can_convolve, probe
 from dqn.replay import Replay, ReplayLayout
 from dqn.seeding import Stream, draw_seed, generator
+from dqn.sharing import current_share
 from dqn.warm_start import trained_weights
 
 _CALIBRATION_TURNS = 100
@@ -61,7 +62,7 @@ def build_loop(
     if is_new and config.init_from:
         network.load_state_dict(trained_weights(config.init_from, config, spaces, network))
     layout = replace(replay_layout(config, spaces), max_cuts=sittings_before)
-    replay = Replay(layout, config.agent.discount, place_replay(layout, config))
+    replay = _build_replay(layout, config)
     envs = envs or make_environments(
         config.setup,
         layout.num_envs,
@@ -123,6 +124,15 @@ def _sample_pictures(envs: Environments, rng: np.random.Generator) -> torch.Tens
     return torch.from_numpy(np.concatenate(pictures))
 
 
+def _build_replay(layout: ReplayLayout, config: TrainConfig) -> Replay:
+    share = current_share()
+    with share.one_at_a_time():
+        replay = Replay(layout, config.agent.discount, place_replay(layout, config))
+        if share.jobs > 1:
+            replay.occupy_memory()  # so that the next job's check counts it
+    return replay
+
+
 def place_replay(layout: ReplayLayout, config: TrainConfig) -> torch.device:
     """The fastest device with room for this replay."""
     needed = _replay_bytes(layout)
@@ -141,6 +151,8 @@ def place_replay(layout: ReplayLayout, config: TrainConfig) -> torch.device:
         fix = f"Use replay.capacity={capacity} replay.warmup_steps={capacity}, or free some memory."
     else:
         fix = f"Use replay.capacity={capacity}, or free some memory."
+    if (jobs := current_share().jobs) > 1:
+        fix += f" Or run fewer than {jobs} jobs at once, with hydra.launcher.n_jobs."
     places = " and ".join(
         f"{_in_bytes(free)} {'in host memory' if device.type == 'cpu' else f'on {device}'}"
         for device, free in room.items()

@@ -4,11 +4,13 @@ import os
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import hydra
 import yaml
+from hydra.conf import HydraConf
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
@@ -35,16 +37,16 @@ def read_settings(schema: type[T], composed: DictConfig, example: str) -> T:
     return parse(schema, cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True)))
 
 
-def training_request(composed: DictConfig) -> Request:
-    """The settings of this Hydra job, fitted to its game and with the run's folder filled in."""
-    job = HydraConfig.get()
+def training_request(composed: DictConfig, job: HydraConf | DictConfig) -> Request:
+    """The settings of a Hydra job, fitted to its game and with the run's folder filled in."""
     if "checkpoint" not in composed:
         raise UserError(f"{job.job.config_name}: begin the file with `defaults: [train, _self_]`.")
     config = read_settings(TrainConfig, composed, _TRAIN_EXAMPLE)
     game = games.identify(config.game)
+    note = None
     if games.is_atari(game) and (suffix := games.gym_suffix(config.game)):
-        print(
-            f"Note: {config.game} names only the game. The recipe sets the protocol, not the "
+        note = (
+            f"{config.game} names only the game. The recipe sets the protocol, not the "
             f"suffix {suffix}: env.sticky={config.env.sticky}, env.noop_max={config.env.noop_max}, "
             f"preprocess.frame_skip={config.preprocess.frame_skip}."
         )
@@ -52,7 +54,7 @@ def training_request(composed: DictConfig) -> Request:
     # A run's own config.yaml chooses from no group, but it does name them.
     names = {"recipe": config.recipe, "preprocess": config.preprocess.name}
     groups = [f"{group}={job.runtime.choices.get(group, name)}" for group, name in names.items()]
-    bare = _compose(["game=Pong", *groups])
+    bare = _bare_recipe(*groups)
     if config.recipe != bare.recipe:
         raise UserError(
             f"`recipe: {config.recipe}` would only rename recipe {bare.recipe}. To choose a recipe "
@@ -67,7 +69,7 @@ def training_request(composed: DictConfig) -> Request:
         chosen.add("preprocess.name")
     if config.recipe != "nature":
         chosen.add("recipe")
-    return Request(_fit(config, chosen), chosen)
+    return Request(_fit(config, chosen), chosen, note)
 
 
 def compose_settings(overrides: list[str]) -> TrainConfig:
@@ -91,6 +93,11 @@ def _compose(overrides: list[str]) -> TrainConfig:
     return read_settings(TrainConfig, hydra.compose("train", overrides), _TRAIN_EXAMPLE)
 
 
+@cache
+def _bare_recipe(*groups: str) -> TrainConfig:
+    return _compose(["game=Pong", *groups])
+
+
 def run_command(main: Callable[[], object]) -> None:
     """Runs a Hydra entry point. Mistakes end in a message; bugs keep their traceback.
 
@@ -99,10 +106,8 @@ def run_command(main: Callable[[], object]) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra pass exceptions on
     try:
         main()
-    except UserError as error:
-        sys.exit(f"Error: {error}")
-    except (HydraException, OmegaConfBaseException) as error:
-        sys.exit(f"Error: {_without_hydra_internals(error)}\n--help lists the settings.")
+    except (UserError, HydraException, OmegaConfBaseException) as error:
+        sys.exit(as_message(error))
     except (yaml.YAMLError, UnicodeDecodeError) as error:
         if HydraConfig.initialized():  # the job has begun, so this is not about its config
             raise
@@ -113,7 +118,15 @@ def run_command(main: Callable[[], object]) -> None:
         sys.exit(130)
 
 
-def _without_hydra_internals(error: Exception) -> str:
+def as_message(error: Exception) -> str:
+    if isinstance(error, UserError):
+        return f"Error: {error}"
     # Hydra advises adding an unknown key with `+`, which the schema would only refuse in turn.
     message = str(error).split("\nConfig search path")[0].split("\nTo append to your config")[0]
-    return message.replace("Could not override", "There is no setting").strip()
+    message = message.replace("Could not override", "There is no setting").strip()
+    for plugin, extra in (("submitit", "slurm"), ("optuna", "search")):
+        if f"/{plugin}" in message.partition("\n")[0]:
+            return (
+                f"Error: this needs the {extra} extra. In a checkout: pip install -e '.[{extra}]'"
+            )
+    return f"Error: {message}\n--help lists the settings."

@@ -8,6 +8,7 @@ import torch
 
 from dqn.errors import UserError
 from dqn.limits import free_memory_bytes, usable_cores
+from dqn.sharing import current_share
 
 # Kept free beside replay, for the networks, their activations, graphs and emulators.
 _HOST_RESERVE_BYTES = 500_000_000
@@ -17,9 +18,10 @@ _MPS_MAX_BYTES = 2**31 - 1
 
 
 def pick_device(name: str) -> torch.device:
+    share, cards = current_share(), torch.cuda.device_count()
+    if name in ("auto", "cuda") and cards:
+        return torch.device("cuda", share.slot % cards) if share.jobs > 1 else torch.device("cuda")
     if name == "auto":
-        if torch.cuda.is_available():
-            return torch.device("cuda")
         return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
     device = torch.device(name)
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
@@ -47,7 +49,7 @@ def auto_num_envs(device: torch.device) -> int:
 
 def auto_threads() -> int:
     """Torch's own choice, which heeds OMP_NUM_THREADS; a batch of 32 does not feed more than 8."""
-    return min(torch.get_num_threads(), usable_cores(), 8)
+    return min(torch.get_num_threads(), current_share().threads, 8)
 
 
 def configure_torch(device: torch.device, threads: int) -> None:

@@ -33,7 +33,7 @@ def find_policies(path: Path, which: str) -> list[Path]:
         if snapshots := [file for run in runs for file in _policies_in(run / _SNAPSHOTS)]:
             return snapshots
         raise UserError(
-            f"which=snapshots: {path} has none. Train with checkpoint.keep_every_steps to keep them."
+            f"which=snapshots: {path} has none. Train with checkpoint.keep_every_steps."
         )
     if runs:
         return [run / LAST_POLICY if which == "last" else find_policy(run, "") for run in runs]

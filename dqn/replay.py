@@ -100,6 +100,10 @@ class Replay:
     def nbytes(self) -> int:
         return sum(part.nbytes for part in vars(self).values() if isinstance(part, Tensor))
 
+    def occupy_memory(self) -> None:
+        """Until a page is written to, the system counts it as free."""
+        self._pictures.zero_()
+
     def __len__(self) -> int:
         """How many transitions can be drawn."""
         return len(self._complete_turns()) * self.layout.num_envs

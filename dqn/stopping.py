@@ -2,7 +2,7 @@
 
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
@@ -18,29 +18,37 @@ class Stopped(KeyboardInterrupt):
         self.number = number
 
 
+def _die_of_ctrl_c() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # like any other kill, this leaves a whole save
+    signal.raise_signal(signal.SIGINT)
+
+
 class StopRequest:
-    def __init__(self) -> None:
+    def __init__(self, on_second_ctrl_c: Callable[[], None] = _die_of_ctrl_c) -> None:
         self.number: int | None = None
         self._asked_at = 0.0
+        self._on_second_ctrl_c = on_second_ctrl_c
 
     def check(self, *_: object) -> None:
         if self.number is not None:
             raise Stopped(self.number)
 
-    def _handle(self, number: int, _frame: object) -> None:
+    def handle(self, number: int, _frame: object) -> None:
         if self.number is None:
             self.number, self._asked_at = number, time.monotonic()
         elif number == signal.SIGINT and time.monotonic() - self._asked_at > _ECHO_SECONDS:
-            signal.signal(number, signal.SIG_DFL)  # like any other kill, this leaves a whole save
-            signal.raise_signal(number)
+            self._on_second_ctrl_c()
 
 
 @contextmanager
 def stop_requests() -> Iterator[StopRequest]:
     request = StopRequest()
-    earlier = {number: signal.signal(number, request._handle) for number in STOP_SIGNALS}
+    earlier = {number: signal.signal(number, request.handle) for number in STOP_SIGNALS}
+    # A sweep starts its jobs with them blocked, so that none is lost before this point.
+    mask = signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     try:
         yield request
     finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         for number, handler in earlier.items():
             signal.signal(number, handler)

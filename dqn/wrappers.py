@@ -122,7 +122,7 @@ class IdleEachLife(_Wrapper):
 class StackEachLife(FrameStackObservation[Any, Any, Any]):
     """Gymnasium's stack, which is padded anew after each lost life as it is after a reset."""
 
-    def step(self, action: int) -> Step:
+    def step(self, action: Any) -> Step:
         ale = _atari(self.env).ale
         lives = ale.lives()
         stack, *rest = super().step(action)

@@ -9,8 +9,8 @@ import torch
 from safetensors import safe_open
 
 from dqn.errors import UserError
-from dqn.playing.evaluation import play
 from dqn.network import QNetwork
+from dqn.playing.evaluation import play
 from dqn.policy import Policy, load_policy
 from dqn.preprocessing.spaces import Spaces
 from dqn.seeding import Stream

@@ -85,7 +85,10 @@ def test_evaluating_logging_and_saving_leave_the_weights_alone(tmp_path):
 
 def test_the_best_policy_is_kept(tmp_path, monkeypatch):
     means = iter([-5, -1, -3, -2])
-    monkeypatch.setattr("dqn.evaluation.summarize", lambda episodes: {"mean": next(means)})
+    monkeypatch.setattr(
+        "dqn.playing.evaluation.summarize",
+        lambda episodes: {"mean": next(means), "episodes": 1, "timed_out": 0},
+    )
     result = train(tmp_path, SHORT_GAMES, "eval.episodes=1", "eval.every_steps=100")
     assert result["best_eval"] == {"step": 200, "mean": -1}
     assert load_policy(tmp_path / "best.safetensors", CPU).info.steps == 200

@@ -43,6 +43,10 @@ def human_normalized(game: str, score: float, table: Table = "atari57") -> float
     return (score - random) / (human - random)
 
 
+def games_in(table: Table) -> list[str]:
+    return list(_by_game(table))
+
+
 def atari5(normalized: Mapping[str, float]) -> float:
     """Estimates the median over all 57 games from five, each normalised by the Atari-57 table."""
     # The regression was fitted to percentages.

@@ -15,9 +15,9 @@ from dqn.environments.interface import Environments
 from dqn.environments.on_device import OnDeviceEnvironments
 from dqn.environments.workers import WorkerEnvironments
 from dqn.environments.wrapped import WrappedEnvironments
-from dqn.limits import usable_cores
 from dqn.preprocessing import factory
 from dqn.preprocessing.spaces import own_space, probe
+from dqn.sharing import current_share
 
 # A turn that is shorter than this gains less from workers than their messages cost.
 _WORKERS_PAY_SECONDS = 2e-3
@@ -38,7 +38,7 @@ def make_environments(
     arguments = (source, probe(source), num_envs, terminal_on_life_loss)
     envs: Environments
     if native.can_run(source):
-        envs = native.NativeEnvironments(*arguments, threads=usable_cores())
+        envs = native.NativeEnvironments(*arguments, threads=current_share().cores)
     elif workers:
         envs = WorkerEnvironments(*arguments, workers=min(workers, num_envs))
     else:
@@ -48,7 +48,7 @@ def make_environments(
 
 def auto_workers(setup: GameSetup, num_envs: int) -> int:
     """One for each core, or none. The results are the same either way."""
-    source, workers = _source(setup), min(usable_cores(), num_envs)
+    source, workers = _source(setup), min(current_share().cores, num_envs)
     if native.can_run(source) or workers == 1:
         return 0
     return workers if num_envs * _step_seconds(source) > _WORKERS_PAY_SECONDS else 0

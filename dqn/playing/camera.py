@@ -151,7 +151,7 @@ class _WrapperCamera(Camera):
 
     def _render(self) -> Array:
         try:
-            return np.asarray(self._env.render())
+            return np.array(self._env.render(), np.uint8)
         except gymnasium.error.DependencyNotInstalled as error:
             raise UserError(f"{self._policy.info.game} cannot be drawn: {error}") from None
 

@@ -120,7 +120,7 @@ def _score(path: Path, policy: Policy, config: EvaluateConfig) -> dict[str, Any]
 
 
 def _counter(bar: "tqdm[Any]") -> Callable[[int], None]:
-    """Moves the bar in a terminal. Elsewhere, where there is none, it prints a line now and then."""
+    """Moves the bar in a terminal. Elsewhere, it prints a line now and then."""
     games_played, shown_at = 0, time.monotonic()
 
     def count(ended: int) -> None:

@@ -67,7 +67,9 @@ def _frames(shot: Shot, camera: Camera, show_agent: bool) -> Iterator[Array]:
         if show_agent:
             if panel is None:
                 panel = draw_panel(shot, camera.action_names, max(len(frame), _MIN_PANEL_PIXELS))
-            frame = np.hstack([np.pad(frame, [(0, len(panel) - len(frame)), (0, 0), (0, 0)]), panel])
+            frame = np.hstack(
+                [np.pad(frame, [(0, len(panel) - len(frame)), (0, 0), (0, 0)]), panel]
+            )
         yield frame
 
 
@@ -80,7 +82,9 @@ def write_mp4(file: BinaryIO, frames: Iterable[Array], frames_per_second: float)
         stream = container.add_stream("libx264", rate, {"preset": "veryfast", "crf": "20"})
         stream.height, stream.width, stream.pix_fmt = height, width, "yuv420p"
         for frame in chain([first], frames):
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame[:height, :width], "rgb24")))
+            container.mux(
+                stream.encode(av.VideoFrame.from_ndarray(frame[:height, :width], "rgb24"))
+            )
         container.mux(stream.encode())
 
 

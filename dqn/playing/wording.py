@@ -62,7 +62,10 @@ def table(results: Sequence[Result], folder: Path) -> str:
             f"\nEach row is {first['episodes']} games; 'cut' counts those that the cap ended.",
             f"'human' is normalised against {baselines.TABLE_NAMES[first['baseline']]}; "
             "a game that is not in it has a dash.",
-            *(f"Protocol {letters[each]} ({first['protocol_name']}): {each}." for each in protocols),
+            *(
+                f"Protocol {letters[each]} ({first['protocol_name']}): {each}."
+                for each in protocols
+            ),
         ]
     )
 

@@ -14,7 +14,7 @@ from dqn.schema import dotted, parse
 from dqn.stopping import StopRequest, stop_requests
 from dqn.training import folder, metrics
 from dqn.training.checkpoint import read_state
-from dqn.training.request import Request, continue_settings, left_open, refuse_changes
+from dqn.training.request import Request, continue_settings, is_finished, left_open, refuse_changes
 from dqn.training.run import Run
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -23,32 +23,29 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 def train(request: Request) -> dict[str, Any]:
     """Returns the finished run's summary."""
     path = request.config.run_dir
+    if request.note:
+        print(f"Note: {request.note}")
+    if is_finished(request):
+        summary = folder.read_summary(path)
+        print(
+            f"The run in {path} is already finished, at step {summary['steps']:,}, and is left as "
+            "it is. A larger steps extends it."
+        )
+        return summary
     with stop_requests() as stop:
-        if not _is_finished(request):  # before the claim, which writes
-            try:
-                with folder.claim(path):
-                    _resume(request, stop) if _has_begun(request) else _begin(request, stop)
-            except OSError as error:
-                if error.errno not in _NO_ROOM:
-                    raise
-                raise UserError(
-                    f"Cannot write to {path}: {error.strerror}. The last checkpoint is whole. "
-                    "Make room, then run the same command to continue from it."
-                ) from None
+        stop.check()
+        try:
+            with folder.claim(path):
+                _resume(request, stop) if _has_begun(request) else _begin(request, stop)
+        except OSError as error:
+            if error.errno not in _NO_ROOM:
+                raise
+            raise UserError(
+                f"Cannot write to {path}: {error.strerror}. The last checkpoint is whole. "
+                "Make room, then run the same command to continue from it."
+            ) from None
         stop.check()
     return folder.read_summary(path)
-
-
-def _is_finished(request: Request) -> bool:
-    path = request.config.run_dir
-    summary = folder.read_summary(path) if folder.is_run(path) else {}
-    if summary.get("status") != "finished" or _settings(request, summary).steps > summary["steps"]:
-        return False
-    print(
-        f"The run in {path} is already finished, at step {summary['steps']:,}, and is left as it "
-        "is. A larger steps extends it."
-    )
-    return True
 
 
 def _has_begun(request: Request) -> bool:
@@ -101,4 +98,6 @@ def _differences(saved: TrainConfig, origin: dict[str, Any], config: TrainConfig
     new = {key: getattr(config, key) for key in ("device", "precision", "threads")}
     new |= _machine(hardware.describe(torch.device(config.device))) | metrics.versions()
     del new["cores"]  # only the number of threads matters
+    for each in (old, new):
+        each["device"] = torch.device(each["device"]).type  # nor which of two like cards it is
     return [f"{key} was {old[key]} and is {new[key]}" for key in new if old[key] != new[key]]

@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from dqn.playing import evaluation
 from dqn.loop import TrainingLoop
+from dqn.playing import evaluation
 from dqn.policy import Policy, PolicyInfo, Protocol
 from dqn.policy_paths import BEST_POLICY, LAST_POLICY, snapshot_path
 from dqn.schema import parse, to_plain

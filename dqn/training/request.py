@@ -5,12 +5,13 @@ compared with them, so a retuned recipe strands no run.
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dqn.config import TrainConfig
 from dqn.errors import UserError
 from dqn.schema import dotted, override
+from dqn.training import folder
 from dqn.training.naming import is_neutral
 
 
@@ -18,6 +19,20 @@ from dqn.training.naming import is_neutral
 class Request:
     config: TrainConfig
     chosen: Collection[str] = ()  # the dotted keys that were typed, or that depart from the recipe
+    note: str | None = None  # for the user, on how it was understood
+
+
+def is_finished(request: Request) -> bool:
+    """Whether its folder already holds the run that it asks for. It writes nothing."""
+    path = request.config.run_dir
+    summary = folder.read_summary(path) if folder.is_run(path) else {}
+    if summary.get("status") != "finished":
+        return False
+    stored = replace(folder.read_config(path), run_dir=path)
+    if (request.config if "steps" in request.chosen else stored).steps > summary["steps"]:
+        return False
+    continue_settings(request, stored, summary["left_open"], moved=False)  # refuses another run
+    return True
 
 
 def left_open(config: TrainConfig) -> dict[str, str]:

@@ -5,7 +5,6 @@ per 4 steps, a target sync every 1,000 steps, and epsilon 0.01, so that acting u
 """
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import gymnasium

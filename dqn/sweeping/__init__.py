@@ -1,0 +1,1 @@
+"""Many runs from one command, on Hydra's launchers and sweepers (docs/sweeps.md)."""

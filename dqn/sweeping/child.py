@@ -1,0 +1,82 @@
+"""A sweep's job, in a process of its own: a crash ends no other, and all its memory comes back.
+
+The request comes as a line on standard input. Closing that input asks the job to save and stop, so
+it also stops when its parent is killed.
+"""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+from dqn.cli import run_command
+from dqn.config import TrainConfig
+from dqn.schema import parse, to_plain
+from dqn.sharing import Share
+from dqn.stopping import STOP_SIGNALS
+from dqn.training.request import Request
+
+_POLL_SECONDS = 0.1
+
+
+def run_in_child(
+    request: Request,
+    share: Share,
+    on_line: Callable[[str], object],
+    should_stop: Callable[[], bool],
+    should_kill: Callable[[], bool],
+) -> int:
+    """Returns the child's exit status, which is negative if a signal killed it."""
+    environment = {**os.environ, **share.as_environment(), "PYTHONPATH": os.pathsep.join(sys.path)}
+    # The mask is inherited, so a signal waits until the run is ready to answer it.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        child = subprocess.Popen(
+            [sys.executable, "-u", "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env=environment,
+            text=True,
+            errors="replace",
+        )
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    assert child.stdin and child.stdout
+    content = {**vars(request), "config": to_plain(request.config), "chosen": [*request.chosen]}
+    print(json.dumps(content), file=child.stdin, flush=True)
+
+    relay = threading.Thread(target=lambda: list(map(on_line, child.stdout or ())), daemon=True)
+    relay.start()
+    while child.poll() is None:
+        if should_stop():
+            child.stdin.close()
+        if should_kill():
+            child.kill()
+        with suppress(subprocess.TimeoutExpired):
+            child.wait(_POLL_SECONDS)
+    child.stdin.close()
+    relay.join()
+    return child.returncode
+
+
+def _main() -> None:
+    content = json.loads(sys.stdin.readline())
+    request = Request(**content | {"config": parse(TrainConfig, content["config"])})
+    threading.Thread(target=_stop_when_input_closes, daemon=True).start()
+    from dqn.training.launch import train
+
+    train(request)
+
+
+def _stop_when_input_closes() -> None:
+    os.read(0, 1)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+if __name__ == "__main__":
+    run_command(_main)

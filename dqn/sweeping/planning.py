@@ -1,0 +1,74 @@
+"""A grid's jobs, worked out before any of them starts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import hydra
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+from omegaconf import DictConfig, open_dict
+
+from dqn.cli import training_request
+from dqn.config import TrainConfig
+from dqn.errors import UserError
+
+
+@dataclass(frozen=True)
+class PlannedJob:
+    overrides: list[str]
+    config: TrainConfig | None
+    refusal: str | None = None
+
+
+def sweep_overrides(master: DictConfig) -> list[Override]:
+    """Those of the config's `params`, then those that were typed, which take their place."""
+    params = [f"{key}={value}" for key, value in (master.hydra.sweeper.get("params") or {}).items()]
+    parser = OverridesParser.create(GlobalHydra.instance().config_loader())
+    parsed = parser.parse_overrides([*params, *master.hydra.overrides.task])
+    return list({each.get_key_element(): each for each in parsed}.values())
+
+
+def plan_grid(master: DictConfig) -> list[PlannedJob]:
+    [grid] = BasicSweeper.split_arguments(sweep_overrides(master), max_batch_size=None)
+    jobs = [plan_job(master, overrides) for overrides in grid]
+    if len({job.refusal for job in jobs}) == 1 and jobs[0].refusal:
+        raise UserError(jobs[0].refusal)
+    refuse_shared_folders(jobs)
+    return jobs
+
+
+def plan_job(master: DictConfig, overrides: list[str]) -> PlannedJob:
+    everything = [*master.hydra.overrides.hydra, *overrides]
+    composed = hydra.compose(master.hydra.job.config_name, everything, return_hydra_config=True)
+    with open_dict(composed):
+        job = composed.pop("hydra")
+    try:
+        return PlannedJob(overrides, training_request(composed, job).config)
+    except UserError as error:
+        return PlannedJob(overrides, None, str(error))
+
+
+def refuse_shared_folders(jobs: Sequence[PlannedJob]) -> None:
+    owners: dict[Path, PlannedJob] = {}
+    for job in jobs:
+        if (
+            job.config
+            and (owner := owners.setdefault(job.config.run_dir.resolve(), job)) is not job
+        ):
+            unlike = [
+                pair
+                for pair in zip(owner.overrides, job.overrides, strict=True)
+                if pair[0] != pair[1]
+            ]
+            first, second = (
+                " ".join(each) for each in zip(*unlike or [("a value", "its repeat")], strict=True)
+            )
+            keys = dict.fromkeys(["game", "seed", *(each.partition("=")[0] for each, _ in unlike)])
+            pattern = "-".join(f"${{{key}}}" for key in keys)
+            raise UserError(
+                f"The jobs with {first} and with {second} would share {job.config.run_dir}. "
+                f"Leave one out, or give each a folder of its own, as in: 'run_dir=runs/{pattern}'"
+            )
