@@ -4,6 +4,7 @@ defaults:
 
 source: ???         # Stable-Baselines3's .zip, CleanRL's .cleanrl_model, a policy file or a run
 game: null          # what it was trained on; the other libraries' files do not say
+network: null       # needed only to allow the import of a module.Name network
 out: ???            # a .safetensors policy file, or an .onnx network
 
 hydra:

@@ -6,6 +6,7 @@ defaults:
 checkpoint: ???     # a policy file, a run's folder, or a folder of runs or of policy files
 which: best         # of each run's policies; or last, snapshots
 game: null          # needed only to allow the import of a module:Name-v0 environment
+network: null       # or that of a module.Name network
 episodes: 30        # whole games
 out: null           # a JSON file for the scores
 video: null         # an .mp4 or .gif file for the first game

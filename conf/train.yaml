@@ -1,6 +1,7 @@
 # Settings that belong to a run. The algorithm's are in recipe/; docs/settings.md explains both.
 defaults:
   - _self_
+  - parts
   - preprocess: standard
   - recipe: nature
   - search: null

@@ -2,13 +2,18 @@
 
 import copy
 from collections.abc import Mapping
+from functools import partial
+from itertools import starmap
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from dqn.config import AgentConfig, OptimizerConfig
-from dqn.losses import LOSSES, of_actions, td_targets
+from dqn.config import TrainConfig
+from dqn.losses import of_actions
+from dqn.networks.heads import Prediction
+from dqn.networks.q_network import QNetwork
+from dqn.objectives import make_bootstrap, make_objective
 from dqn.optimizers import make_optimizer
 from dqn.replay import Transitions
 
@@ -16,47 +21,35 @@ from dqn.replay import Transitions
 class Agent:
     """Its methods read nothing back from the device, so that a CUDA graph can capture them."""
 
-    def __init__(
-        self,
-        network: nn.Module,
-        config: AgentConfig,
-        optimizer: OptimizerConfig,
-        device: torch.device,
-        precision: str,
-    ) -> None:
-        self.device = device
-        self.online = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    def __init__(self, network: QNetwork, config: TrainConfig) -> None:
+        self.device = torch.device(config.device)
+        self.online = network.to(self.device)
         self.target = copy.deepcopy(self.online).requires_grad_(False)
-        self.optimizer = make_optimizer(list(self.online.parameters()), optimizer)
-        self._config = config
-        self._loss = LOSSES[config.loss]
-        self._bfloat16 = precision == "bfloat16"
+        self.optimizer = make_optimizer(list(self.online.parameters()), config.optimizer)
+        self._bootstrap = make_bootstrap(config.agent)
+        self._objective = make_objective(config.agent, config.network)
+        self._batch_size = config.agent.batch_size
+        self._bfloat16 = config.precision == "bfloat16"
 
     @torch.no_grad()
     def greedy_actions(self, stacks: Tensor) -> Tensor:
         """Stacks [E, stack, *picture_shape] to actions int64 [E]."""
-        return self._q_values(self.online, stacks).argmax(dim=1)
+        return self._predict(self.online, stacks).q_values.argmax(dim=1)
 
-    def learn(self, *transitions: Tensor) -> Tensor:
-        """Makes one update from each `batch_size` of the `Transitions`, in order.
+    def learn(self, weights: Tensor, *transitions: Tensor) -> tuple[Tensor, Tensor]:
+        """Makes one update from each `batch_size` of N `Transitions` and their weights, in order.
 
-        Returns float32 [2]: the loss, and the mean Q-value of the actions taken, each summed over
-        the updates.
+        Returns float32 [2], the loss and the mean Q-value of the actions taken, each summed over
+        the updates; and the transitions' new priorities, float32 [N].
         """
         batch = Transitions(*transitions)
-        columns = (batch.stacks, batch.actions, self._targets(batch))
-        minibatches = (column.split(self._config.batch_size) for column in columns)
-        losses, predictions = [], []
-        for stacks, actions, targets in zip(*minibatches, strict=True):
-            predicted = of_actions(self._q_values(self.online, stacks), actions)
-            loss = self._loss(predicted, targets)
-            self.optimizer.zero_grad(set_to_none=True)
-            loss.backward()
-            self.optimizer.step()
-            losses.append(loss.detach())
-            predictions.append(predicted.detach())
-        mean_q_values = torch.stack(predictions).mean(dim=1)
-        return torch.stack([torch.stack(losses), mean_q_values]).sum(dim=1)
+        targets = self._targets(batch)
+        columns = (batch.stacks, batch.actions, targets, weights)
+        minibatches = zip(*(column.split(self._batch_size) for column in columns), strict=True)
+        losses, q_values = map(torch.cat, zip(*starmap(self._update, minibatches), strict=True))
+        q_taken = of_actions(q_values, batch.actions)
+        sums = torch.stack([losses.dot(weights), q_taken.sum() / self._batch_size])
+        return sums, self._objective.priorities(q_taken, targets, losses)
 
     def sync_target(self) -> None:
         # This copies in place, so captured graphs see the new weights.
@@ -83,18 +76,24 @@ class Agent:
 
     @torch.no_grad()
     def _targets(self, batch: Transitions) -> Tensor:
-        """float32 [B]. The target network is frozen in a turn, so one pass serves every update."""
-        next_q_values = self._q_values(self.target, batch.next_stacks)
-        choosing = next_q_values
-        if self._config.double:
-            choosing = self._q_values(self.online, batch.next_stacks)
-        return td_targets(batch.returns, batch.discounts, next_q_values, choosing)
+        """The target network is frozen in a turn, so one pass serves every update."""
+        online, target = (partial(self._predict, each) for each in (self.online, self.target))
+        return self._objective.targets(self._bootstrap(batch, online, target))
 
-    def _q_values(self, network: nn.Module, stacks: Tensor) -> Tensor:
-        """[B, stack, *picture_shape] to float32 [B, actions]."""
+    def _update(
+        self, stacks: Tensor, actions: Tensor, targets: Tensor, weights: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """One gradient step. Returns the losses [B] and the Q-values [B, actions] before it."""
+        prediction = self._predict(self.online, stacks)
+        losses = self._objective.losses(prediction, actions, targets)
+        self.optimizer.zero_grad(set_to_none=True)
+        losses.backward(weights)  # the gradient of their weighted sum
+        self.optimizer.step()
+        return losses.detach(), prediction.q_values.detach()
+
+    def _predict(self, network: QNetwork, stacks: Tensor) -> Prediction:
         # Autocast's cache of converted weights must not outlive a graph capture.
         with torch.autocast(
             self.device.type, torch.bfloat16, enabled=self._bfloat16, cache_enabled=False
         ):
-            q_values: Tensor = network(stacks)
-        return q_values
+            return network.predict(stacks)

@@ -1,22 +1,24 @@
 """From settings to a training loop that is ready to turn."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 
-from dqn import hardware
+from dqn import custom, hardware
 from dqn.agent import Agent
-from dqn.config import TrainConfig
+from dqn.config import SHARES_OF_STEPS, TrainConfig
 from dqn.environments.choose import auto_workers, make_environments
 from dqn.environments.interface import Environments
 from dqn.errors import UserError
 from dqn.limits import free_memory_bytes
 from dqn.loop import TrainingLoop
-from dqn.network import QNetwork, initialize
+from dqn.networks.q_network import QNetwork, initialize
 from dqn.preprocessing.factory import min_timeout_steps
 from dqn.preprocessing.spaces import MIN_CONVOLVED_SIDE, Spaces, can_convolve, probe
 from dqn.replay import Replay, ReplayLayout
+from dqn.schema import dotted, override
 from dqn.seeding import Stream, draw_seed, generator
 from dqn.sharing import current_share
 from dqn.warm_start import trained_weights
@@ -40,10 +42,10 @@ def resolve(config: TrainConfig) -> TrainConfig:
     if config.env.workers == "auto":
         workers = auto_workers(config.setup, int(config.env.num_envs))
         config = replace(config, env=replace(config.env, workers=workers))
-    if isinstance(horizon := config.exploration.decay_steps, str):
-        decay_steps = round(config.steps * float(horizon.removesuffix("%")) / 100)
-        config = replace(config, exploration=replace(config.exploration, decay_steps=decay_steps))
-    return config
+    values = dotted(config)
+    shares = {key: values[key] for key in SHARES_OF_STEPS if isinstance(values[key], str)}
+    steps = {key: round(config.steps * float(share[:-1]) / 100) for key, share in shares.items()}
+    return override(config, steps)
 
 
 def build_loop(
@@ -70,18 +72,21 @@ def build_loop(
         workers=config.env.workers,
         terminal_on_life_loss=config.env.terminal_on_life_loss,
     )
-    if is_new and not config.init_from:
-        initialize(network, config.network.init, draw_seed(generator(config.seed, Stream.WEIGHTS)))
-        if config.network.standardize_pixels:
-            network.calibrate(_sample_pictures(envs, generator(config.seed, Stream.CALIBRATION)))
-    agent = Agent(network, config.agent, config.optimizer, device, config.precision)
-    loop = TrainingLoop(config, envs, replay, agent)
+    if not config.network.custom:  # which has its own first weights, and its own layout
+        if is_new and not config.init_from:
+            _initialize(network, config, envs)
+        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    loop = TrainingLoop(config, envs, replay, Agent(network, config))
     if is_new:
         loop.start()
     return loop
 
 
 def _build_network(config: TrainConfig, spaces: Spaces) -> QNetwork:
+    if config.agent.custom_loss:
+        _try_custom_loss(config.agent.custom_loss, spaces)
+    if config.network.custom:
+        return _build_custom_network(config, spaces)
     if not config.preprocess.flatten and not can_convolve(spaces.picture_shape):
         key = "stride" if config.preprocess.resize == "stride" else "size"
         raise UserError(
@@ -99,6 +104,26 @@ def _build_network(config: TrainConfig, spaces: Spaces) -> QNetwork:
             f"network.channels={list(config.network.channels)} or the pictures' size."
         )
     return QNetwork(config.network, config.preprocess, spaces)
+
+
+def _build_custom_network(config: TrainConfig, spaces: Spaces) -> QNetwork:
+    torch.manual_seed(draw_seed(generator(config.seed, Stream.WEIGHTS)))
+    network = QNetwork(config.network, config.preprocess, spaces)
+    shape = (2, config.preprocess.stack, *spaces.picture_shape)
+    with torch.no_grad():  # a mistake shows now, and not after the warm-up
+        network.eval()(torch.zeros(shape, dtype=getattr(torch, spaces.dtype)))
+    return network.train()
+
+
+def _try_custom_loss(node: dict[str, Any], spaces: Spaces) -> None:
+    q_values = torch.zeros(2, spaces.num_actions, requires_grad=True)
+    custom.loss(node)(q_values, torch.zeros(2, dtype=torch.int64), torch.ones(2))
+
+
+def _initialize(network: QNetwork, config: TrainConfig, envs: Environments) -> None:
+    initialize(network, config.network.init, draw_seed(generator(config.seed, Stream.WEIGHTS)))
+    if config.network.standardize_pixels:
+        network.calibrate(_sample_pictures(envs, generator(config.seed, Stream.CALIBRATION)))
 
 
 def replay_layout(config: TrainConfig, spaces: Spaces) -> ReplayLayout:

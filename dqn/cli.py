@@ -17,6 +17,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from dqn import games
+from dqn.combinations import check_parts
 from dqn.config import TrainConfig
 from dqn.errors import UserError
 from dqn.preprocessing.fitting import fit_to_game
@@ -62,25 +63,34 @@ def training_request(composed: DictConfig, job: HydraConf | DictConfig) -> Reque
         )
     if config.run_dir == Path("auto"):
         config = replace(config, run_dir=Path("runs", run_name(config, bare)))
-    defaults = dotted(bare)
-    departures = {key for key, value in dotted(config).items() if value != defaults[key]}
+    departures = _departures(config, bare)
     chosen = departures | typed_keys(job.overrides.task) | {"game"}
     if "preprocess" in chosen or config.preprocess.name != "standard":
         chosen.add("preprocess.name")
     if config.recipe != "nature":
         chosen.add("recipe")
-    return Request(_fit(config, chosen), chosen, note)
+    config = _fit(config, chosen)
+    check_parts(config, departures)
+    return Request(config, chosen, note)
 
 
 def compose_settings(overrides: list[str]) -> TrainConfig:
     """The settings for these `dqn.train` arguments, outside a Hydra job."""
     with hydra.initialize_config_module("dqn.conf", version_base="1.3"):
         config = _compose(overrides)
-    return _fit(replace(config, game=games.identify(config.game)), typed_keys(overrides))
+        bare = _bare_recipe(f"recipe={config.recipe}", f"preprocess={config.preprocess.name}")
+    fitted = _fit(replace(config, game=games.identify(config.game)), typed_keys(overrides))
+    check_parts(fitted, _departures(config, bare))
+    return fitted
 
 
 def typed_keys(overrides: Iterable[str]) -> set[str]:
     return {override.partition("=")[0].lstrip("+~") for override in overrides}
+
+
+def _departures(config: TrainConfig, bare: TrainConfig) -> set[str]:
+    defaults = dotted(bare)
+    return {key for key, value in dotted(config).items() if value != defaults.get(key)}
 
 
 def _fit(config: TrainConfig, chosen: set[str]) -> TrainConfig:

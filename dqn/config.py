@@ -4,15 +4,16 @@ A default here is not a recipe's: it is what a stored file that lacks the key me
 """
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from dqn.errors import UserError
 from dqn.schema import (
     Auto,
     Count,
     Decay,
+    Number,
     Positive,
     PositiveCount,
     Probability,
@@ -30,6 +31,21 @@ Pair = Annotated[
     BeforeValidator(lambda value: (value, value) if isinstance(value, int | float) else value),
 ]
 _OR_OFF = BeforeValidator(lambda value: "none" if value is None or value is False else value)
+# The settings that may be given as one. A run stores the number of steps that it came to.
+SHARES_OF_STEPS = ("exploration.decay_steps", "exploration.stop_steps", "replay.beta_steps")
+TARGET = "_target_"
+
+
+def _named_or_none(node: dict[str, Any] | None) -> dict[str, Any] | None:
+    if node and isinstance(node.get(TARGET), str):
+        return node
+    if node and node != {TARGET: None}:
+        raise ValueError(f"Input should name its code with {TARGET}=module.Name")
+    return None
+
+
+# Code of the user's own, with its keyword arguments.
+Custom = Annotated[dict[str, Any] | None, AfterValidator(_named_or_none)]
 
 
 @dataclass(frozen=True)
@@ -101,6 +117,23 @@ class NetworkConfig(Settings):
     init: Literal["fan_in", "xavier"]
     standardize_pixels: bool
     dueling: bool
+    trunk: Literal["nature", "data_efficient", "impala"] = "nature"
+    spectral_norm: bool = False
+    layer_norm: bool = False
+    noisy: bool = False
+    noise_scale: Positive = 0.1
+    head: Literal["scalar", "c51", "qrdqn", "iqn"] = "scalar"
+    atoms: Annotated[SmallCount, Field(ge=2)] = 51
+    value_range: tuple[Number, Number] = (-10.0, 10.0)
+    quantiles: Annotated[SmallCount, Field(ge=2)] = 201
+    iqn_samples: Annotated[SmallCount, Field(le=1024)] = 64
+    iqn_cosines: SmallCount = 64
+    custom: Custom = None
+
+    def __post_init__(self) -> None:
+        low, high = self.value_range
+        if low >= high:
+            raise UserError(f"network.value_range=[{low:g},{high:g}]: the lower end comes first.")
 
 
 @dataclass(frozen=True)
@@ -112,6 +145,11 @@ class AgentConfig(Settings):
     batch_size: PositiveCount
     update_every_steps: PositiveCount
     target_sync_every_steps: PositiveCount
+    munchausen: bool = False
+    munchausen_temperature: Positive = 0.03
+    munchausen_scale: Probability = 0.9
+    munchausen_floor: Annotated[Number, Field(le=0)] = -1.0
+    custom_loss: Custom = None
 
 
 @dataclass(frozen=True)
@@ -121,6 +159,7 @@ class OptimizerConfig(Settings):
     eps: Positive
     gradient_decay: Decay
     square_decay: Decay
+    max_gradient_norm: Positive | None = None
 
 
 @dataclass(frozen=True)
@@ -129,12 +168,19 @@ class ExplorationConfig(Settings):
     final_epsilon: Probability
     decay_steps: Count | Percentage
     decay_after_warmup: bool
+    schedule: Literal["linear", "exponential"] = "linear"
+    stop_steps: Count | Percentage | None = None
 
 
 @dataclass(frozen=True)
 class ReplayConfig(Settings):
     capacity: PositiveCount
     warmup_steps: Count
+    prioritized: bool = False
+    alpha: Probability = 0.6
+    initial_beta: Probability = 0.4
+    final_beta: Probability = 1.0
+    beta_steps: Count | Percentage = "100%"
 
 
 @dataclass(frozen=True)
@@ -213,6 +259,7 @@ class EvaluateConfig(Settings):
     checkpoint: UserPath
     which: Literal["best", "last", "snapshots"]
     game: str | None
+    network: str | None
     episodes: PositiveCount
     seed: Count
     device: DeviceName
@@ -229,6 +276,7 @@ class EvaluateConfig(Settings):
 class ConvertConfig(Settings):
     source: UserPath
     game: str | None
+    network: str | None
     out: UserPath
 
 

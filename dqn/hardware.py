@@ -62,6 +62,16 @@ def configure_torch(device: torch.device, threads: int) -> None:
         torch.backends.cudnn.allow_tf32 = False  # float32 means float32
 
 
+def seed_device(device: torch.device, seed: int) -> None:
+    """Seeded at every turn, a device's own generator has no state that a run would have to save."""
+    if device.type == "cuda":
+        torch.cuda.default_generators[device.index or 0].manual_seed(seed)
+    elif device.type == "mps":
+        torch.mps.manual_seed(seed)
+    else:
+        torch.default_generator.manual_seed(seed)
+
+
 def keep_freed_memory() -> None:
     """Stops glibc giving an update's temporaries back to the kernel, only to fault them in again.
 

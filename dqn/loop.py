@@ -15,8 +15,10 @@ from dqn.environments.interface import Environments, Episode
 from dqn.environments.rewindable import RewindableEnvironments
 from dqn.exploration import epsilon_at
 from dqn.graphs import graphed
+from dqn.hardware import seed_device
 from dqn.replay import Replay
-from dqn.seeding import Stream, generator
+from dqn.sampling import make_sampler
+from dqn.seeding import Stream, draw_seed, generator
 from dqn.stopwatch import Stopwatch
 
 
@@ -29,7 +31,10 @@ class TrainingLoop:
         self.steps = self.updates = self.target_syncs = 0
         self.loss_and_q_sums = np.zeros(2)  # over all updates so far
         self._exploration_rng = generator(config.seed, Stream.EXPLORATION)
-        self._replay_rng = generator(config.seed, Stream.REPLAY)
+        self._noise_rng = generator(config.seed, Stream.NOISE)
+        self._sampler = make_sampler(
+            replay, config.agent.batch_size, generator(config.seed, Stream.REPLAY), config.replay
+        )
 
         # Replay is in host memory where the card is too small, so it has graphs of its own.
         self._stacks = graphed(replay.stacks, replay.device)
@@ -45,6 +50,7 @@ class TrainingLoop:
     def turn(self) -> list[Episode]:
         """Takes one step in every environment. Returns the games that ended."""
         with self.stopwatch("act"):
+            seed_device(self.agent.device, draw_seed(self._noise_rng))
             actions = self._choose_actions()
             self.envs.send(actions)
             self.steps += self.envs.num_envs
@@ -83,9 +89,11 @@ class TrainingLoop:
         due = learning_steps // self.config.agent.update_every_steps - self.updates
         if due <= 0 or len(self.replay) == 0:
             return
-        slots = self.replay.draw(due * self.config.agent.batch_size, self._replay_rng)
+        slots, weights = self._sampler.draw(due, self.steps)
+        sums, priorities = self._learn(weights, *self._transitions(slots))
+        self._sampler.update(slots, priorities)
         # Reading the result waits for a GPU, at no cost: the emulator has threads of its own.
-        self.loss_and_q_sums += self._learn(*self._transitions(slots)).cpu().numpy()
+        self.loss_and_q_sums += sums.cpu().numpy()
         self.updates += due
 
     def state_dict(self) -> dict[str, Any]:
@@ -96,7 +104,8 @@ class TrainingLoop:
             "target_syncs": self.target_syncs,
             "loss_and_q_sums": self.loss_and_q_sums,
             "exploration_rng": self._exploration_rng.bit_generator.state,
-            "replay_rng": self._replay_rng.bit_generator.state,
+            "noise_rng": self._noise_rng.bit_generator.state,
+            "sampler": self._sampler.state_dict(),
             "seconds": self.stopwatch.seconds(),
             "agent": self.agent.state_dict(),
             "envs": self.envs.state_dict(),
@@ -107,7 +116,8 @@ class TrainingLoop:
         self.steps, self.updates = state["steps"], state["updates"]
         self.target_syncs, self.loss_and_q_sums = state["target_syncs"], state["loss_and_q_sums"]
         self._exploration_rng.bit_generator.state = state["exploration_rng"]
-        self._replay_rng.bit_generator.state = state["replay_rng"]
+        self._noise_rng.bit_generator.state = state["noise_rng"]
+        self._sampler.load_state_dict(state["sampler"])
         self.agent.load_state_dict(state["agent"])
         rebuilt = self.envs.load_state_dict(state["envs"], on_turn)
         if not rebuilt:

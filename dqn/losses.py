@@ -1,43 +1,74 @@
-"""Targets and losses, as pure functions of tensors."""
+"""Targets and losses, as pure functions of tensors. Each loss is [B], one for each transition."""
 
-from collections.abc import Callable
-
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 
-def td_targets(
-    returns: Tensor, discounts: Tensor, next_q_values: Tensor, next_q_choosing: Tensor
-) -> Tensor:
-    """y = return + discount * Q(s', argmax Q_choosing(s', .)), as float32 [B].
-
-    `returns` and `discounts` are [B], the others [B, actions]. The target network gives
-    `next_q_values`. In DQN it also chooses, which makes this its maximum; in Double DQN (van
-    Hasselt et al. 2016) the online network chooses.
-    """
-    next_values = of_actions(next_q_values, next_q_choosing.argmax(dim=1))
-    _check_vectors(returns, discounts, next_values)
-    return returns + discounts * next_values
+def of_actions(outputs: Tensor, actions: Tensor) -> Tensor:
+    """From outputs [B, actions] or [B, actions, N], those [B] or [B, N] of actions int64 [B]."""
+    index = actions.view(-1, *[1] * (outputs.ndim - 1)).expand(-1, 1, *outputs.shape[2:])
+    return outputs.gather(1, index).squeeze(1)
 
 
-def of_actions(q_values: Tensor, actions: Tensor) -> Tensor:
-    """From Q-values [B, actions], those [B] of actions int64 [B]."""
-    return q_values.gather(1, actions[:, None]).squeeze(1)
+def td_targets(returns: Tensor, discounts: Tensor, next_values: Tensor) -> Tensor:
+    """y = return + discount * next value. The first two are [B], and the last is [B] or [B, N]."""
+    _check_vectors(returns, discounts)
+    shape = (-1, *[1] * (next_values.ndim - 1))
+    return returns.view(shape) + discounts.view(shape) * next_values
 
 
 def huber_loss(predictions: Tensor, targets: Tensor) -> Tensor:
-    """The paper's error clipping: each gradient is the TD error clipped to [-1, 1], over B."""
+    """The paper's error clipping: each gradient is the TD error clipped to [-1, 1]."""
     _check_vectors(predictions, targets)
-    return F.huber_loss(predictions, targets, delta=1.0)
+    return F.huber_loss(predictions, targets, reduction="none", delta=1.0)
 
 
 def mse_loss(predictions: Tensor, targets: Tensor) -> Tensor:
-    """The mean squared TD error, not halved."""
+    """The squared TD error, not halved."""
     _check_vectors(predictions, targets)
-    return F.mse_loss(predictions, targets)
+    return F.mse_loss(predictions, targets, reduction="none")
 
 
-LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {"huber": huber_loss, "mse": mse_loss}
+def project(values: Tensor, probabilities: Tensor, atoms: Tensor) -> Tensor:
+    """Moves the `probabilities` [B, N] of `values` [B, N] onto evenly spaced `atoms` [N].
+
+    Equation 7 of Bellemare et al. 2017, as written. Its algorithm, with floor and ceiling, drops
+    the mass of a value that lands exactly on an atom.
+    """
+    distances = (
+        values.clamp(atoms[0], atoms[-1])[:, None] - atoms[:, None]
+    ).abs_()  # [B, to, from]
+    shares = distances.div_(atoms[0] - atoms[1]).add_(1).clamp_min_(0)
+    return (shares @ probabilities[..., None]).squeeze(2)
+
+
+def categorical_loss(logits: Tensor, targets: Tensor) -> Tensor:
+    """The cross-entropy of logits [B, N] against probabilities [B, N]."""
+    return -(targets * logits.log_softmax(dim=1)).sum(dim=1)
+
+
+def quantile_loss(quantiles: Tensor, levels: Tensor, targets: Tensor) -> Tensor:
+    """The quantile Huber loss at kappa 1, summed over the quantiles and averaged over the targets.
+
+    `quantiles` [B, N] are at `levels` [N] or [B, N], and `targets` are [B, M].
+    """
+    quantiles, targets = torch.broadcast_tensors(quantiles[:, :, None], targets[:, None])
+    weights = torch.where(targets < quantiles, 1 - levels[..., None], levels[..., None])
+    return (weights * F.huber_loss(quantiles, targets, reduction="none")).mean(dim=2).sum(dim=1)
+
+
+def munchausen_bonus(q_values: Tensor, actions: Tensor, temperature: float, floor: float) -> Tensor:
+    """temperature * log pi(action), and no less than `floor` (Vieillard et al. 2020): [B]."""
+    log_policy = (q_values / temperature).log_softmax(dim=1)
+    return (temperature * of_actions(log_policy, actions)).clamp(min=floor)
+
+
+def soft_values(q_values: Tensor, outputs: Tensor, temperature: float) -> Tensor:
+    """The mean, under pi, of output - temperature * log pi: [B], or [B, N] for quantiles."""
+    log_policy = (q_values / temperature).log_softmax(dim=1)
+    log_policy = log_policy.view(*q_values.shape, *[1] * (outputs.ndim - 2))
+    return (log_policy.exp() * (outputs - temperature * log_policy)).sum(dim=1)
 
 
 def _check_vectors(*tensors: Tensor) -> None:

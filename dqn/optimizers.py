@@ -34,7 +34,7 @@ class CenteredRMSProp(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]  # takes no closure
         for group in self.param_groups:
-            weights = group["params"]
+            weights = [weight for weight in group["params"] if weight.grad is not None]
             gradients = [weight.grad for weight in weights]
             means = [self.state[weight]["mean"] for weight in weights]
             squares = [self.state[weight]["mean_square"] for weight in weights]
@@ -52,8 +52,17 @@ class CenteredRMSProp(torch.optim.Optimizer):
 
 def make_optimizer(weights: list[Tensor], config: OptimizerConfig) -> torch.optim.Optimizer:
     decays = (config.gradient_decay, config.square_decay)
+    optimizer: torch.optim.Optimizer
     if config.name == "rmsprop":
-        return CenteredRMSProp(weights, config.lr, config.eps, *decays)
-    return torch.optim.Adam(
-        weights, config.lr, decays, config.eps, fused=True, capturable=weights[0].is_cuda
-    )
+        optimizer = CenteredRMSProp(weights, config.lr, config.eps, *decays)
+    else:
+        optimizer = torch.optim.Adam(
+            weights, config.lr, decays, config.eps, fused=True, capturable=weights[0].is_cuda
+        )
+    if (limit := config.max_gradient_norm) is not None:
+
+        def clip(*_: object) -> None:
+            torch.nn.utils.clip_grad_norm_(weights, limit)
+
+        optimizer.register_step_pre_hook(clip)
+    return optimizer

@@ -13,10 +13,10 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from dqn import games, hardware
-from dqn.config import GameRules, GameSetup, NetworkConfig, PreprocessConfig
+from dqn.config import TARGET, GameRules, GameSetup, NetworkConfig, PreprocessConfig
 from dqn.errors import UserError
 from dqn.files import check_version, write_whole
-from dqn.network import QNetwork
+from dqn.networks.q_network import QNetwork
 from dqn.policy_paths import find_policy
 from dqn.preprocessing import factory
 from dqn.preprocessing.pictures import Array
@@ -61,13 +61,14 @@ class Policy:
     def __init__(self, info: PolicyInfo, weights: dict[str, Tensor], device: torch.device) -> None:
         self.info = info
         self.device = device
-        # Nothing is allocated on `meta`, whatever sizes a file claims, and nothing is drawn.
-        with torch.device("meta"):
+        # Nothing is allocated on `meta`, whatever sizes a file claims, and nothing is drawn. A
+        # user's network may keep tensors that are not in its weights, so it is really built.
+        with torch.device("cpu" if info.network.custom else "meta"):
             self.network = QNetwork(info.network, info.preprocess, info.spaces)
         self.network.load_state_dict(
             {name: _copy(weight, device) for name, weight in weights.items()}, assign=True
         )
-        self.network.requires_grad_(False)
+        self.network.to(device).requires_grad_(False).eval()
         self._stack_shape = shape = (info.preprocess.stack, *info.spaces.picture_shape)
         self.observation_shape = (math.prod(shape),) if info.preprocess.flatten else shape
 
@@ -133,8 +134,13 @@ def _copy(weight: Tensor, device: torch.device) -> Tensor:
     return weight.to(device, dtype, copy=True, memory_format=torch.contiguous_format)
 
 
-def load_policy(path: str | Path, device: str | torch.device = "cpu") -> Policy:
-    """Opens a policy file, or a run's best. It imports no code and unpickles nothing."""
+def load_policy(
+    path: str | Path, device: str | torch.device = "cpu", *, network: str | None = None
+) -> Policy:
+    """Opens a policy file, or a run's best. It unpickles nothing.
+
+    If the network is a user's own, its module is imported only if `network` names it again.
+    """
     path, device = find_policy(Path(path).expanduser(), "path"), hardware.pick_device(str(device))
     try:
         with safe_open(path, framework="pt") as file:
@@ -147,12 +153,28 @@ def load_policy(path: str | Path, device: str | torch.device = "cpu") -> Policy:
             "Give a .safetensors file that dqn.train or dqn.convert wrote."
         ) from None
     check_version(path, version, FORMAT_VERSION)
+    damaged = f"{path} is damaged; use another copy of it."
     try:
-        info = parse(PolicyInfo, metadata)
-        if games.identify(info.game) != info.game:
-            raise UserError(f"game={info.game}: should be a ROM id or a Gymnasium id.")
-        if not info.preprocess.flatten and not can_convolve(info.spaces.picture_shape):
-            raise UserError(f"picture_shape={info.spaces.picture_shape}: cannot be convolved.")
+        info = _checked(parse(PolicyInfo, metadata))
+    except UserError as error:
+        raise UserError(f"{damaged}\n{error}") from None
+    if info.network.custom:
+        if network != (target := info.network.custom[TARGET]):
+            raise UserError(
+                f"The network of {path} comes from a Python module, and a file alone may not "
+                f"import code. If you trust that module, name it again: network={target}"
+            )
+        damaged = f"{path} does not fit {target}. Use the code that it was trained with."
+    try:
         return Policy(info, weights, device)
-    except (UserError, RuntimeError, TypeError) as error:
-        raise UserError(f"{path} is damaged; use another copy of it.\n{error}") from None
+    except (RuntimeError, TypeError) as error:
+        raise UserError(f"{damaged}\n{error}") from None
+
+
+def _checked(info: PolicyInfo) -> PolicyInfo:
+    if games.identify(info.game) != info.game:
+        raise UserError(f"game={info.game}: should be a ROM id or a Gymnasium id.")
+    is_convolved = not info.preprocess.flatten and not info.network.custom
+    if is_convolved and not can_convolve(info.spaces.picture_shape):
+        raise UserError(f"picture_shape={info.spaces.picture_shape}: cannot be convolved.")
+    return info

@@ -106,7 +106,7 @@ class Replay:
 
     def __len__(self) -> int:
         """How many transitions can be drawn."""
-        return len(self._complete_turns()) * self.layout.num_envs
+        return len(self.complete_turns) * self.layout.num_envs
 
     def start(self, pictures: Array) -> None:
         """Stores the very first pictures [E, *picture_shape]."""
@@ -140,7 +140,7 @@ class Replay:
 
     def draw(self, count: int, rng: np.random.Generator) -> Tensor:
         """The slots int64 [count] of transitions drawn uniformly, with replacement."""
-        turns, num_envs = self._complete_turns(), self.layout.num_envs
+        turns, num_envs = self.complete_turns, self.layout.num_envs
         steps = rng.integers(turns.start * num_envs, turns.stop * num_envs, size=count)
         return torch.from_numpy(steps % self.layout.ring_slots)
 
@@ -166,6 +166,17 @@ class Replay:
         return Transitions(
             self.stacks(slots), actions, returns, discounts, self._look_up(next_slots)
         )
+
+    @property
+    def complete_turns(self) -> range:
+        """The latest turns whose n steps have all been played: those that can be drawn."""
+        stop = self._turns + 1 - self.layout.n_step
+        return range(max(0, stop - self.layout.capacity_turns), stop)
+
+    def slots_in(self, turns: range) -> Tensor:
+        """int64 [T * E], on the host, in the order of their steps."""
+        steps = turns.start * self.layout.num_envs + torch.arange(len(turns) * self.layout.num_envs)
+        return steps % self.layout.ring_slots
 
     @property
     def held_turns(self) -> range:
@@ -221,11 +232,6 @@ class Replay:
 
     def _write(self, column: Tensor, values: NDArray[np.generic]) -> None:
         column[self._newest_row].copy_(torch.from_numpy(values))
-
-    def _complete_turns(self) -> range:
-        """The latest turns whose n steps have all been played."""
-        stop = self._turns + 1 - self.layout.n_step
-        return range(max(0, stop - self.layout.capacity_turns), stop)
 
     def _shift(self, slots: Tensor, steps: Tensor | int) -> Tensor:
         """The slots of the same environments, `steps` later."""

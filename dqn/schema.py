@@ -49,6 +49,7 @@ Count = Annotated[int, Field(ge=0), _NOT_A_SWITCH]
 PositiveCount = Annotated[int, Field(ge=1), _NOT_A_SWITCH]
 # For what is allocated or started that many times, where a slip of the keys would hang a machine.
 SmallCount = Annotated[int, Field(ge=1, le=4096), _NOT_A_SWITCH]
+Number = Annotated[float, _NOT_A_SWITCH]
 Positive = Annotated[float, Field(gt=0), _NOT_A_SWITCH]
 Probability = Annotated[float, Field(ge=0, le=1), _NOT_A_SWITCH]
 Decay = Annotated[float, Field(ge=0, lt=1), _NOT_A_SWITCH]
@@ -104,7 +105,7 @@ def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
 
     def items(group: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
         for key, value in group.items():
-            if isinstance(value, Mapping):
+            if isinstance(value, Mapping) and value:
                 yield from items(value, f"{prefix}{key}.")
             else:
                 yield f"{prefix}{key}", value

@@ -20,6 +20,7 @@ class Stream(IntEnum):
     # Apart from the periodic games, so `best.safetensors` is not scored on those that chose it.
     EVALUATION = 5
     CALIBRATION = 6
+    NOISE = 7  # whatever a network draws on its device
 
 
 def generator(seed: int, stream: Stream, index: int = 0) -> np.random.Generator:

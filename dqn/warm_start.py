@@ -4,9 +4,9 @@ from pathlib import Path
 
 from torch import Tensor
 
-from dqn.config import TrainConfig
+from dqn.config import TARGET, TrainConfig
 from dqn.errors import UserError
-from dqn.network import QNetwork
+from dqn.networks.q_network import QNetwork
 from dqn.policy import load_policy
 from dqn.policy_paths import find_policy
 from dqn.preprocessing.spaces import Spaces
@@ -24,13 +24,14 @@ def trained_weights(
     path: Path, config: TrainConfig, spaces: Spaces, network: QNetwork
 ) -> dict[str, Tensor]:
     """Any policy that fits the network will do, one of another game included."""
-    policy = load_policy(find_policy(path, "init_from"))
+    named = config.network.custom[TARGET] if config.network.custom else None
+    policy = load_policy(find_policy(path, "init_from"), network=named)
     info, ours = policy.info, dotted(config)
     unlike = " ".join(
         as_override(key, value)
         for key, value in dotted(info).items()
         if key.startswith(("network.", "preprocess.")) and key not in _IMMATERIAL
-        if ours[key] != value
+        if ours.get(key) != value
     )
     weights = policy.network.state_dict()
     if _shapes(weights) != _shapes(network.state_dict()):

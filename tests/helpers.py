@@ -1,7 +1,9 @@
 """Small settings and a small game, shared by the tests."""
 
+import re
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -152,3 +154,9 @@ class BareEmulator:
 
     def _resize(self, screen):
         return cv2.resize(screen, self.size[::-1], interpolation=cv2.INTER_AREA)
+
+
+def documented(page, index=0):
+    """A Python example, as a page of the docs has it."""
+    text = (Path(__file__).parent.parent / "docs" / page).read_text()
+    return re.findall(r"```python\n(.*?)```", text, re.DOTALL)[index]

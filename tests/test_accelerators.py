@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from dqn import graphs, hardware
-from dqn.training.folder import BEST_POLICY
+from dqn.policy_paths import BEST_POLICY
 from tests.helpers import CPU, catch_loop, run_to_end, train, weights
 from tests.test_capture import VARIANTS
 from tests.test_loop import CATCH
@@ -65,8 +65,9 @@ def test_a_seed_repeats_with_the_full_network_and_evaluation(tmp_path, device):
 
 
 @on_each
-def test_a_run_resumes_exactly(tmp_path, device):
-    overrides = (*BUSY, f"device={device}", "precision=auto")
+@pytest.mark.parametrize("recipe", ["nature", "rainbow", "btr"])
+def test_a_run_resumes_exactly(tmp_path, device, recipe):
+    overrides = (*BUSY, f"recipe={recipe}", f"device={device}", "precision=auto")
     train(tmp_path / "whole", *overrides)
     train_with_stops(tmp_path / "cut", [90, 200, 330], *overrides)
     assert record(tmp_path / "cut") == record(tmp_path / "whole")

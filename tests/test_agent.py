@@ -10,6 +10,10 @@ from dqn.replay import Transitions
 from tests.helpers import catch_loop, weights
 
 
+def even(count):
+    return torch.full((count,), 1 / 8)
+
+
 def random_transitions(count):
     generator = torch.Generator().manual_seed(0)
     stacks = torch.randint(256, (2, count, 4, 36, 36), dtype=torch.uint8, generator=generator)
@@ -46,7 +50,7 @@ def test_a_turn_of_updates_equals_a_loop_over_single_transitions(double, dueling
             sums += torch.tensor([error.item(), q.item()]) / 8
         optimizer.step()
 
-    torch.testing.assert_close(agent.learn(*batch), sums)
+    torch.testing.assert_close(agent.learn(even(24), *batch)[0], sums)
     change, expected_change = weights(agent.online) - online_before, weights(online) - online_before
     assert expected_change.abs().max() > 1e-4
     torch.testing.assert_close(change, expected_change, atol=1e-7, rtol=1e-4)
@@ -56,7 +60,7 @@ def test_a_turn_of_updates_equals_a_loop_over_single_transitions(double, dueling
 def test_sync_copies_in_place():
     agent = catch_loop().agent
     addresses = [weight.data_ptr() for weight in agent.target.parameters()]
-    agent.learn(*random_transitions(8))
+    agent.learn(even(8), *random_transitions(8))
     assert not torch.equal(weights(agent.target), weights(agent.online))
     agent.sync_target()
     assert torch.equal(weights(agent.target), weights(agent.online))
@@ -68,7 +72,7 @@ def test_bfloat16_learns_in_the_same_direction_and_keeps_float32_weights():
     for precision in ("float32", "bfloat16"):
         agent = catch_loop(f"precision={precision}").agent
         before = weights(agent.online)
-        agent.learn(*random_transitions(16))
+        agent.learn(even(16), *random_transitions(16))
         assert {weight.dtype for weight in agent.online.parameters()} == {torch.float32}
         changes.append(weights(agent.online) - before)
     assert not torch.equal(*changes)

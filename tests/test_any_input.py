@@ -26,6 +26,8 @@ SHORT = ("env.max_episode_frames=80", "steps=120", "env.num_envs=2", "eval.episo
         "preprocess=torch preprocess.fire=each_life preprocess.clip_reward=frame",
         "preprocess=background preprocess.flatten=true preprocess.info_frames=all",
         "preprocess.size=[9,7] preprocess.flatten=true preprocess.padding=repeat recipe=quick",
+        "preprocess=sb3 game=Freeway recipe=dopamine",
+        "game=CartPole-v1 recipe=btr",
         "game=CartPole-v1 recipe=vector",
         "game=CartPole-v1 recipe=quick",
         *(
@@ -52,6 +54,8 @@ def test_it_trains_and_its_policy_file_is_enough_to_play(tmp_path, options):
     [
         "preprocess=opencv preprocess.dtype=float32",
         "preprocess=torch preprocess.color=rgb env.noop_max=0",
+        "preprocess=sb3 game=Breakout env.max_episode_frames=2000",
+        "preprocess=cleanrl game=Breakout env.max_episode_frames=2000",
         "game=CartPole-v1",
         "game=tests.toys:VectorLanes-v0 preprocess.padding=repeat",
     ],
@@ -91,6 +95,7 @@ def test_a_users_environment_is_learned_through_the_same_loop():
         ("network.hidden_units=1e9", "Lower network.hidden_units"),
         ("game=Freeway preprocess.fire=once", "no FIRE"),
         ("game=MountainCarContinuous-v0", "DQN needs discrete actions"),
+        ("preprocess=sb3 env.terminal_on_life_loss=false", "lost_life=restart"),
         ("game=FrozenLake-v1", "must be a Box"),
         ("game=Blackjack-v1", "must be a Box"),
         ("game=CartPole-v1 env.sticky=0.25", "env.sticky=0.25: CartPole-v1 is not an Atari game"),

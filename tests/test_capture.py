@@ -17,6 +17,11 @@ VARIANTS = [
     ("recipe=dopamine",),
     ("recipe=cleanrl", "precision=bfloat16"),
     ("recipe=quick", "agent.double=true", "agent.update_every_steps=4"),
+    *[(f"recipe={name}",) for name in ("double", "prioritized", "c51", "munchausen", "rainbow")],
+    ("recipe=qrdqn", "network.quantiles=5"),
+    ("recipe=iqn", "network.iqn_samples=3"),
+    ("recipe=der", "agent.update_every_steps=4", "network.layer_norm=true"),
+    ("recipe=btr", "agent.update_every_steps=4"),
 ]
 
 
@@ -28,7 +33,7 @@ def test_acting_sampling_and_learning_run_on_tensors_without_data(variant):
     with without_data:
         slots = torch.zeros(16, dtype=torch.int64)
         assert agent.greedy_actions(replay.stacks(slots)).shape == (16,)
-        sums = agent.learn(*replay.transitions(slots))
+        sums, _ = agent.learn(torch.ones(16), *replay.transitions(slots))
         assert sums.shape == (2,)
         with pytest.raises(DataDependentOutputException):  # as any read from the device would
             sums[0].item()
@@ -80,7 +85,7 @@ def tensors_in(values):
 
 @contextmanager
 def record(graph, stream):
-    with graph:
+    with torch.random.fork_rng(), graph:
         yield
     for tensor, before in reversed(graph.undo):
         tensor.copy_(before)
@@ -103,7 +108,8 @@ def test_replaying_recorded_operations_trains_exactly_as_eager_code(monkeypatch,
     monkeypatch.setattr(torch.cuda, "Stream", lambda: None)
     monkeypatch.setattr(torch.cuda, "stream", nullcontext)
     monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
-    monkeypatch.setattr("dqn.loop.graphed", lambda f, _: graphs.graphed(f, PretendCard("cpu")))
+    for user in ("dqn.loop.graphed", "dqn.sampling.graphed"):
+        monkeypatch.setattr(user, lambda f, _: graphs.graphed(f, PretendCard("cpu")))
     recorded = catch_loop(*overrides)
     run_to_end(recorded)
 

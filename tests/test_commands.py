@@ -70,6 +70,15 @@ def test_train_then_evaluate_from_the_weights_alone(tmp_path):
         (["dqn.train", "game=Pong", "steps=1e10", "replay.capacity=1e10"], "Use replay.capacity="),
         (["dqn.train", "game=Pendulum-v1"], "DQN needs discrete actions"),
         (["dqn.preview", "game=Freeway", "preprocess.fire=once", "out=a/b.png"], "no FIRE"),
+        (["dqn.train", "game=atari57"], "Add -m"),
+        (
+            ["dqn.train", "-m", "game=Pong", "steps=1e6,2e6"],
+            "'run_dir=runs/${game}-${seed}-${steps}'",
+        ),
+        (["dqn.train", "-m", "game=Pong", "seed=0,1", "run_dir=one"], "would share one"),
+        (["dqn.train", "-m", "game=Pong,pong"], "would share runs/pong-nature-seed0"),
+        (["dqn.train", "-m", "game=Pong", "seed=0,1", "env.num_envs=0"], "env.num_envs=0"),
+        (["dqn.train", "-m", "game=Pong", "hydra/sweeper=optuna"], "nothing to search"),
         (["dqn.evaluate", "checkpoint=nowhere"], "no such file"),
         (["dqn.evaluate", f"checkpoint='{VERSION_1}'", "out=."], "scores.json"),
     ],
@@ -85,9 +94,35 @@ def test_a_mistake_gets_a_message_and_leaves_nothing(tmp_path, arguments, messag
 
 def test_help_lists_recipes_presets_and_examples(tmp_path):
     text = command(tmp_path, "dqn.train", "--help").stdout
-    assert "recipe: cleanrl, dopamine, nature, quick, vector" in text
-    assert "preprocess: background, opencv, pillow, standard, stochastic_skip, torch" in text
+    assert "recipe: btr, c51, cleanrl, der, dopamine, double, iqn, munchausen, nature" in text
+    assert "preprocess: background, cleanrl, opencv, pillow, sb3, standard, stochastic_skip" in text
     assert "python -m dqn.train game=Pong recipe=quick" in text
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("\ufeffdefaults: [train, _self_]\r\ngame: Pong\r\nsteps: -1e3\r\n", "steps=-1000.0"),
+        ("defaults: [train, _self_]\ngame: Pong\nagent: {gama: 1}", "agent.gama=1: there is no"),
+        ("defaults: [train, _self_]\ngame: Pong\nrecipe: quick", "override recipe: quick"),
+        ("game: Pong", "defaults: [train, _self_]"),
+        ("game: [Pong", "not valid YAML"),
+    ],
+)
+def test_a_mistake_in_a_users_config_file_is_named(tmp_path, text, message):
+    (tmp_path / "my.yaml").write_bytes(text.encode())
+    result = command(tmp_path, "dqn.train", "--config-dir=.", "--config-name=my")
+    assert "Traceback" not in result.stderr
+    assert message in result.stderr.partition("Error: ")[2]
+
+
+def test_a_users_config_file_trains_into_a_folder_under_their_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    text = "defaults: [train, override recipe: vector, _self_]\ngame: CartPole-v1\nsteps: 1e2\n"
+    (tmp_path / "my.yaml").write_text(text)
+    arguments = ("--config-dir=.", "--config-name=my", "run_dir=~/my runs/a/")
+    assert command(tmp_path, "dqn.train", *arguments).returncode == 0
+    assert "recipe: vector" in (tmp_path / "my runs/a/config.yaml").read_text()
 
 
 def test_a_wheel_holds_conf_and_trains_from_any_folder(tmp_path):
@@ -102,7 +137,12 @@ def test_a_wheel_holds_conf_and_trains_from_any_folder(tmp_path):
     [wheel] = source.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(installed)
-    assert len(list(installed.rglob("*.yaml"))) == len(list(ROOT.glob("conf/**/*.yaml")))
+    for folder, place in (("dqn", "dqn"), ("conf", "dqn/conf")):
+        for path in (ROOT / folder).rglob("*.*"):
+            assert (
+                path.suffix == ".pyc"
+                or (installed / place / path.relative_to(ROOT / folder)).exists()
+            )
 
     result = command(tmp_path, "dqn.train", *TINY, "steps=4", "run_dir=run", path=installed)
     assert result.returncode == 0, result.stderr

@@ -38,6 +38,45 @@ def test_recipes_hold_the_published_values(column, recipe):
     assert {key: values[key] for key in PUBLISHED} == {k: v[column] for k, v in PUBLISHED.items()}
 
 
+@pytest.mark.parametrize(
+    "published",
+    [
+        "recipe=double agent.double=true agent.target_sync_every_steps=30000 eval.epsilon=0.01",
+        f"recipe=prioritized agent.double=true optimizer.lr=6.25e-5 optimizer.eps={0.01 / 2**14}",
+        f"recipe=c51 network.head=c51 optimizer.name=adam optimizer.eps={0.01 / 32}",
+        "recipe=qrdqn network.quantiles=201 optimizer.lr=5e-5 optimizer.max_gradient_norm=10",
+        "recipe=iqn network.head=iqn optimizer.max_gradient_norm=null replay.warmup_steps=20000",
+        "recipe=munchausen env.sticky=0.25 agent.munchausen=true agent.loss=huber",
+        "recipe=rainbow network.head=c51 agent.n_step=3 replay.alpha=0.5 network.noisy=true",
+        "recipe=der steps=1e5 agent.n_step=20 agent.update_every_steps=1 agent.double=true",
+        "recipe=btr agent.discount=0.997 agent.batch_size=256 network.dueling=true",
+    ],
+)
+def test_the_successors_inherit_and_hold_their_published_values(published):
+    recipe, *values = published.split()
+    assert settings("game=Pong", recipe) == settings("game=Pong", recipe, *values)
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ("agent.munchausen=true agent.double=true", "none to choose"),
+        ("recipe=c51 agent.munchausen=true", "fixed atoms"),
+        ("recipe=c51 agent.loss=mse", "would do nothing with network.head=c51"),
+        ("replay.alpha=0.7", "add replay.prioritized=true"),
+        ("network.spectral_norm=true", "network.trunk=impala"),
+        ("recipe=der preprocess.flatten=true", "convolves pictures"),
+        ("recipe=c51 network.value_range=[5,5]", "lower end"),
+        ("recipe=rainbow network.custom._target_=a.B", "network.noisy=false"),
+        ("recipe=iqn agent.custom_loss._target_=a.b", "network.head=scalar"),
+        ("+network.custom.width=3", "_target_=module.Name"),
+    ],
+)
+def test_a_combination_that_makes_no_sense_is_refused(options, reason):
+    with pytest.raises(UserError, match=reason):
+        compose_settings(["game=Pong", *options.split()])
+
+
 def test_resolved_settings_hold_no_auto_and_read_back():
     config = settings("game=Pong", "recipe=cleanrl", "steps=2e5", "run_dir=here")
     assert "auto" not in flatten(to_plain(config)).values()

@@ -69,6 +69,7 @@ def test_statistics_by_hand():
     assert summarize(episodes) == {
         "episodes": 3,
         "mean": 4,
+        "interval_95": pytest.approx([-6.828, 14.828], abs=1e-3),  # t is 4.3027 at 2 degrees
         "std": pytest.approx(19**0.5),
         "median": 2,
         "min": 1,

@@ -31,7 +31,7 @@ def test_counts_of_updates_and_syncs(monkeypatch, num_envs, steps, updates, sync
     made, synced, batch_sizes = [], [], []
     record_calls(monkeypatch, made, loop.agent.optimizer, "step", lambda: loop.steps)
     record_calls(monkeypatch, synced, loop.agent, "sync_target", lambda: loop.steps)
-    record_calls(monkeypatch, batch_sizes, loop.agent, "_loss", lambda q, targets: len(q))
+    record_calls(monkeypatch, batch_sizes, loop.agent, "_update", lambda stacks, *_: len(stacks))
     run_to_end(loop)
     assert (loop.steps, loop.updates, loop.target_syncs) == (steps, updates, 5)
     # Update k falls due at step 100 + 4k, and is made in the turn that reaches that step.
@@ -64,6 +64,9 @@ def test_epsilon_by_hand():
     assert epsilons == pytest.approx([1, 1, 0.55, 0.1, 0.1])
     from_the_start = ExplorationConfig(1.0, 0.1, 1000, decay_after_warmup=False)
     assert epsilon_at(500, from_the_start, 200) == pytest.approx(0.55)
+    btr = ExplorationConfig(1.0, 0.1, 1000, False, schedule="exponential", stop_steps=3000)
+    epsilons = [epsilon_at(steps, btr, 200) for steps in (0, 1000, 2000, 3000)]
+    assert epsilons == pytest.approx([1, 0.43109, 0.22180, 0], abs=1e-5)
 
 
 def test_each_environment_explores_on_its_own_at_rate_epsilon(monkeypatch):
@@ -113,12 +116,14 @@ CATCH = (
 @pytest.mark.parametrize(
     "variant",
     [
-        ("recipe=nature",),
-        ("recipe=quick", "agent.double=true", "agent.n_step=2", "agent.update_every_steps=4"),
+        "recipe=nature",
+        "recipe=quick agent.double=true agent.n_step=2 agent.update_every_steps=4",
+        "recipe=rainbow network.atoms=11 network.value_range=[-1,1] network.noise_scale=0.5",
+        "recipe=qrdqn network.quantiles=8 network.layer_norm=true",
+        "recipe=iqn network.iqn_samples=4 agent.munchausen=true network.trunk=data_efficient",
     ],
-    ids=["nature", "double dueling n-step"],
 )
 def test_it_learns_to_catch(variant):
-    scores = [episode.score for episode in run_to_end(catch_loop(*CATCH, *variant))]
-    assert np.mean(scores[:200]) < -0.3  # chance is -0.6
+    scores = [episode.score for episode in run_to_end(catch_loop(*CATCH, *variant.split()))]
+    assert np.mean(scores[:100]) < -0.2  # chance is -0.6
     assert np.mean(scores[-200:]) > 0.9

@@ -1,7 +1,12 @@
+import math
+
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from torch import tensor
 
+from dqn import losses
 from dqn.losses import huber_loss, mse_loss, of_actions, td_targets
 
 RETURNS = tensor([1.0, -1.0, 0.5])
@@ -9,15 +14,11 @@ DISCOUNTS = tensor([0.9, 0.0, 0.81])
 TARGET_Q = tensor([[1.0, 3.0], [7.0, 8.0], [-2.0, -4.0]])
 
 
-def test_dqn_target_takes_the_maximum_and_nothing_after_a_terminal_step():
-    targets = td_targets(RETURNS, DISCOUNTS, TARGET_Q, TARGET_Q)
+def test_targets_take_nothing_after_a_terminal_step():
+    targets = td_targets(RETURNS, DISCOUNTS, tensor([3.0, 8.0, -2.0]))
     assert targets.tolist() == pytest.approx([1 + 0.9 * 3, -1, 0.5 + 0.81 * -2])
-
-
-def test_double_target_values_the_online_choice_with_the_target_network():
-    online_q = tensor([[50.0, 0.0], [0.0, 1.0], [0.0, 50.0]])
-    targets = td_targets(RETURNS, DISCOUNTS, TARGET_Q, online_q)
-    assert targets.tolist() == pytest.approx([1 + 0.9 * 1, -1, 0.5 + 0.81 * -4])
+    each_quantile = tensor([[1.9, 3.7], [-1, -1], [-1.12, -2.74]])
+    torch.testing.assert_close(td_targets(RETURNS, DISCOUNTS, TARGET_Q), each_quantile)
 
 
 def test_of_actions():
@@ -33,7 +34,7 @@ def test_of_actions():
 )
 def test_loss_and_gradient_for_errors_of_a_half_three_zero_and_minus_two(loss, value, gradient):
     predictions = tensor([1.5, 4.0, 1.0, -1.0], requires_grad=True)
-    result = loss(predictions, torch.ones(4))
+    result = loss(predictions, torch.ones(4)).mean()
     result.backward()
     assert result.item() == pytest.approx(value)
     assert predictions.grad.tolist() == pytest.approx(gradient)
@@ -44,4 +45,51 @@ def test_a_column_is_refused_instead_of_broadcast():
         with pytest.raises(ValueError, match="vectors"):
             loss(RETURNS[:, None], RETURNS)
     with pytest.raises(ValueError, match="vectors"):
-        td_targets(RETURNS[:, None], DISCOUNTS, TARGET_Q, TARGET_Q)
+        td_targets(RETURNS[:, None], DISCOUNTS, TARGET_Q)
+
+
+ATOMS = tensor([-2.0, 0.0, 2.0])
+
+
+def test_the_projection_by_hand_between_atoms_on_them_and_outside():
+    values = tensor([[-1.5, 0.5, 1.0], [-2.0, 0.0, 0.0], [-9.0, 2.0, 7.0]])
+    projected = losses.project(values, tensor([[0.2, 0.4, 0.4]]).expand(3, 3), ATOMS)
+    expected = tensor([[0.15, 0.05 + 0.3 + 0.2, 0.1 + 0.2], [0.2, 0.8, 0], [0.2, 0, 0.8]])
+    torch.testing.assert_close(projected, expected)
+
+
+@given(st.integers(-60, 60), st.sampled_from([0, 0.5, 0.99, 1]), st.integers(0, 99))
+def test_the_projection_equals_a_loop_and_keeps_its_mass(fifths, discount, seed):
+    atoms, reward = torch.linspace(-10, 10, 51), fifths / 5  # every other reward is on an atom
+    chances = torch.rand(51, generator=torch.Generator().manual_seed(seed)).softmax(0)
+    expected = [0.0] * 52
+    for index, chance in enumerate(chances.tolist()):
+        place = (min(max(reward + discount * (index * 0.4 - 10), -10), 10) + 10) / 0.4
+        expected[int(place)] += chance * (1 - place % 1)
+        expected[int(place) + 1] += chance * (place % 1)
+    [projected] = losses.project((reward + discount * atoms)[None], chances[None], atoms)
+    assert projected.tolist() == pytest.approx(expected[:51], abs=1e-5)
+    assert projected.sum().item() == pytest.approx(1, abs=1e-5)
+
+
+def test_the_categorical_loss_by_hand():
+    loss = losses.categorical_loss(tensor([[1.0, 1.0, 2.0]]).log(), tensor([[0.5, 0, 0.5]]))
+    assert loss.item() == pytest.approx(0.5 * math.log(4) + 0.5 * math.log(2))
+
+
+def test_the_quantile_loss_by_hand():
+    loss = losses.quantile_loss(tensor([[0.0, 2.0]]), tensor([0.25, 0.75]), tensor([[0.5, 3, -2]]))
+    first = 0.25 * 0.125 + 0.25 * 2.5 + 0.75 * 1.5
+    second = 0.25 * 1.0 + 0.75 * 0.5 + 0.25 * 3.5
+    assert loss.item() == pytest.approx((first + second) / 3)
+
+
+def test_munchausens_terms_by_hand():
+    q_values = 0.5 * tensor([[1.0, 3.0], [1.0, 99.0]]).log()  # chances of 1/4, 3/4; 1/100, 99/100
+    bonus = losses.munchausen_bonus(q_values, tensor([1, 0]), temperature=0.5, floor=-1)
+    assert bonus.tolist() == pytest.approx([0.5 * math.log(0.75), -1])
+    soft = losses.soft_values(q_values, q_values, temperature=0.5)
+    assert soft.tolist() == pytest.approx([0.5 * math.log(4), 0.5 * math.log(100)])
+    # At the paper's temperature, exp(Q / temperature) is far past float32.
+    huge = tensor([[0.0, 500.0]])
+    assert losses.soft_values(huge, huge, 0.03).item() == 500

@@ -5,7 +5,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from dqn.network import DuelingHead, QNetwork, initialize
+from dqn.networks.heads import DuelingHead
+from dqn.networks.layers import NoisyLinear, SpectralConv
+from dqn.networks.q_network import QNetwork, initialize
 from dqn.preprocessing.spaces import Spaces
 from tests.helpers import settings, weights
 
@@ -108,7 +110,7 @@ def test_a_still_screen_does_not_give_an_infinite_scale():
 
 
 def test_dueling_subtracts_the_mean_advantage():
-    head = DuelingHead(2, 2, 3).requires_grad_(False)
+    head = DuelingHead(settings("game=Pong").network, 2, 3).requires_grad_(False)
     for weight in head.parameters():
         weight.zero_()
     head.value.output.bias.fill_(10)
@@ -145,3 +147,69 @@ def test_bfloat16_is_used_inside_but_not_for_the_output():
     assert dtypes == [torch.bfloat16] * 3
     assert not torch.equal(q_values, q_values.bfloat16().float())
     torch.testing.assert_close(q_values, network(stacks), atol=2e-3, rtol=0)
+
+
+def test_dueling_works_on_each_atom_apart():
+    config = replace(settings("game=Pong").network, head="c51", atoms=2)
+    head = DuelingHead(config, 2, 3).requires_grad_(False)
+    for weight in head.parameters():
+        weight.zero_()
+    head.value.output.bias.copy_(torch.tensor([10.0, 20.0]))
+    head.advantage.output.bias.copy_(torch.tensor([1.0, 0.0, 2.0, 0.0, 6.0, 3.0]))
+    assert head(torch.ones(1, 2)).tolist() == [[8, 19, 9, 19, 13, 22]]
+
+
+def test_the_published_trunks_have_their_published_sizes():
+    assert build("der").head.value.hidden.in_features == 576
+    assert build("btr").head.dense.value.hidden.in_features == 2304
+    features = torch.rand(2, 3, 11, 11)
+    assert torch.equal(build("btr").pool(features), F.adaptive_max_pool2d(features, 6))
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_the_data_efficient_trunk_equals_the_textbooks(standardize):
+    network = build(trunk="data_efficient", standardize_pixels=standardize)
+    stacks, sample = pixels(2, 4, 84, 84), pixels(7, 84, 84)
+    x = stacks / 255
+    if standardize:
+        network.calibrate(sample)
+        x = (stacks.float() - sample.median(dim=0).values) * network.pixels.scale
+    for conv in (network.conv1, network.conv2):
+        x = F.relu(F.conv2d(x, conv.weight, conv.bias, stride=5))
+    torch.testing.assert_close(network(stacks), network.head(x.flatten(1)))
+
+
+def test_noisy_layers_equal_a_matrix_of_noisy_weights_and_are_quiet_in_evaluation():
+    layer, inputs = NoisyLinear(4, 3, scale=0.5), torch.rand(5, 4)
+    assert layer.weight_sigma.unique().tolist() == layer.bias_sigma.unique().tolist() == [0.25]
+    layer.weight_sigma.data.uniform_()
+    torch.manual_seed(0)
+    noise = [x.sign() * x.abs().sqrt() for x in torch.randn(7).split([4, 3])]
+    weight = layer.weight + layer.weight_sigma * noise[1].outer(noise[0])
+    torch.manual_seed(0)
+    expected = F.linear(inputs, weight, layer.bias + layer.bias_sigma * noise[1])
+    torch.testing.assert_close(layer(inputs), expected)
+    assert torch.equal(layer.eval()(inputs), F.linear(inputs, layer.weight, layer.bias))
+
+
+def test_spectral_norm_finds_the_largest_singular_value_in_updates_only():
+    torch.manual_seed(0)
+    layer, inputs = SpectralConv(2, 3, 3, padding=1), torch.rand(1, 2, 5, 5)
+    with torch.no_grad():
+        assert torch.equal(layer(inputs), layer(inputs))
+    for _ in range(300):
+        outputs = layer(inputs)
+    weight = layer.weight / torch.linalg.matrix_norm(layer.weight.flatten(1), 2)
+    expected = F.conv2d(inputs, weight, layer.bias, padding=1)
+    torch.testing.assert_close(outputs, expected)
+    gradients = [torch.autograd.grad(each.sum(), layer.weight) for each in (outputs, expected)]
+    torch.testing.assert_close(*gradients, atol=1e-3, rtol=0)
+
+
+def test_layer_norm_makes_the_network_blind_to_the_scale_of_its_layers():
+    network, stacks = build(layer_norm=True), pixels(2, 4, 84, 84)
+    before = network(stacks)
+    for layer in (network.conv1, network.conv2, network.conv3, network.head.hidden):
+        for weight in layer.parameters():
+            weight.data *= 7
+    torch.testing.assert_close(network(stacks), before, atol=1e-3, rtol=0)

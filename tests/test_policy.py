@@ -9,7 +9,7 @@ import torch
 from safetensors import safe_open
 
 from dqn.errors import UserError
-from dqn.network import QNetwork
+from dqn.networks.q_network import QNetwork
 from dqn.playing.evaluation import play
 from dqn.policy import Policy, load_policy
 from dqn.preprocessing.spaces import Spaces

@@ -37,7 +37,7 @@ def by_hand(preset, frames, first):
 
 
 def test_these_are_all_the_presets():
-    assert presets.names() == PRESETS
+    assert presets.names() == ["standard", *sorted([*PRESETS[1:], "cleanrl", "sb3"])]
 
 
 @pytest.mark.parametrize("game", ["pong", "space_invaders", "air_raid"])  # the last is 250 high
@@ -80,6 +80,8 @@ def digest(preset):
         ("opencv", "e7dd937483e14f7b"),
         ("pillow", "497e6472faa1bbb6"),
         ("stochastic_skip", "7d7df9eea0035a70"),
+        ("sb3", "?"),
+        ("cleanrl", "?"),
         ("torch", "86c62e22d371f3b3"),
     ],
 )
@@ -90,7 +92,7 @@ def test_no_library_upgrade_has_changed_a_preset(preset, expected):
 @pytest.mark.parametrize(
     ("game", "preset", "options", "shape"),
     [
-        *[("Breakout", preset, {}, None) for preset in PRESETS],
+        *[("Breakout", preset, {}, None) for preset in presets.names()],
         ("Freeway", "stochastic_skip", {"color": "rgb", "size": 64}, (4, 64, 64, 3)),
         ("Pong", "opencv", {"size": (50, 90), "stack": 1, "fire": "once"}, (1, 50, 90)),
         ("Pong", "pillow", {"color": "rgb", "size": [50, 90], "dtype": "float32"}, (4, 50, 90, 3)),

@@ -52,7 +52,7 @@ def record(folder):
     state = checkpoint.read_state(folder)["loop"]
     del state["seconds"]
     return {
-        "policies": {path.name: path.read_bytes() for path in folder.glob("*.safetensors")},
+        "policies": {path.name: path.read_bytes() for path in folder.rglob("*.safetensors")},
         "state": packing.pack(state),
         **tables,
         "scalars": {k: v for k, v in scalars(folder).items() if k.startswith(("train", "eval"))},
@@ -84,6 +84,8 @@ def train_with_stops(folder, stops, *overrides, base=TINY, finish=True):
         "recipe=quick precision=bfloat16 preprocess=torch",
         "recipe=cleanrl preprocess=stochastic_skip preprocess.fire=each_life env.workers=2",
         "recipe=dopamine preprocess=background preprocess.padding=repeat preprocess.color=rgb",
+        "recipe=rainbow preprocess=sb3 checkpoint.keep_every_steps=100",
+        "recipe=btr agent.update_every_steps=16",
     ],
 )
 def test_an_atari_run_resumes_exactly(tmp_path, capsys, options):
@@ -106,11 +108,22 @@ def test_another_environment_resumes_exactly_from_many_points(tmp_path, game):
     assert len(list((tmp_path / "cut/state").iterdir())) <= 7  # the ring is under five chunks
 
 
-def test_a_larger_steps_extends_a_run_and_its_replay(tmp_path):
-    overrides = ("replay.capacity=1000", "exploration.decay_steps=50%")
+@pytest.mark.parametrize(
+    "recipe", ["double", "prioritized", "c51", "qrdqn", "iqn", "munchausen", "der"]
+)
+def test_each_other_recipe_resumes_exactly(tmp_path, recipe):
+    overrides = (f"recipe={recipe}", "steps=260", "agent.update_every_steps=4")
+    train(tmp_path / "whole", *overrides, base=VECTORS)
+    train_with_stops(tmp_path / "cut", [60, 200], *overrides, base=VECTORS)
+    assert record(tmp_path / "cut") == record(tmp_path / "whole")
+
+
+@pytest.mark.parametrize("parts", [(), ("replay.prioritized=true", "replay.beta_steps=500")])
+def test_a_larger_steps_extends_a_run_and_its_replay(tmp_path, parts):
+    overrides = (*parts, "replay.capacity=1000", "exploration.decay_steps=50%")
     train(tmp_path / "extended", *overrides, "steps=200", base=VECTORS)
     train(tmp_path / "extended", *overrides, "steps=1200", base=VECTORS)
-    train(tmp_path / "whole", "replay.capacity=1000", "steps=1200", base=VECTORS)  # 100 to decay
+    train(tmp_path / "whole", *overrides[:-1], "steps=1200", base=VECTORS)  # 100 to decay
     for part in ("policies", "state", "episodes.csv"):
         assert record(tmp_path / "extended")[part] == record(tmp_path / "whole")[part]
 

@@ -90,7 +90,9 @@ def test_the_best_policy_is_kept(tmp_path, monkeypatch):
         lambda episodes: {"mean": next(means), "episodes": 1, "timed_out": 0},
     )
     result = train(tmp_path, SHORT_GAMES, "eval.episodes=1", "eval.every_steps=100")
-    assert result["best_eval"] == {"step": 200, "mean": -1}
+    assert (result["best_eval"]["step"], result["best_eval"]["mean"]) == (200, -1)
+    rows = (tmp_path / "evaluations.csv").read_text().splitlines()
+    assert [row.split(",")[:2] for row in rows[1:3]] == [["100", "-5"], ["200", "-1"]]
     assert load_policy(tmp_path / "best.safetensors", CPU).info.steps == 200
     assert load_policy(tmp_path / "last.safetensors", CPU).info.steps == 400
 

@@ -35,7 +35,7 @@ def convert(config: ConvertConfig) -> None:
 def _read(config: ConvertConfig) -> Policy:
     source = find_policy(config.source, "source")
     if source.suffix.lower() == ".safetensors":
-        policy = load_policy(source)
+        policy = load_policy(source, network=config.network)
         if config.game is not None:
             policy.check_game(config.game)
         return policy

@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dqn.files import write_whole
-from dqn.first_layer import PixelConv, StandardizingPixelConv
+from dqn.networks.first_layer import PixelConv, StandardizingPixelConv
 from dqn.policy import Policy
 from dqn.schema import to_plain
 

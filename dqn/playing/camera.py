@@ -151,9 +151,10 @@ class _WrapperCamera(Camera):
 
     def _render(self) -> Array:
         try:
-            return np.array(self._env.render(), np.uint8)
+            screen: Array = np.array(self._env.render(), np.uint8)
         except gymnasium.error.DependencyNotInstalled as error:
             raise UserError(f"{self._policy.info.game} cannot be drawn: {error}") from None
+        return screen
 
 
 def _action_names(env: gymnasium.Env[Array, int]) -> list[str]:

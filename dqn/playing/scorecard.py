@@ -73,7 +73,7 @@ def _score_many(paths: list[Path], config: EvaluateConfig, device: torch.device)
 
 
 def _load(path: Path, config: EvaluateConfig, device: torch.device) -> Policy:
-    policy = load_policy(path, device)
+    policy = load_policy(path, device, network=config.network)
     changes = _protocol_changes(config)
     for key in ("sticky", "noop_max"):
         if changes.get(key) and not games.is_atari(policy.info.game):

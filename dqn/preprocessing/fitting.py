@@ -44,6 +44,7 @@ def fit_to_game(config: Config, chosen: Collection[str]) -> Config:
     }
     if not can_convolve(space.shape or ()):
         values["preprocess.flatten"] = True
+        values |= {"network.trunk": "nature", "network.spectral_norm": False}
     if not wrappers.is_bytes(space):
         values["network.standardize_pixels"] = False
     reason = f"gives {space.dtype} arrays of shape {space.shape}, not screens"

@@ -26,7 +26,7 @@ def run_name(config: TrainConfig, recipe: TrainConfig) -> str:
         parts.append(config.preprocess.name)
     defaults = dotted(recipe)
     for key, value in sorted(dotted(config).items()):
-        if key not in ("game", "seed") and not is_neutral(key) and value != defaults[key]:
+        if key not in ("game", "seed") and not is_neutral(key) and value != defaults.get(key):
             text = "x".join(map(str, value)) if isinstance(value, list) else str(value)
             if key == "init_from":  # paths differ in ways that a name cannot hold
                 text = f"{Path(value).stem}_{_digest(value)}"

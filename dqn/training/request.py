@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from dqn.config import TrainConfig
+from dqn.config import SHARES_OF_STEPS, TrainConfig
 from dqn.errors import UserError
 from dqn.schema import dotted, override
 from dqn.training import folder
@@ -41,7 +41,7 @@ def left_open(config: TrainConfig) -> dict[str, str]:
     return {
         key: value
         for key, value in values
-        if value == "auto" or (key == "exploration.decay_steps" and isinstance(value, str))
+        if value == "auto" or (key in SHARES_OF_STEPS and isinstance(value, str))
     }
 
 
@@ -68,9 +68,9 @@ def continue_settings(
 
 
 def refuse_changes(old: Mapping[str, Any], new: Mapping[str, Any], culprit: str) -> None:
-    changed = [key for key in old if not is_neutral(key) and new.get(key, old[key]) != old[key]]
+    changed = [key for key in new if not is_neutral(key) and new[key] != old.get(key)]
     if changed:
-        lines = "".join(f"\n  {key}: {old[key]} in the run, {new[key]} now" for key in changed)
+        lines = "".join(f"\n  {key}: {old.get(key)} in the run, {new[key]} now" for key in changed)
         raise UserError(
             f"{culprit} would change the result of the run in {old['run_dir']}:{lines}\n"
             "Go back to the run's values to continue it, or give a new run_dir for a separate run."

@@ -64,6 +64,24 @@ class StandardizingPixelConv(PixelConv, Standardizing):
         return self._convolve(_to_blocks(pixels).sub_(background), self.scale)
 
 
+class Scaling(nn.Module):
+    """For the trunks whose first convolution takes floats."""
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """uint8 [B, C, H, W] to float, divided by 255."""
+        return _channels_last_floats(pixels).div_(255)
+
+
+class StandardizingScaling(Standardizing):
+    def __init__(self, picture_shape: tuple[int, ...]) -> None:
+        super().__init__()
+        self._register(picture_shape)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        background = self.background.repeat(pixels.shape[1] // len(self.background), 1, 1)
+        return _channels_last_floats(pixels).sub_(background).mul_(self.scale)
+
+
 class Dense(nn.Linear):
     """A linear layer over a whole stack of vectors, or of bytes divided by 255."""
 
@@ -97,6 +115,13 @@ def _to_blocks(pixels: Tensor) -> Tensor:
     # Two plain transpositions take under half the time of the one permutation they add up to.
     by_row = words.transpose(1, 2).reshape(batch, rows, channels * 4, columns)
     blocks = by_row.transpose(2, 3).contiguous().view(torch.uint8)
-    if torch.is_autocast_enabled(pixels.device.type):
-        return blocks.to(torch.get_autocast_dtype(pixels.device.type))
-    return blocks.float()
+    return blocks.to(_working_dtype(pixels))
+
+
+def _channels_last_floats(pixels: Tensor) -> Tensor:
+    return torch.stack(pixels.unbind(1), dim=3).to(_working_dtype(pixels)).permute(0, 3, 1, 2)
+
+
+def _working_dtype(inputs: Tensor) -> torch.dtype:
+    kind = inputs.device.type
+    return torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else torch.float32

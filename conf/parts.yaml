@@ -1,0 +1,38 @@
+# The parts that DQN's successors add, all switched off. A recipe or an override switches them on,
+# and docs/agents.md explains them. The numbers are those of DeepMind's dqn_zoo unless marked.
+network:
+  trunk: nature                     # or data_efficient, impala
+  spectral_norm: false              # in impala's residual blocks
+  layer_norm: false
+  noisy: false
+  noise_scale: 0.1                  # sigma at the start, times sqrt(fan-in)
+  head: scalar                      # or c51, qrdqn, iqn
+  atoms: 51                         # for c51
+  value_range: [-10, 10]            # of clipped returns, for c51
+  quantiles: 201                    # for qrdqn
+  iqn_samples: 64                   # quantile levels in each pass
+  iqn_cosines: 64                   # in a level's embedding
+  custom:
+    _target_: null                  # module.Name of a network of your own
+
+agent:
+  munchausen: false
+  munchausen_temperature: 0.03      # tau [Vieillard et al. 2020]
+  munchausen_scale: 0.9             # alpha [the same]
+  munchausen_floor: -1.0            # of tau * log pi [the same]
+  custom_loss:
+    _target_: null                  # module.name of a loss of your own
+
+optimizer:
+  max_gradient_norm: null           # over all weights together
+
+exploration:
+  schedule: linear                  # or exponential, with decay_steps as its time constant
+  stop_steps: null                  # from which epsilon is 0
+
+replay:
+  prioritized: false
+  alpha: 0.6                        # exponent of the priorities
+  initial_beta: 0.4                 # exponent of the importance weights
+  final_beta: 1.0
+  beta_steps: 100%                  # of `steps`, from the one to the other

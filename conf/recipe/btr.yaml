@@ -1,0 +1,47 @@
+# @package _global_
+# Beyond the Rainbow (Clark et al. 2024): `rainbow`, but for what is below.
+# Origins: [code], the authors' BeyondTheRainbowICML; [ours]. docs/recipes.md lists the departures.
+defaults: [rainbow, _self_]
+recipe: btr
+
+env:
+  num_envs: 64                      # games [code]
+  sticky: 0.25                      # probability per frame [code]
+  terminal_on_life_loss: false      # [code]
+
+network:
+  trunk: impala                     # [code]
+  channels: [32, 64, 64]            # filters, twice Impala's [code]
+  spectral_norm: true               # [code]
+  noise_scale: 0.5                  # [code]
+  head: iqn                         # [code]
+  iqn_samples: 8                    # quantile levels in each pass [code]
+
+agent:
+  discount: 0.997                   # per step [code]
+  double: false                     # [code]
+  munchausen: true                  # with its paper's three numbers [code]
+  batch_size: 256                   # transitions [code]
+  update_every_steps: 64            # steps [code]
+  target_sync_every_steps: 32_000   # steps, or 500 updates [code]
+
+optimizer:
+  lr: 1.0e-4                        # [code]
+  eps: 1.953125e-5                  # 0.005 / 256 [code]
+
+exploration:
+  schedule: exponential             # [code]
+  initial_epsilon: 1.0              # probability of a random action, beside the noise [code]
+  final_epsilon: 0.01               # [code]
+  decay_steps: 2_000_000            # steps, the time constant [code]
+  stop_steps: 50%                   # of `steps` [code]
+
+replay:
+  capacity: 1_048_576               # steps [code]
+  warmup_steps: 200_000             # steps before the first update [code]
+  alpha: 0.2                        # [code]
+  initial_beta: 0.2                 # [code]
+  final_beta: 0.2                   # [code]
+
+eval:
+  epsilon: 0.0                      # [code], at the end of training

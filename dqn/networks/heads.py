@@ -1,0 +1,130 @@
+"""From a trunk's features to a prediction of the return of each action."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from dqn.config import NetworkConfig
+from dqn.networks.layers import NoisyLinear
+
+
+class Prediction(NamedTuple):
+    q_values: Tensor  # float32 [B, actions]
+    outputs: Tensor  # what is trained: the Q-values, or N logits or quantiles [B, actions, N]
+    support: Tensor | None = None  # the atoms' returns [N], or the quantiles' levels [N] or [B, N]
+
+
+def make_head(config: NetworkConfig, features: int, num_actions: int) -> dict[str, nn.Module]:
+    head = (DuelingHead if config.dueling else Head)(config, features, num_actions)
+    if config.head == "iqn":
+        return {"head": ImplicitQuantiles(config, features, head)}
+    return {"head": head, "readout": make_readout(config)}
+
+
+def make_readout(config: NetworkConfig) -> nn.Module:
+    """From float32 [B, actions * outputs_per_action] to a `Prediction`."""
+    if config.head == "c51":
+        return Categorical(config.atoms, config.value_range)
+    return Quantiles(config.quantiles) if config.head == "qrdqn" else Scalar()
+
+
+def outputs_per_action(config: NetworkConfig) -> int:
+    return {"c51": config.atoms, "qrdqn": config.quantiles}.get(config.head, 1)
+
+
+class Head(nn.Module):
+    """A hidden layer, then a linear output."""
+
+    def __init__(self, config: NetworkConfig, features: int, num_actions: int) -> None:
+        super().__init__()
+        linear: Callable[[int, int], nn.Linear] = nn.Linear
+        if config.noisy:
+            linear = partial(NoisyLinear, scale=config.noise_scale)
+        self.hidden = linear(features, config.hidden_units)
+        self.norm = nn.LayerNorm(config.hidden_units) if config.layer_norm else nn.Identity()
+        self.output = linear(config.hidden_units, num_actions * outputs_per_action(config))
+
+    def forward(self, features: Tensor) -> Tensor:
+        """float [B, features] to float32 [B, actions * outputs_per_action]."""
+        hidden = F.relu(self.norm(self.hidden(features)), inplace=True)
+        # bfloat16 keeps under three digits, and the gaps between Q-values are often smaller.
+        with torch.autocast(features.device.type, enabled=False):
+            outputs: Tensor = self.output(hidden.float())
+        return outputs
+
+
+class DuelingHead(nn.Module):
+    """Q = V + A - mean(A), from two streams (Wang et al. 2016, equation 9), for each output."""
+
+    def __init__(self, config: NetworkConfig, features: int, num_actions: int) -> None:
+        super().__init__()
+        self._num_actions = num_actions
+        self.value = Head(config, features, 1)
+        self.advantage = Head(config, features, num_actions)
+
+    def forward(self, features: Tensor) -> Tensor:
+        """As `Head`."""
+        advantages = self.advantage(features).unflatten(1, (self._num_actions, -1))
+        outputs: Tensor = self.value(features)[:, None] + advantages - advantages.mean(1, True)
+        return outputs.flatten(1)
+
+
+class Scalar(nn.Module):
+    def forward(self, outputs: Tensor) -> Prediction:
+        return Prediction(outputs, outputs)
+
+
+class Categorical(nn.Module):
+    """C51 (Bellemare et al. 2017): the logits of evenly spaced returns."""
+
+    def __init__(self, atoms: int, value_range: tuple[float, float]) -> None:
+        super().__init__()
+        self._atoms, self._value_range = atoms, value_range
+
+    def forward(self, outputs: Tensor) -> Prediction:
+        logits = outputs.unflatten(1, (-1, self._atoms))
+        atoms = torch.linspace(*self._value_range, self._atoms, device=logits.device)
+        return Prediction((logits.detach().softmax(dim=2) * atoms).sum(dim=2), logits, atoms)
+
+
+class Quantiles(nn.Module):
+    """QR-DQN (Dabney et al. 2018): the return's quantiles at fixed levels."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__()
+        self._count = count
+
+    def forward(self, outputs: Tensor) -> Prediction:
+        quantiles = outputs.unflatten(1, (-1, self._count))
+        return Prediction(quantiles.mean(dim=2), quantiles, _midpoints(self._count, outputs))
+
+
+class ImplicitQuantiles(nn.Module):
+    """IQN (Dabney et al. 2018): quantiles at random levels; at fixed ones in evaluation mode."""
+
+    def __init__(self, config: NetworkConfig, features: int, dense: nn.Module) -> None:
+        super().__init__()
+        self._samples = config.iqn_samples
+        self.embedding = nn.Linear(config.iqn_cosines, features)
+        self.dense = dense
+
+    def forward(self, features: Tensor) -> Prediction:
+        """Takes float [B, features]."""
+        if self.training:
+            levels = torch.rand(len(features), self._samples, device=features.device)
+        else:
+            levels = _midpoints(self._samples, features)
+        frequencies = torch.arange(1, self.embedding.in_features + 1, device=features.device)
+        embedded = F.relu(self.embedding(torch.cos(math.pi * frequencies * levels[..., None])))
+        outputs = self.dense((features[:, None] * embedded).flatten(0, 1))  # [B * N, actions]
+        quantiles = outputs.unflatten(0, (-1, self._samples)).transpose(1, 2)
+        return Prediction(quantiles.mean(dim=2), quantiles, levels)
+
+
+def _midpoints(count: int, like: Tensor) -> Tensor:
+    return (torch.arange(count, device=like.device) + 0.5) / count

@@ -1,0 +1,63 @@
+"""Layers that stand in for a linear layer or a convolution."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+class NoisyLinear(nn.Linear):
+    """Weights with learned, factorised noise (Fortunato et al. 2018); none in evaluation mode.
+
+    Each call draws once, for its whole batch.
+    """
+
+    def __init__(self, in_features: int, out_features: int, scale: float) -> None:
+        super().__init__(in_features, out_features)
+        sigma = scale / math.sqrt(in_features)
+        self.weight_sigma = nn.Parameter(torch.full_like(self.weight, sigma))
+        self.bias_sigma = nn.Parameter(torch.full((out_features,), sigma))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        outputs = super().forward(inputs)
+        if not self.training:
+            return outputs
+        normal = torch.randn(self.in_features + self.out_features, device=inputs.device)
+        noise = normal.abs().sqrt().copysign(normal).to(outputs.dtype)
+        in_noise, out_noise = noise.split([self.in_features, self.out_features])
+        # Scaling the inputs and the outputs is cheaper than forming a matrix of noisy weights.
+        spread = F.linear(inputs * in_noise, self.weight_sigma, self.bias_sigma)
+        return outputs.addcmul(spread, out_noise)
+
+
+class SpectralConv(nn.Conv2d):
+    """Its weights are divided by their largest singular value (Miyato et al. 2018).
+
+    The power iteration moves on only in updates, so acting changes nothing and a target network
+    stays frozen. In torch's own `spectral_norm`, any call in training mode moves it.
+    """
+
+    direction: Tensor  # [out_channels], which tends to the first left singular vector
+
+    def __init__(self, channels: int, out_channels: int, kernel: int, padding: int) -> None:
+        super().__init__(channels, out_channels, kernel, padding=padding)
+        self.register_buffer("direction", torch.full((out_channels,), out_channels**-0.5))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        with torch.autocast(inputs.device.type, enabled=False):
+            matrix = self.weight.flatten(1)
+            right = F.normalize(self.direction @ matrix.detach(), dim=0)
+            stretched = matrix @ right
+            norm = stretched.norm()
+            if self.training and torch.is_grad_enabled():
+                self.direction.copy_((stretched / norm).detach())
+        return F.conv2d(inputs, self.weight / norm, self.bias, padding=self.padding)
+
+
+class ChannelNorm(nn.LayerNorm):
+    """LayerNorm over the channels at each position of [B, C, H, W]."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        outputs: Tensor = super().forward(inputs.movedim(1, 3))
+        return outputs.movedim(3, 1)

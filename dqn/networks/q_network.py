@@ -1,0 +1,59 @@
+"""The whole network, and its first weights."""
+
+import math
+from collections import OrderedDict
+
+import torch
+from torch import Tensor, nn
+
+from dqn import custom
+from dqn.config import NetworkConfig, PreprocessConfig
+from dqn.networks.first_layer import Standardizing
+from dqn.networks.heads import Prediction, make_head, make_readout, outputs_per_action
+from dqn.networks.trunks import make_trunk
+from dqn.preprocessing.spaces import Spaces
+
+
+class QNetwork(nn.Sequential):
+    """Stacks [B, stack, *picture_shape] to Q-values float32 [B, actions]."""
+
+    def __init__(self, config: NetworkConfig, preprocess: PreprocessConfig, spaces: Spaces) -> None:
+        if config.custom:
+            own = custom.Network(config.custom, preprocess, spaces, outputs_per_action(config))
+            layers = {"custom": own, "readout": make_readout(config)}
+        else:
+            layers, features = make_trunk(config, preprocess, spaces)
+            layers |= make_head(config, features, spaces.num_actions)
+        super().__init__(OrderedDict(layers))
+
+    def forward(self, stacks: Tensor) -> Tensor:
+        return self.predict(stacks).q_values
+
+    def predict(self, stacks: Tensor) -> Prediction:
+        prediction: Prediction = super().forward(stacks)  # type: ignore[no-untyped-call]
+        return prediction
+
+    def calibrate(self, pictures: Tensor) -> None:
+        """Fits a standardizing first layer to a sample uint8 [N, *picture_shape] of the game."""
+        inputs = pictures[:, None]  # stacks of one
+        for layer in self:
+            if isinstance(layer, Standardizing):
+                return layer.calibrate(inputs.reshape(-1, *layer.background.shape))
+            inputs = layer(inputs)
+        raise ValueError("this network has no standardizing layer")
+
+
+def initialize(network: nn.Module, scheme: str, seed: int) -> None:
+    """Draws the weights of a network on the CPU, so a seed gives the same ones on any device."""
+    generator = torch.Generator().manual_seed(seed)
+    for layer in network.modules():
+        if not isinstance(layer, nn.Conv2d | nn.Linear):
+            continue
+        assert layer.bias is not None
+        if scheme == "xavier":
+            nn.init.xavier_uniform_(layer.weight, generator=generator)
+            nn.init.zeros_(layer.bias)
+        else:
+            bound = 1 / math.sqrt(layer.weight[0].numel())
+            nn.init.uniform_(layer.weight, -bound, bound, generator=generator)
+            nn.init.uniform_(layer.bias, -bound, bound, generator=generator)

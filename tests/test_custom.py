@@ -1,0 +1,65 @@
+"""A user's own network and loss: the example of docs/agents.md, as it stands there."""
+
+import sys
+
+import pytest
+
+import dqn
+from dqn.errors import UserError
+from tests.helpers import documented, train
+from tests.test_commands import command
+from tests.test_resume import record, train_with_stops
+
+NETWORK, LOSS = (
+    "network.custom._target_=my_idea.SmallNet",
+    "agent.custom_loss._target_=my_idea.cautious_loss",
+)
+OWN = (NETWORK, "+network.custom.width=8", LOSS, "+agent.custom_loss.caution=0.1")
+SHORT = ("env.max_episode_frames=80", "eval.episodes=1", "steps=200", "env.num_envs=2")
+
+
+@pytest.fixture(autouse=True)
+def my_idea(tmp_path, monkeypatch):
+    (tmp_path / "my_idea.py").write_text(documented("agents.md"))
+    monkeypatch.syspath_prepend(tmp_path)
+    yield
+    sys.modules.pop("my_idea", None)
+
+
+def test_the_example_trains_resumes_exactly_and_is_imported_only_when_named_again(tmp_path):
+    train(tmp_path / "whole", *SHORT, *OWN)
+    train_with_stops(tmp_path / "cut", [150], *SHORT, *OWN)
+    assert record(tmp_path / "cut") == record(tmp_path / "whole")
+    train(tmp_path / "other", *SHORT, *OWN[:-1], "+agent.custom_loss.caution=0.2")
+    assert record(tmp_path / "other")["policies"] != record(tmp_path / "whole")["policies"]
+    with pytest.raises(UserError, match=r"custom\.width: 8 in the run, 9 now"):
+        train(tmp_path / "whole", *SHORT, NETWORK, "+network.custom.width=9")
+
+    del sys.modules["my_idea"]
+    for named in (None, "my_idea.Other"):
+        with pytest.raises(UserError, match=r"name it again: network=my_idea\.SmallNet"):
+            dqn.load_policy(tmp_path / "whole", network=named)
+    assert "my_idea" not in sys.modules
+    arguments = ("checkpoint=whole", "network=my_idea.SmallNet", "episodes=1")
+    assert "Mean score" in command(tmp_path, "dqn.evaluate", *arguments).stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("network.custom._target_=nowhere.Net", "No module named 'nowhere'"),
+        ("network.custom._target_=SmallNet", "Write it as module.Name"),
+        (f"{NETWORK} +network.custom.depth=2", "unexpected keyword argument 'depth'"),
+        (f"{NETWORK} network.head=c51", r"shape \[2, 6, 51\], and it returned \[2, 6\]"),
+        ("agent.custom_loss._target_=my_idea.missing", "cannot import"),
+        ("agent.custom_loss._target_=tests.test_custom.averaged", r"shape \[2\].*returned \[\]"),
+    ],
+)
+def test_a_mistake_in_it_is_refused_before_training(tmp_path, options, message):
+    with pytest.raises(UserError, match=message):
+        train(tmp_path / "run", *options.split())
+    assert not (tmp_path / "run").exists()
+
+
+def averaged(q_values, actions, targets):
+    return q_values.mean()

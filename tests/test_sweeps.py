@@ -1,0 +1,245 @@
+"""Real sweeps, on Hydra's own launchers."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+import torch
+
+from dqn import assembly, hardware, sharing
+from dqn.errors import UserError
+from dqn.games import identify
+from dqn.sharing import Share
+from dqn.sweeping import resources, table
+from dqn.sweeping.game_sets import GAME_SETS, expand_game_sets
+from dqn.sweeping.ledger import Record
+from dqn.training.checkpoint import read_state
+from dqn.training.folder import read_summary
+from tests.helpers import settings, train
+from tests.test_commands import ROOT, command
+from tests.test_kills import assert_ended
+from tests.test_resume import record
+
+SMALL = ("game=CartPole-v1", "recipe=vector", "eval.episodes=2", "log.every_steps=320")
+JOBLIB = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
+
+
+def rows(output):
+    """The closing table, as job: (status, score, folder)."""
+    lines = output.partition("\n---")[2].partition("\n\n")[0].splitlines()[1:]
+    cells = ([cell.strip() for cell in line.split("  ") if cell] for line in lines)
+    return {job: tuple(rest) for job, *rest in cells}
+
+
+def start(folder, *arguments):
+    return subprocess.Popen(
+        [sys.executable, "-m", "dqn.train", "-m", *SMALL, *arguments],
+        cwd=folder,
+        env={**os.environ, "PYTHONPATH": str(ROOT)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        start_new_session=True,
+    )
+
+
+def wait_for_training(process, runs, count):
+    deadline = time.monotonic() + 120
+    while sum(read_summary(run).get("steps", 0) > 0 for run in runs.glob("cart*/")) < count:
+        assert process.poll() is None, process.stdout.read()
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_a_job_fails_alone_and_a_rerun_skips_what_is_finished(tmp_path):
+    arguments = ("dqn.train", "-m", *SMALL, "steps=1600", "optimizer.lr=-1,1e30,1e-3", *JOBLIB)
+    result = command(tmp_path, *arguments)
+    assert (result.returncode, result.stderr) == (1, "Error: 2 of 3 jobs did not finish.\n")
+    good, diverged = (
+        "runs/cartpole-v1-vector-seed0",
+        "runs/cartpole-v1-vector-seed0-optimizer.lr_1e30",
+    )
+    assert rows(result.stdout) == {
+        "optimizer.lr=-1": ("failed", "-", "-"),
+        "optimizer.lr=1e+30": ("failed", "-", diverged),
+        "optimizer.lr=0.001": (
+            "finished",
+            f"{read_summary(tmp_path / good)['last_eval']['mean']:.2f}",
+            good,
+        ),
+    }
+    assert "diverged" in read_summary(tmp_path / diverged)["error"]
+    assert result.stdout.index("greater than 0") < result.stdout.index("Training CartPole")
+    assert "python -m dqn.report runs=runs out=report" in result.stdout
+    train(tmp_path / "alone", "steps=1600", base=SMALL)
+    assert record(tmp_path / good) == record(tmp_path / "alone")
+
+    again = command(tmp_path, "dqn.train", "-m", *SMALL, "steps=1600", "seed=0")
+    assert (again.returncode, again.stderr) == (0, "")
+    assert f"Already finished, in {good}" in again.stdout
+
+
+def test_ctrl_c_saves_every_running_job_and_the_same_command_continues(tmp_path):
+    process = start(tmp_path, "steps=1e9", "seed=0,1,2", *JOBLIB)
+    wait_for_training(process, tmp_path / "runs", 2)
+    family = psutil.Process(process.pid).children(recursive=True)
+    os.killpg(process.pid, signal.SIGINT)
+    output, _ = process.communicate(timeout=60)
+    assert process.returncode == 130
+    assert "Traceback" not in output
+    assert [row[0] for row in rows(output).values()] == ["interrupted"] * 2 + ["not started"]
+    assert_ended(family)
+    saved = [read_state(run)["loop"]["steps"] for run in sorted(tmp_path.glob("runs/cart*"))]
+    assert min(saved) > 0
+
+    arguments = (f"steps={max(saved) + 16}", "seed=0,1", *JOBLIB)
+    again = command(tmp_path, "dqn.train", "-m", *SMALL, *arguments)
+    assert again.returncode == 0
+    for seed, steps in enumerate(saved):
+        assert f"[seed={seed}] Continuing from step {steps:,}" in again.stdout
+
+
+def test_a_job_that_is_killed_takes_no_other_with_it(tmp_path):
+    process = start(tmp_path, "steps=1e9", "seed=0,1", *JOBLIB)
+    wait_for_training(process, tmp_path / "runs", 2)
+    family = psutil.Process(process.pid).children(recursive=True)
+    victim, survivor = (each for each in family if "dqn.sweeping.child" in each.cmdline())
+    victim.kill()
+    assert any("Error: killed by SIGKILL" in line for line in process.stdout)
+    assert survivor.is_running()
+    process.terminate()  # the command alone, not its group
+    output, _ = process.communicate(timeout=60)
+    assert process.returncode == 143
+    for status, _, folder in rows(output).values():
+        assert read_summary(tmp_path / folder)["status"] == status
+    assert {row[0] for row in rows(output).values()} == {"failed", "interrupted"}
+
+
+def test_at_submitits_time_limit_a_job_saves_is_requeued_and_continues_exactly(tmp_path):
+    # The warning comes 30 s before the limit. The environment holds the first sitting until then.
+    game = ("game=tests.toys:WaitingLanes-v0", "steps=1600")
+    limit = ("hydra/launcher=submitit_local", "hydra.launcher.timeout_min=1")
+    (tmp_path / "hold").touch()
+    process = start(tmp_path, *game, *limit)
+    deadline = time.monotonic() + 120
+    while not any("Requeued" in log.read_text() for log in tmp_path.glob("runs/.sweeps/**/*.out")):
+        assert process.poll() is None, process.stdout.read()
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
+    (tmp_path / "hold").unlink()
+    output, _ = process.communicate(timeout=120)
+    assert process.returncode == 0, output
+    [log], [run] = tmp_path.glob("runs/.sweeps/**/*.out"), tmp_path.glob("runs/tests*")
+    stopped_at = log.read_text().partition("Interrupted at step ")[2].split()[0]
+    assert f"Continuing from step {stopped_at}..." in log.read_text()
+    assert stopped_at != "0"
+    train(tmp_path / "whole", *game, base=SMALL)
+    assert record(run) == record(tmp_path / "whole")
+
+
+def test_a_search_survives_divergence_and_interruption(tmp_path):
+    import optuna
+
+    search = ("hydra/sweeper=optuna", "hydra.sweeper.n_trials=3", "hydra.sweeper.sampler.seed=0")
+    search += ("steps=1600", "optimizer.lr=choice(1e30,1e-3)", "run_dir=runs/cart${optimizer.lr}")
+    (tmp_path / "hold").touch()
+    process = start(tmp_path, "game=tests.toys:WaitingLanes-v0", *search)
+    wait_for_training(process, tmp_path / "runs", 1)
+    process.send_signal(signal.SIGINT)
+    assert [row[0] for row in rows(process.communicate()[0]).values()] == ["interrupted"]
+    (tmp_path / "hold").unlink()
+
+    for trials_left in (3, 0):
+        process = start(tmp_path, "game=tests.toys:WaitingLanes-v0", *search)
+        output, _ = process.communicate(timeout=120)
+        assert process.returncode == 0, output
+        assert len(rows(output)) == trials_left
+        assert ("Continuing from step" in output) == ("diverged" in output) == bool(trials_left)
+        score = read_summary(tmp_path / "runs/cart0.001")["last_eval"]["mean"]
+        assert f"scores {score:.2f}, with optimizer.lr=0.001" in output
+    [study] = optuna.get_all_study_summaries(f"sqlite:///{tmp_path}/runs/studies.db")
+    assert (study.direction.name, study.n_trials) == ("MAXIMIZE", 4)
+
+
+def test_the_sets_of_games():
+    assert {name: len(set(map(identify, games))) for name, games in GAME_SETS.items()} == {
+        f"atari{count}": count for count in (5, 26, 49, 57)
+    }
+    assert set(GAME_SETS["atari26"]) < set(GAME_SETS["atari49"]) < set(GAME_SETS["atari57"])
+    assert expand_game_sets(["-m", "game=Qbert,Atari-5", "seed=1"]) == [
+        "-m",
+        "game=Qbert,BattleZone,DoubleDunk,NameThisGame,Phoenix",
+        "seed=1",
+    ]
+
+
+@pytest.fixture
+def as_job(monkeypatch, tmp_path):
+    def become(jobs, slot):
+        monkeypatch.setenv(
+            "DQN_SHARE", Share(jobs, slot, str(tmp_path / "lock")).as_environment()["DQN_SHARE"]
+        )
+
+    return become
+
+
+def test_jobs_share_the_cores_and_take_the_cards_in_turn(monkeypatch, as_job):
+    monkeypatch.setattr(sharing, "usable_cores", lambda: 8)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 8)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    shares = []
+    for slot in range(3):
+        as_job(3, slot)
+        device = str(hardware.pick_device("auto"))
+        shares.append((sharing.current_share().cores, hardware.auto_threads(), device))
+    assert shares == [(3, 2, "cuda:0"), (3, 2, "cuda:1"), (2, 2, "cuda:0")]
+
+
+def test_a_jobs_memory_check_counts_the_replay_of_another(monkeypatch, as_job):
+    config = settings(
+        "game=Pong", "device=cpu", "env.num_envs=1", "replay.capacity=60000"
+    )  # 425 MB
+    as_job(2, 0)
+    ceiling = psutil.Process().memory_info().rss + 1_250_000_000  # 500 MB are kept free
+    monkeypatch.setattr(
+        hardware, "free_memory_bytes", lambda: ceiling - psutil.Process().memory_info().rss
+    )
+    first = assembly.build_loop(config)
+    with pytest.raises(UserError, match="fewer than 2 jobs at once"):
+        assembly.build_loop(config)
+    assert first.steps == 0
+
+
+def launcher(*overrides):
+    import hydra
+
+    with hydra.initialize_config_module("dqn.conf", version_base="1.3"):
+        return hydra.compose("train", list(overrides), return_hydra_config=True).hydra.launcher
+
+
+@pytest.mark.parametrize(("recipe", "gigabytes", "minutes"), [("nature", 13, 446), ("der", 7, 30)])
+def test_slurms_defaults_fit_the_recipe(recipe, gigabytes, minutes):
+    slurm = launcher("hydra/launcher=submitit_slurm")
+    resources.fit_launcher(slurm, [settings("game=Pong", f"recipe={recipe}")], count=9)
+    assert (slurm.gpus_per_node, slurm.mem_gb, slurm.timeout_min) == (1, gigabytes, minutes)
+
+
+def test_joblib_runs_as_many_jobs_as_fit_in_memory(monkeypatch):
+    monkeypatch.setattr(resources, "usable_cores", lambda: 16)
+    monkeypatch.setattr(resources, "free_memory_bytes", lambda: 32 * 10**9)
+    jobs = [settings("game=Pong", "device=cpu")]
+    assert [resources.fit_launcher(launcher(JOBLIB[0]), jobs, count) for count in (2, 9)] == [2, 3]
+
+
+def test_the_report_command_can_be_pasted_whatever_the_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (folder := tmp_path / "it's a=b/run").mkdir(parents=True)
+    text = table.summary([Record("job", "finished", str(folder))], None)
+    pasted = subprocess.check_output(
+        f"printf '%s\\n' {text.partition('dqn.report ')[2]}", shell=True, text=True
+    )
+    assert pasted.splitlines() == ['runs="it\'s a=b"', "out=report"]

@@ -1,0 +1,120 @@
+import io
+import tracemalloc
+from contextlib import closing
+from dataclasses import replace
+from itertools import pairwise
+
+import av
+import numpy as np
+import pytest
+from PIL import Image, ImageSequence
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import dqn
+from dqn.errors import UserError
+from dqn.playing import video
+from dqn.playing.camera import make_camera
+from dqn.playing.evaluation import Player, play
+from dqn.playing.panel import WIDTH_PIXELS
+from dqn.preprocessing import pictures, presets
+from dqn.seeding import Stream
+from tests.helpers import train
+from tests.test_evaluation import policy_with, twitchy
+from tests.test_resume import VECTORS
+
+
+def shots_of(policy):
+    with closing(make_camera(policy)) as camera:
+        return list(camera.shots(Player(policy, 0, Stream.EVALUATION, 0))), camera.action_names
+
+
+@pytest.mark.parametrize("preset", ["standard", "torch", "stochastic_skip", "sb3"])
+def test_the_camera_films_the_very_game_that_is_scored_first(preset):
+    policy = policy_with(epsilon=0.3, sticky=0.25, max_episode_frames=4000)
+    policy.info = replace(policy.info, preprocess=presets.load(preset, size=36))
+    policy.network = twitchy
+    [game] = play(policy, 1, seed=0, stream=Stream.EVALUATION, num_envs=1)
+    shots, names = shots_of(policy)
+    assert (shots[-1].score, len(shots), game.timed_out) == (game.score, game.steps, False)
+    assert names == ["NOOP", "FIRE", "RIGHT", "LEFT"]
+    config = policy.info.preprocess
+    for shot, following in pairwise(shots):
+        screens = shot.screens[-2:]
+        pooled = np.maximum(
+            *(map(pictures.ale_grey, screens) if config.color == "ale" else screens)
+        )
+        np.testing.assert_array_equal(pictures.process(pooled, config, pooled), following.stack[-1])
+
+
+@pytest.mark.parametrize("show_agent", [False, True])
+def test_an_mp4_is_h264_in_colour_at_true_speed(tmp_path, show_agent):
+    policy = policy_with(max_episode_frames=120)
+    assert video.record(policy, 0, tmp_path / "a.mp4", show_agent) == (0, 2.0)
+    with av.open(tmp_path / "a.mp4") as file:
+        [stream], seconds = file.streams, file.duration / av.time_base
+        frames = [frame.to_ndarray(format="rgb24") for frame in file.decode(stream)]
+        assert (stream.codec.name, stream.pix_fmt, seconds, len(frames)) == (
+            "h264",
+            "yuv420p",
+            2,
+            120,
+        )
+    assert frames[0].shape == (420, 320 + show_agent * WIDTH_PIXELS, 3)
+    screen = shots_of(policy)[0][-1].screens[-1]
+    assert np.abs(frames[-1][::2, :320:2].astype(int) - screen).mean() < 3
+
+
+def test_a_gif_has_the_screens_own_colours_at_true_speed(tmp_path):
+    policy = policy_with(max_episode_frames=120, epsilon=1)
+    video.record(policy, 0, tmp_path / "a.gif", show_agent=False)
+    with Image.open(tmp_path / "a.gif") as gif:
+        frames = [
+            (np.array(f.convert("RGB")), f.info["duration"]) for f in ImageSequence.Iterator(gif)
+        ]
+    screens = [screen for shot in shots_of(policy)[0] for screen in shot.screens]
+    assert sum(milliseconds for _, milliseconds in frames) == 2000
+    np.testing.assert_array_equal([frame[::2, ::2] for frame, _ in frames], screens[::3])
+
+
+@pytest.mark.parametrize("write", video.FORMATS.values())
+def test_frames_are_not_kept(write):
+    tracemalloc.start()
+    write(io.BytesIO(), (np.full((100, 100, 3), i % 256, np.uint8) for i in range(600)), 20)
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak_bytes < 3_000_000  # they come to 18 MB
+
+
+CLIPS = ("log.clip_seconds=1", "eval.episodes=1", "eval.every_steps=100", "steps=200")
+
+
+@pytest.mark.parametrize("recipe", ["nature", "btr"])
+def test_training_logs_a_clip_at_each_evaluation(tmp_path, recipe):
+    train(tmp_path, *CLIPS, f"recipe={recipe}", "eval.max_episode_frames=100", "env.num_envs=2")
+    clips = EventAccumulator(str(tmp_path)).Reload().Images("eval/clip")
+    assert [(clip.step, clip.height, clip.width) for clip in clips] == [
+        (100, 210, 160),
+        (200, 210, 160),
+    ]
+    assert Image.open(io.BytesIO(clips[0].encoded_image_string)).n_frames == 20
+
+
+def test_a_failing_encoder_ends_no_run(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(av, "open", lambda *_: 1 / 0)
+    summary = train(tmp_path, *CLIPS, "eval.max_episode_frames=100", "env.num_envs=2")
+    assert (summary["status"], summary["last_eval"]["step"]) == ("finished", 200)
+    assert capsys.readouterr().out.count("no clip was logged: division by zero") == 2
+
+
+def test_another_environment_is_filmed_through_its_own_rendering(tmp_path, monkeypatch):
+    train(tmp_path, "game=tests.toys:VectorLanes-v0", "steps=8", base=VECTORS)
+    policy, out = dqn.load_policy(tmp_path), tmp_path / "a.mp4"
+    with pytest.raises(UserError, match="no rgb_array rendering"):
+        video.record(policy, 0, out, show_agent=True)
+    monkeypatch.setattr(
+        "tests.toys.Lanes.metadata", {"render_modes": ["rgb_array"], "render_fps": 5}
+    )
+    [game] = play(policy, 1, seed=0, stream=Stream.EVALUATION, num_envs=1)
+    assert video.record(policy, 0, out, show_agent=True) == (game.score, game.steps / 5)
+    with av.open(out) as file:
+        assert len(list(file.decode())) == game.steps
