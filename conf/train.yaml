@@ -5,8 +5,6 @@ defaults:
   - preprocess: standard
   - recipe: nature
   - search: null
-  - optional hydra/launcher_defaults: ${hydra/launcher}
-  - optional hydra/sweeper_defaults: ${hydra/sweeper}
   - command
 
 game: ???

@@ -10,6 +10,7 @@ from omegaconf import DictConfig
 from dqn.cli import run_command, training_request
 from dqn.sweeping.game_sets import expand_game_sets
 from dqn.sweeping.job import run_job
+from dqn.sweeping.plugins import set_plugin_defaults
 from dqn.sweeping.supervisor import supervise
 
 
@@ -27,6 +28,7 @@ def main(composed: DictConfig) -> float | None:
 
 def _command() -> None:
     sys.argv = expand_game_sets(sys.argv)
+    set_plugin_defaults()
     supervise(main)
 
 

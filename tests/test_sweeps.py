@@ -6,6 +6,8 @@ import subprocess
 import sys
 import time
 
+import hydra
+import optuna
 import psutil
 import pytest
 import torch
@@ -17,6 +19,7 @@ from dqn.sharing import Share
 from dqn.sweeping import resources, table
 from dqn.sweeping.game_sets import GAME_SETS, expand_game_sets
 from dqn.sweeping.ledger import Record
+from dqn.sweeping.plugins import set_plugin_defaults
 from dqn.training.checkpoint import read_state
 from dqn.training.folder import read_summary
 from tests.helpers import settings, train
@@ -142,8 +145,6 @@ def test_at_submitits_time_limit_a_job_saves_is_requeued_and_continues_exactly(t
 
 
 def test_a_search_survives_divergence_and_interruption(tmp_path):
-    import optuna
-
     search = ("hydra/sweeper=optuna", "hydra.sweeper.n_trials=3", "hydra.sweeper.sampler.seed=0")
     search += ("steps=1600", "optimizer.lr=choice(1e30,1e-3)", "run_dir=runs/cart${optimizer.lr}")
     (tmp_path / "hold").touch()
@@ -215,8 +216,7 @@ def test_a_jobs_memory_check_counts_the_replay_of_another(monkeypatch, as_job):
 
 
 def launcher(*overrides):
-    import hydra
-
+    set_plugin_defaults()
     with hydra.initialize_config_module("dqn.conf", version_base="1.3"):
         return hydra.compose("train", list(overrides), return_hydra_config=True).hydra.launcher
 

@@ -137,10 +137,9 @@ class _WrapperCamera(Camera):
         self._env.close()
 
     def _reset(self, seed: int) -> Array:
-        picture: Array
         picture, info = self._env.reset(seed=seed)
         self._lives = info.get("lives", 0)
-        return picture
+        return np.asarray(picture)
 
     def _step(self, action: int) -> _Step:
         picture, _, terminated, truncated, info = self._env.step(action)
