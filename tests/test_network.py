@@ -173,7 +173,7 @@ def test_the_data_efficient_trunk_equals_the_textbooks(standardize):
     x = stacks / 255
     if standardize:
         network.calibrate(sample)
-        x = (stacks.float() - sample.median(dim=0).values) * network.pixels.scale
+        x = (stacks.float() - sample.median(dim=0).values) * network.conv1.scale
     for conv in (network.conv1, network.conv2):
         x = F.relu(F.conv2d(x, conv.weight, conv.bias, stride=5))
     torch.testing.assert_close(network(stacks), network.head(x.flatten(1)))

@@ -1,6 +1,7 @@
 """The network's first layer, where bytes become floats."""
 
 import math
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -64,22 +65,26 @@ class StandardizingPixelConv(PixelConv, Standardizing):
         return self._convolve(_to_blocks(pixels).sub_(background), self.scale)
 
 
-class Scaling(nn.Module):
-    """For the trunks whose first convolution takes floats."""
+class ByteConv(nn.Conv2d):
+    """Any other convolution of `pixels / 255`. With few channels, it is fastest channels-first."""
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """uint8 [B, C, H, W] to float, divided by 255."""
-        return _channels_last_floats(pixels).div_(255)
+        return self._convolve(pixels.to(_working_dtype(pixels)), 1 / 255)
+
+    def _convolve(self, inputs: Tensor, scale: Tensor | float) -> Tensor:
+        weight = (self.weight * scale).contiguous()
+        return F.conv2d(inputs, weight, self.bias, self.stride, self.padding)
 
 
-class StandardizingScaling(Standardizing):
-    def __init__(self, picture_shape: tuple[int, ...]) -> None:
-        super().__init__()
+class StandardizingByteConv(ByteConv, Standardizing):
+    def __init__(self, stack: int, picture_shape: tuple[int, int, int], *conv: Any) -> None:
+        super().__init__(stack * picture_shape[0], *conv)
+        self._stack = stack
         self._register(picture_shape)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        background = self.background.repeat(pixels.shape[1] // len(self.background), 1, 1)
-        return _channels_last_floats(pixels).sub_(background).mul_(self.scale)
+        background = self.background.repeat(self._stack, 1, 1)
+        return self._convolve(pixels.to(_working_dtype(pixels)) - background, self.scale)
 
 
 class Dense(nn.Linear):
@@ -116,10 +121,6 @@ def _to_blocks(pixels: Tensor) -> Tensor:
     by_row = words.transpose(1, 2).reshape(batch, rows, channels * 4, columns)
     blocks = by_row.transpose(2, 3).contiguous().view(torch.uint8)
     return blocks.to(_working_dtype(pixels))
-
-
-def _channels_last_floats(pixels: Tensor) -> Tensor:
-    return torch.stack(pixels.unbind(1), dim=3).to(_working_dtype(pixels)).permute(0, 3, 1, 2)
 
 
 def _working_dtype(inputs: Tensor) -> torch.dtype:

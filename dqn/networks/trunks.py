@@ -8,12 +8,12 @@ from torch import Tensor, nn
 
 from dqn.config import NetworkConfig, PreprocessConfig
 from dqn.networks.first_layer import (
+    ByteConv,
     Dense,
     PixelConv,
-    Scaling,
+    StandardizingByteConv,
     StandardizingDense,
     StandardizingPixelConv,
-    StandardizingScaling,
 )
 from dqn.networks.layers import ChannelNorm, SpectralConv
 from dqn.preprocessing.spaces import Spaces, has_channels_last
@@ -63,8 +63,7 @@ def _convolutions(
     config: NetworkConfig, stack: int, shape: Shape, spaces: Spaces
 ) -> tuple[Layers, Shape]:
     channels, height, width = shape
-    takes_bytes = config.trunk == "nature" and spaces.dtype == "uint8"
-    layers = {} if takes_bytes else _scaling(config, stack, shape, spaces)
+    layers: Layers = {}
     for number, (kernel, stride) in enumerate(_KERNELS_AND_STRIDES[config.trunk], start=1):
         if config.padding == "same":
             left, right = _same_padding(width, kernel, stride)
@@ -72,14 +71,11 @@ def _convolutions(
             layers[f"pad{number}"] = nn.ZeroPad2d((left, right, top, bottom))
             height, width = top + height + bottom, left + width + right
         filters = config.channels[number - 1]
-        conv: nn.Module
-        if number > 1 or not takes_bytes:
-            conv = nn.Conv2d(channels, filters, kernel, stride)
-        elif config.standardize_pixels:
-            conv = StandardizingPixelConv(stack, (channels // stack, height, width), filters)
+        if number == 1 and spaces.dtype == "uint8":
+            picture = (channels // stack, height, width)
+            layers["conv1"] = _byte_conv(config, stack, picture, kernel, stride)
         else:
-            conv = PixelConv(channels, filters)
-        layers[f"conv{number}"] = conv
+            layers[f"conv{number}"] = nn.Conv2d(channels, filters, kernel, stride)
         if config.layer_norm:
             layers[f"norm{number}"] = ChannelNorm(filters)
         layers[f"relu{number}"] = nn.ReLU(inplace=True)
@@ -99,9 +95,12 @@ def _impala(
 ) -> tuple[Layers, Shape]:
     """Espeholt et al. 2018, with the last pooling of Beyond the Rainbow."""
     channels, height, width = shape
-    layers = _scaling(config, stack, shape, spaces)
+    layers: Layers = {}
     for number, filters in enumerate(config.channels, start=1):
-        layers[f"conv{number}"] = nn.Conv2d(channels, filters, 3, padding=1)
+        if number == 1 and spaces.dtype == "uint8":
+            layers["conv1"] = _byte_conv(config, stack, (channels // stack, height, width), 3, 1, 1)
+        else:
+            layers[f"conv{number}"] = nn.Conv2d(channels, filters, 3, padding=1)
         if config.layer_norm:
             layers[f"norm{number}"] = ChannelNorm(filters)
         layers[f"pool{number}"] = nn.MaxPool2d(3, 2, padding=1)
@@ -125,9 +124,14 @@ class Residual(nn.Module):
         return inputs + change
 
 
-def _scaling(config: NetworkConfig, stack: int, shape: Shape, spaces: Spaces) -> Layers:
-    if spaces.dtype != "uint8":
-        return {}
+def _byte_conv(
+    config: NetworkConfig, stack: int, picture: Shape, kernel: int, stride: int, padding: int = 0
+) -> nn.Module:
+    filters = config.channels[0]
+    if config.trunk == "nature":
+        if config.standardize_pixels:
+            return StandardizingPixelConv(stack, picture, filters)
+        return PixelConv(stack * picture[0], filters)
     if config.standardize_pixels:
-        return {"pixels": StandardizingScaling((shape[0] // stack, *shape[1:]))}
-    return {"pixels": Scaling()}
+        return StandardizingByteConv(stack, picture, filters, kernel, stride, padding)
+    return ByteConv(stack * picture[0], filters, kernel, stride, padding)
