@@ -158,7 +158,7 @@ def test_a_search_survives_divergence_and_interruption(tmp_path):
         process = start(tmp_path, "game=tests.toys:WaitingLanes-v0", *search)
         output, _ = process.communicate(timeout=120)
         assert process.returncode == 0, output
-        assert len(rows(output)) == trials_left
+        assert output.count("  runs/cart") == trials_left
         assert ("Continuing from step" in output) == ("diverged" in output) == bool(trials_left)
         score = read_summary(tmp_path / "runs/cart0.001")["last_eval"]["mean"]
         assert f"scores {score:.2f}, with optimizer.lr=0.001" in output

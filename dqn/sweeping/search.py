@@ -7,6 +7,7 @@ trials that were interrupted running for ever.
 import hashlib
 import logging
 import re
+import warnings
 from pathlib import Path
 
 import optuna
@@ -55,6 +56,7 @@ class Search:
         """Changes the sweeper's settings so that it runs only the trials that are left."""
         sweeper = master.hydra.sweeper
         optuna.logging.set_verbosity(logging.WARNING)
+        warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
         sweeper.study_name = sweeper.study_name or _study_name(master, common)
         self._place = f"{sweeper.study_name} in {sweeper.storage or 'memory'}"
         if str(sweeper.storage).startswith(_SQLITE):

@@ -6,10 +6,17 @@ from importlib.metadata import version
 
 from dqn import hardware
 from dqn.errors import UserError
-from scripts.speed import presets, resume, training
+from scripts.speed import evaluation, presets, recipes, resume, sweep, training
 
-PARTS = {"training": training, "presets": presets, "resume": resume}
-USUAL_PARTS = ["training", "presets"]
+PARTS = {
+    "training": training,
+    "presets": presets,
+    "evaluation": evaluation,
+    "recipes": recipes,
+    "sweep": sweep,
+    "resume": resume,
+}
+USUAL_PARTS = ["training", "presets", "evaluation"]
 
 
 def main() -> None:

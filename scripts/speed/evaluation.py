@@ -1,0 +1,62 @@
+"""Evaluation, beside Stable-Baselines3's `evaluate_policy`: 30 games of Pong, Nature network."""
+
+import statistics
+import time
+
+import torch
+
+from dqn import assembly, hardware
+from dqn.playing import evaluation
+from dqn.seeding import Stream
+from dqn.training.policies import Policies
+from scripts.speed import trials
+from scripts.speed.timing import in_own_process
+
+EPISODES = 30
+
+
+def benchmark(device: torch.device, seconds: float, rounds: int) -> None:
+    contenders = {
+        "dqn": (ours, "standard"),
+        "dqn, preprocess=sb3": (ours, "sb3"),
+        "Stable-Baselines3": (stable_baselines3, 1),
+        "Stable-Baselines3, 15 envs": (stable_baselines3, 15),
+    }
+    rates: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(rounds):  # in turns, since a machine drifts
+        for name, (trial, setting) in contenders.items():
+            rates[name].append(in_own_process(trial, str(device), setting))
+    for name, each in rates.items():
+        median = statistics.median(each)
+        print(
+            f"  {name:28} {median:7,.0f} steps/s (median; {min(each):,.0f} to {max(each):,.0f}); "
+            f"dqn is {statistics.median(rates['dqn']) / median:.2f} x"
+        )
+
+
+def ours(device: str, preset: str) -> float:
+    """Making and seeding the environments is timed too."""
+    config = trials.our_settings(device, f"preprocess={preset}", "env.num_envs=1")
+    policy = Policies(assembly.build_loop(config)).current()
+    started = time.perf_counter()
+    episodes = evaluation.play(
+        policy, EPISODES, seed=0, stream=Stream.EVALUATION, num_envs=evaluation.auto_num_envs()
+    )
+    return sum(episode.steps for episode in episodes) / (time.perf_counter() - started)
+
+
+def stable_baselines3(device: str, num_envs: int) -> float:
+    from stable_baselines3 import DQN
+    from stable_baselines3.common.env_util import make_atari_env
+    from stable_baselines3.common.evaluation import evaluate_policy
+    from stable_baselines3.common.vec_env import VecFrameStack
+
+    torch.set_num_threads(hardware.auto_threads())
+    env = VecFrameStack(make_atari_env(trials.bare_pong, num_envs, seed=0), 4)
+    model = DQN("CnnPolicy", env, buffer_size=100, device=device, seed=0)
+    steps = []
+    started = time.perf_counter()
+    # One game after another takes as long per step however many there are.
+    games = EPISODES if num_envs > 1 else EPISODES // 5
+    evaluate_policy(model, model.get_env(), games, callback=lambda *_: steps.append(1))
+    return len(steps) / (time.perf_counter() - started)

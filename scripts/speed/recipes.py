@@ -1,0 +1,35 @@
+"""Each Atari recipe on Pong, in steps per second while it learns."""
+
+import statistics
+
+import torch
+
+from dqn import assembly
+from dqn.cli import compose_settings
+from scripts.speed import trials
+from scripts.speed.timing import in_own_process, repeat
+
+RECIPES = "nature dopamine cleanrl quick double prioritized c51 qrdqn iqn munchausen rainbow der btr"
+
+
+def benchmark(device: torch.device, seconds: float, rounds: int) -> None:
+    rates: dict[str, list[float]] = {recipe: [] for recipe in RECIPES.split()}
+    for _ in range(rounds):  # in turns, since a machine drifts
+        for recipe, each in rates.items():
+            each.append(in_own_process(steps_per_second, str(device), recipe, seconds / 2))
+    for recipe, each in rates.items():
+        median = statistics.median(each)
+        share = median / statistics.median(rates["nature"])
+        print(f"  {recipe:12} {median:9,.0f} steps/s, {share:4.0%} of nature's")
+
+
+def steps_per_second(device: str, recipe: str, seconds: float) -> float:
+    """With its own capacity, so that a prioritized one draws from a tree of the full size."""
+    overrides = ["game=Pong", f"recipe={recipe}", f"device={device}", "exploration.decay_steps=0"]
+    overrides.append(f"replay.warmup_steps={trials.WARMUP_STEPS}")
+    loop = assembly.build_loop(assembly.resolve(compose_settings(overrides)))
+    while loop.updates == 0:
+        loop.turn()
+    repeat(loop.turn, trials.SETTLING_SECONDS)
+    turns, elapsed = repeat(loop.turn, seconds)
+    return turns * loop.envs.num_envs / elapsed
