@@ -48,11 +48,13 @@ def test_a_dopamine_curve_pairs_frames_with_scores():
     ("agent", "estimate"), [("dqn_rmsprop", 0.62), ("dqn_adam", 0.88), ("rainbow", 1.17)]
 )
 def test_atari5_of_the_dopamine_agents(agent, estimate):
-    curves = baselines.dopamine_curves(agent).items()
-    normalized = {game: baselines.human_normalized(game, curve.mean[-1]) for game, curve in curves}
+    curves = baselines.dopamine_curves(agent)
+    normalized = [
+        baselines.human_normalized(game, curves[game].mean[-1]) for game in baselines.ATARI5_WEIGHTS
+    ]
     assert baselines.atari5(normalized) == pytest.approx(estimate, abs=0.005)
 
 
 def test_atari5_works_in_percent_and_counts_less_than_random_as_random():
-    normalized = dict.fromkeys(baselines.ATARI5_WEIGHTS, -0.5) | {"battle_zone": 0.99}
+    normalized = [0.99, -0.5, 0, 0, 0]
     assert baselines.atari5(normalized) == pytest.approx((100**0.382 - 1) / 100)

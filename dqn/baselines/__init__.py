@@ -1,12 +1,13 @@
 """Published scores to measure ours against. CREDITS.md, beside this file, gives their sources."""
 
 import csv
-import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 # The two tables disagree on how well people play, so a figure always names the one it used.
 Table = Literal["atari57", "nature"]
@@ -34,6 +35,10 @@ class PublishedCurve:
     std: list[float]
 
 
+def has_game(game: str, table: Table) -> bool:
+    return game in _by_game(table)
+
+
 def human_normalized(game: str, score: float, table: Table = "atari57") -> float | None:
     """0 for random play and 1 for human; None if the table lacks the game, which is a ROM id."""
     row = _by_game(table).get(game)
@@ -43,14 +48,14 @@ def human_normalized(game: str, score: float, table: Table = "atari57") -> float
     return (score - random) / (human - random)
 
 
-def atari5(normalized: Mapping[str, float]) -> float:
-    """Estimates the median over all 57 games from five, each normalised by the Atari-57 table."""
-    # The regression was fitted to percentages.
-    exponent = sum(
-        weight * math.log10(1 + max(0, 100 * normalized[game]))
-        for game, weight in ATARI5_WEIGHTS.items()
-    )
-    return (math.pow(10, exponent) - 1) / 100
+def atari5(normalized: ArrayLike) -> NDArray[np.float64]:
+    """Estimates the median over all 57 games from five, each normalised by the Atari-57 table.
+
+    [..., 5], in the order of `ATARI5_WEIGHTS`, to [...].
+    """
+    percent = 100 * np.maximum(normalized, 0)  # the unit that the regression was fitted in
+    exponent = np.log10(1 + percent) @ list(ATARI5_WEIGHTS.values())
+    return np.asarray((10**exponent - 1) / 100)
 
 
 def nature_scores() -> dict[str, float]:

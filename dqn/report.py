@@ -1,0 +1,17 @@
+"""`python -m dqn.report runs=runs out=report`"""
+
+import hydra
+from omegaconf import DictConfig
+
+from dqn.cli import read_settings, run_command
+from dqn.reporting.build import build_report
+from dqn.reporting.settings import ReportConfig
+
+
+@hydra.main(config_path="pkg://dqn.conf", config_name="report", version_base="1.3")
+def main(composed: DictConfig) -> None:
+    build_report(read_settings(ReportConfig, composed, "python -m dqn.report runs=runs"))
+
+
+if __name__ == "__main__":
+    run_command(main)

@@ -1,0 +1,1 @@
+"""A report on many runs: from their folders to a page, figures and tables (docs/report.md)."""

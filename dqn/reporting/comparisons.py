@@ -1,0 +1,118 @@
+"""Comparing agents by human-normalised score, always on games that all of them have played."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, combinations
+
+import numpy as np
+
+from dqn import baselines
+from dqn.reporting.curves import Floats
+from dqn.reporting.estimates import Bootstrap, Estimate
+from dqn.reporting.results import Result
+
+METRICS = ("Median", "IQM", "Mean")
+_SEED = 0
+_THRESHOLDS = 201
+_PROFILE_LIMITS = (-1, 8)  # a few games go to hundreds of times human, and would hide the rest
+
+
+@dataclass(frozen=True)
+class Improvement:
+    """The chance that a run of `x` beats a run of `y`. `x` is the likelier winner."""
+
+    x: str
+    y: str
+    chance: Estimate
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Each dictionary is by label."""
+
+    games: list[str]
+    aggregates: dict[str, dict[str, Estimate]]  # then by metric
+    thresholds: Floats
+    profiles: dict[str, list[Estimate]]
+    improvements: list[Improvement]
+
+
+def compare(results: Sequence[Result], table: baselines.Table) -> list[Comparison]:
+    """The comparison on the most games comes first."""
+    ours = [_normalizable(result, table) for result in results if not result.is_published]
+    published = [_normalizable(result, table) for result in results if result.is_published]
+    game_sets = _game_sets([games for games in ours if games])
+    # A reference that lacks some games takes none away from the comparison of our own groups.
+    game_sets += [games.intersection(*published) for games in game_sets]
+    game_sets = sorted(filter(None, dict.fromkeys(game_sets)), key=len, reverse=True)
+    return [_compare_on(sorted(games), results, table) for games in game_sets]
+
+
+def atari5(results: Sequence[Result]) -> dict[str, Estimate]:
+    """By label. It is empty unless one of our groups has all five games."""
+    games, rng = list(baselines.ATARI5_WEIGHTS), np.random.default_rng(_SEED)
+    able = _having(games, results)
+    if all(result.is_published for result in able):
+        return {}
+    return {
+        result.label: Bootstrap(_normalized(result, games, "atari57"), rng).atari5()
+        for result in able
+    }
+
+
+def _game_sets(played: list[frozenset[str]]) -> list[frozenset[str]]:
+    """What to compare on, given each group's games.
+
+    Taking only what all share would let one trial on Pong shrink a study of 57 games to one. So a
+    larger set is compared as well, among fewer groups, if it has at least twice the games.
+    """
+    shared = accumulate(sorted(played, key=len, reverse=True), frozenset.intersection)
+    kept: list[frozenset[str]] = []
+    for games in sorted(filter(None, dict.fromkeys([*shared, *played])), key=len):
+        if not any(fewer < games and len(games) < 2 * len(fewer) for fewer in kept):
+            kept.append(games)
+    return kept
+
+
+def _compare_on(games: list[str], results: Sequence[Result], table: baselines.Table) -> Comparison:
+    rng = np.random.default_rng(_SEED)
+    aggregates, ours, our_scores = {}, {}, []
+    for result in _having(games, results):
+        scores = _normalized(result, games, table)
+        sample = Bootstrap(scores, rng)
+        aggregates[result.label] = {"Median": sample.median(), "Mean": sample.mean()}
+        if not result.is_published:  # the rest takes single runs, and only means are published
+            aggregates[result.label]["IQM"] = sample.iqm()
+            ours[result.label] = sample
+            our_scores += scores
+
+    thresholds = _thresholds(np.concatenate(our_scores))
+    profiles = {label: sample.profile(thresholds) for label, sample in ours.items()}
+    improvements = []
+    for x, y in combinations(ours, 2):
+        chance = ours[x].improvement_over(ours[y])
+        if chance.value < 0.5:
+            x, y, chance = y, x, ours[y].improvement_over(ours[x])
+        improvements.append(Improvement(x, y, chance))
+    return Comparison(games, aggregates, thresholds, profiles, improvements)
+
+
+def _thresholds(scores: Floats) -> Floats:
+    low, high = np.clip([min(0, scores.min()), max(0, scores.max())], *_PROFILE_LIMITS)
+    margin = 0.03 * (high - low) or 0.01
+    return np.linspace(low - margin, high + margin, _THRESHOLDS)
+
+
+def _having(games: Iterable[str], results: Sequence[Result]) -> list[Result]:
+    return [result for result in results if result.finals.keys() >= set(games)]
+
+
+def _normalizable(result: Result, table: baselines.Table) -> frozenset[str]:
+    return frozenset(game for game in result.finals if baselines.has_game(game, table))
+
+
+def _normalized(result: Result, games: Iterable[str], table: baselines.Table) -> list[Floats]:
+    return [
+        np.array([baselines.human_normalized(game, score, table) for score in result.finals[game]])
+        for game in games
+    ]

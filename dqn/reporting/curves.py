@@ -1,0 +1,55 @@
+"""Learning curves: of a run's training games, and over seeds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+_TRAINING_POINTS = 200
+_WINDOW_FRAMES = 1_000_000  # one of Dopamine's iterations, so that its curves compare with ours
+_WINDOW_SHARE = 0.1  # of a run too short for that
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Scores along a run, or their mean over seeds. Each array is [points]."""
+
+    frames: Floats
+    hours: Floats  # NaN for a published curve
+    mean: Floats
+    std: Floats | None = None  # over seeds, so one seed has none
+    seeds: int = 1
+
+
+def window_frames(budget_frames: float) -> float:
+    """How far back a training score looks."""
+    return min(_WINDOW_FRAMES, _WINDOW_SHARE * budget_frames)
+
+
+def smooth(games: Curve, end_frames: float, end_hours: float, window: float) -> Curve:
+    """At even intervals, the mean of the games that ended in the `window` frames before.
+
+    Where long games leave a window empty, the last game to have ended stands in.
+    """
+    frames = np.linspace(0, end_frames, _TRAINING_POINTS + 1)
+    frames = frames[frames >= min(games.frames[0], end_frames)]
+    stop = np.searchsorted(games.frames, frames, side="right").clip(min=1)
+    start = np.minimum(np.searchsorted(games.frames, frames - window, side="right"), stop - 1)
+    sums = np.concatenate([[0], games.mean.cumsum()])
+    hours = np.interp(
+        frames, np.append(games.frames, end_frames), np.append(games.hours, end_hours)
+    )
+    return Curve(frames, hours, (sums[stop] - sums[start]) / (stop - start))
+
+
+def over_seeds(curves: Sequence[Curve]) -> Curve:
+    """Of runs with one budget. Seeds are matched by frames, and their wall times are averaged."""
+    # Starting where the last of them does, every point has every seed in it.
+    frames = max((curve.frames for curve in curves), key=lambda frames: frames[0])
+    scores = np.array([np.interp(frames, curve.frames, curve.mean) for curve in curves])
+    hours = [np.interp(frames, curve.frames, curve.hours) for curve in curves]
+    std = scores.std(axis=0, ddof=1) if len(curves) > 1 else None
+    return Curve(frames, np.mean(hours, axis=0), scores.mean(axis=0), std, len(curves))

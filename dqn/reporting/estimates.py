@@ -1,0 +1,108 @@
+"""Statistics over games and seeds, with intervals.
+
+They are those of Agarwal et al. 2021, "Deep Reinforcement Learning at the Edge of the Statistical
+Precipice". Here games may also have unlike numbers of seeds, and each game still weighs the same.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from dqn import baselines
+from dqn.reporting.curves import Floats
+
+RESAMPLES = 10_000
+_TAILS = (0.025, 0.975)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """With its 95% interval, where the seeds allow one."""
+
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+
+def mean_of_seeds(scores: Floats) -> Estimate:
+    """Of one game, [seeds]. The interval is Student's: a bootstrap of so few is far too narrow."""
+    mean, seeds = float(scores.mean()), len(scores)
+    if seeds == 1:
+        return Estimate(mean)
+    margin = float(stdtrit(seeds - 1, _TAILS[1]) * scores.std(ddof=1) / np.sqrt(seeds))
+    return Estimate(mean, mean - margin, mean + margin)
+
+
+class Bootstrap:
+    """An agent's scores, and resamples of them that redraw the seeds within each game.
+
+    A resample is held as the number of times that it drew each run, so every statistic is a
+    weighted one. Row 0 draws each run once: it is the sample itself.
+    """
+
+    def __init__(self, scores: Sequence[Floats], rng: np.random.Generator) -> None:
+        """`scores` has an array [seeds] for each game."""
+        self._scores = scores
+        # Redrawing a lone seed changes nothing, which would pass for certainty.
+        self._has_intervals = all(len(seeds) > 1 for seeds in scores)
+        resamples = RESAMPLES if self._has_intervals else 0
+        self._draws = [_draw(len(seeds), resamples, rng) for seeds in scores]
+
+    def median(self) -> Estimate:
+        """Of the games' means."""
+        return _estimate(np.median(self._game_means(), axis=1))
+
+    def mean(self) -> Estimate:
+        return _estimate(self._game_means().mean(axis=1))
+
+    def iqm(self) -> Estimate:
+        """The interquartile mean: that of the middle half of all runs."""
+        scores = np.concatenate(self._scores)
+        order = scores.argsort()
+        cut = (len(scores) // 4) / len(scores)  # whole runs, as in scipy's `trim_mean`
+        reached = self._weights()[:, order].cumsum(axis=1).clip(cut, 1 - cut)
+        return _estimate(np.diff(reached, axis=1, prepend=cut) @ scores[order] / (1 - 2 * cut))
+
+    def atari5(self) -> Estimate:
+        """The games must be those of `baselines.ATARI5_WEIGHTS`, in its order."""
+        return _estimate(baselines.atari5(self._game_means()))
+
+    def profile(self, thresholds: Floats) -> list[Estimate]:
+        """The share of runs that score above each threshold."""
+        above = np.concatenate(self._scores)[:, None] > thresholds  # [runs, thresholds]
+        return [_estimate(shares) for shares in (self._weights() @ above).T]
+
+    def improvement_over(self, other: "Bootstrap") -> Estimate:
+        """The chance that a run beats one of `other` on a game drawn at random; a tie is half."""
+        rows = slice(None) if self._has_intervals and other._has_intervals else slice(1)
+        chances = []
+        for ours, our_draws, theirs, their_draws in zip(
+            self._scores, self._draws, other._scores, other._draws, strict=True
+        ):
+            wins = (1 + np.sign(ours[:, None] - theirs)) / 2  # [our seeds, their seeds]
+            chances.append(np.vecdot(our_draws[rows] @ wins, their_draws[rows]) / wins.size)
+        return _estimate(np.mean(chances, axis=0))
+
+    def _game_means(self) -> Floats:
+        """[resamples, games]"""
+        pairs = zip(self._draws, self._scores, strict=True)
+        return np.stack([draws @ seeds / len(seeds) for draws, seeds in pairs], axis=1)
+
+    def _weights(self) -> Floats:
+        """[resamples, runs], and each row sums to 1."""
+        return np.hstack([draws / draws.shape[1] for draws in self._draws]) / len(self._draws)
+
+
+def _draw(seeds: int, resamples: int, rng: np.random.Generator) -> np.ndarray:
+    """int16 [1 + resamples, seeds]"""
+    draws = rng.multinomial(seeds, np.full(seeds, 1 / seeds), size=resamples)
+    return np.vstack([np.ones(seeds), draws]).astype(np.int16)
+
+
+def _estimate(values: Floats) -> Estimate:
+    """From a statistic of the sample and then of each resample, by the percentile method."""
+    if len(values) == 1:
+        return Estimate(float(values[0]))
+    return Estimate(float(values[0]), *map(float, np.quantile(values[1:], _TAILS)))

@@ -1,0 +1,267 @@
+"""The figures: each as a PNG for the page and for slides, and as a PDF for a paper."""
+
+import io
+import math
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from dqn import baselines, games
+from dqn.reporting import words
+from dqn.reporting.comparisons import METRICS, Comparison
+from dqn.reporting.estimates import Estimate
+from dqn.reporting.results import Result
+from dqn.reporting.settings import ScoreKind, XAxis
+from dqn.reporting.study import Study
+
+DPI = 200
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # labels are the user's words, dollar signs and all
+    "pdf.fonttype": 42,  # many venues refuse the default, Type 3
+    "font.size": 8,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.6,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#e8e8e8",
+    "grid.linewidth": 0.6,
+    "xtick.major.size": 2,
+    "ytick.major.size": 2,
+    "lines.linewidth": 1.3,
+    "legend.frameon": False,
+}
+# Okabe and Ito's, which colour-blind readers can tell apart.
+_COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+_REFERENCE_LINES = (("#222222", "--"), ("#777777", "-."), ("#222222", ":"), ("#999999", "--"))
+_BAND: dict[str, Any] = {"alpha": 0.18, "linewidth": 0}
+_MOST_COLUMNS = 6
+_MOST_PAIRS = 15
+_LINE_INCHES = 0.17
+_LETTER_INCHES = 0.068
+_LABEL_LETTERS = 36
+
+Styles = Mapping[str, dict[str, Any]]  # matplotlib's keywords for each label's line
+
+
+@dataclass(frozen=True)
+class Picture:
+    png: bytes
+    pdf: bytes
+    width_inches: float
+
+
+def draw(study: Study) -> dict[str, Picture]:
+    """By the stem of the file's name."""
+    with mpl.rc_context(_STYLE):
+        return {name: _render(figure) for name, figure in plot(study)}
+
+
+def numbered(name: str, index: int) -> str:
+    """The name of a figure of the comparison at `index`."""
+    return f"{name}_{index + 1}" if index else name
+
+
+def line_styles(study: Study) -> Styles:
+    """Ours are coloured and solid, and what is published is grey and broken."""
+    count = len(study.groups)
+    many = mpl.colormaps["turbo"](np.linspace(0.05, 0.95, count))
+    colors = _COLORS if count <= len(_COLORS) else map(to_hex, many)
+    styles = {
+        group.label: {"color": color, "linestyle": "-"}
+        for group, color in zip(study.groups, colors, strict=False)
+    }
+    for results in study.results.values():
+        published = (result for result in results if result.is_published)
+        for result, (color, dashes) in zip(published, _REFERENCE_LINES, strict=False):
+            styles[result.label] = {"color": color, "linestyle": dashes}
+    return styles
+
+
+def plot(study: Study) -> Iterator[tuple[str, Figure]]:
+    styles, config = line_styles(study), study.config
+    for kind, results in study.results.items():
+        ours = [result for result in results if not result.is_published]
+        if shown := [game for game in study.games if _extent(game, ours, config.x) is not None]:
+            yield f"{kind}_curves", _curves(shown, results, kind, config.x, styles)
+    for index, comparison in enumerate(study.comparisons):
+        basis = f"{config.scores} scores on {words.count(len(comparison.games), 'game')}"
+        axis = f"Human-normalised score\n{basis}; humans of {baselines.TABLE_NAMES[config.human]}"
+        yield numbered("aggregates", index), _aggregates(comparison, axis, styles)
+        yield numbered("profiles", index), _profiles(comparison, axis, styles)
+        if comparison.improvements:
+            yield numbered("improvement", index), _improvements(comparison, basis, styles)
+
+
+def _render(figure: Figure) -> Picture:
+    png, pdf = io.BytesIO(), io.BytesIO()
+    figure.savefig(png, format="png", dpi=DPI)
+    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})  # so that reruns are equal
+    return Picture(png.getvalue(), pdf.getvalue(), figure.get_figwidth())
+
+
+def _extent(game: str, ours: Sequence[Result], x: XAxis) -> float | None:
+    """How far along the axis our curves of a game reach, if there are any."""
+    curves = [result.curves[game] for result in ours if game in result.curves]
+    curves += [curve for result in ours for curve in result.unfinished.get(game, [])]
+    return max((getattr(curve, x)[-1] for curve in curves), default=None)
+
+
+def _curves(
+    shown: Sequence[str], results: Sequence[Result], kind: ScoreKind, x: XAxis, styles: Styles
+) -> Figure:
+    ours = [result for result in results if not result.is_published]
+    if x == "hours":
+        results = [result for result in results if not (result.is_published and result.curves)]
+    legend = {result.label: styles[result.label] for result in results if result.games & {*shown}}
+    if any(result.unfinished for result in ours):
+        legend["an unfinished run"] = {"color": "#777777", "linewidth": 0.6}
+
+    figure, panels = _grid(len(shown), legend)
+    for game, axes in zip(shown, panels, strict=True):
+        extent = _extent(game, ours, x) or 1
+        for result in results:
+            _plot_result(axes, result, game, x, extent, styles[result.label])
+        axes.set_xlim(0, 1.02 * extent)
+        axes.set_title(games.title(game), y=1)  # a given height spares measuring each panel
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+            axis.set_major_formatter(lambda value, _: words.compact(round(value, 9) + 0))
+    width, height = figure.get_size_inches()
+    figure.supxlabel("Frames" if x == "frames" else "Wall time (hours)", y=0.08 / height, size=9)
+    figure.supylabel(f"{kind.capitalize()} score", x=0.08 / width, size=9)
+    return figure
+
+
+def _plot_result(
+    axes: Axes, result: Result, game: str, x: XAxis, extent: float, style: dict[str, Any]
+) -> None:
+    for curve in result.unfinished.get(game, []):
+        marker = "." if len(curve.mean) == 1 else None
+        axes.plot(getattr(curve, x), curve.mean, linewidth=0.6, alpha=0.8, marker=marker, **style)
+    if game in result.curves:
+        curve = result.curves[game]
+        along = getattr(curve, x)
+        # A published curve stops at the edge, or its later scores would set the scale.
+        points = np.unique(along.clip(max=extent)) if along[0] <= extent else along[:0]
+        mean = np.interp(points, along, curve.mean)
+        axes.plot(points, mean, marker="o" if len(points) == 1 else None, markersize=3, **style)
+        if curve.std is not None:
+            std = np.interp(points, along, curve.std)
+            axes.fill_between(points, mean - std, mean + std, color=style["color"], **_BAND)
+    elif result.is_published and game in result.finals:
+        axes.axhline(result.finals[game][0], **style)
+
+
+def _grid(count: int, legend: Styles) -> tuple[Figure, list[Axes]]:
+    """Panels under a legend, placed in inches: a layout engine takes seconds over 57 of them."""
+    columns = count if count <= 3 else min(math.ceil(math.sqrt(count)), _MOST_COLUMNS)
+    rows = math.ceil(count / columns)
+    cell_width = max(6.4 / columns, 1.95) if count > 1 else 4.6
+    cell_height = 0.78 * cell_width if count > 1 else 3
+    width = 0.4 + columns * cell_width
+    labels = [_wrap(label, int(width / _LETTER_INCHES) - 10) for label in legend]
+    lines = [line for label in labels for line in label.splitlines()]
+    across = max(1, int(width / (0.65 + _LETTER_INCHES * max(map(len, lines)))))
+    height = 0.45 + rows * cell_height + math.ceil(len(lines) / across) * _LINE_INCHES
+
+    figure = Figure(figsize=(width, height))
+    handles = [Line2D([], [], **style) for style in legend.values()]
+    figure.legend(handles, labels, loc="upper center", ncols=across, handlelength=2.4)
+    panels = []
+    for index in range(count):
+        row, column = divmod(index, columns)
+        left, bottom = 0.72 + column * cell_width, 0.5 + (rows - 1 - row) * cell_height
+        size = (cell_width - 0.55) / width, (cell_height - 0.5) / height
+        panels.append(figure.add_axes((left / width, bottom / height, *size)))
+    return figure, panels
+
+
+def _aggregates(comparison: Comparison, axis_label: str, styles: Styles) -> Figure:
+    labels = [_wrap(label) for label in comparison.aggregates]
+    figure = Figure(figsize=(8, 0.95 + _rows_inches(labels)), layout="constrained")
+    panels = figure.subplots(1, len(METRICS), sharey=True)
+    for metric, axes in zip(METRICS, panels, strict=True):
+        for row, (label, estimates) in enumerate(comparison.aggregates.items()):
+            if metric in estimates:
+                _plot_estimate(axes, row, estimates[metric], styles[label]["color"])
+        _label_rows(axes, labels)
+        axes.set_title(metric)
+        axes.margins(x=0.12)
+        axes.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+    figure.supxlabel(axis_label, size=8)
+    return figure
+
+
+def _profiles(comparison: Comparison, axis_label: str, styles: Styles) -> Figure:
+    labels, thresholds = [_wrap(label) for label in comparison.profiles], comparison.thresholds
+    legend_inches = _LINE_INCHES * sum(len(label.splitlines()) for label in labels)
+    figure = Figure(figsize=(7, max(3, 0.3 + legend_inches)), layout="constrained")
+    axes = figure.subplots()
+    for label, shares in comparison.profiles.items():
+        value, low, high = np.array([astuple(share) for share in shares], float).T
+        axes.plot(thresholds, value, **styles[label])
+        axes.fill_between(thresholds, low, high, color=styles[label]["color"], **_BAND)
+    figure.legend(axes.get_lines(), labels, loc="outside right upper")
+    axes.axvline(1, color="#777777", linewidth=0.6, linestyle=":")
+    axes.set(xlabel=axis_label, ylabel="Runs above that score", ylim=(-0.02, 1.02))
+    axes.set_xlim(thresholds[0], thresholds[-1])
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return figure
+
+
+def _improvements(comparison: Comparison, basis: str, styles: Styles) -> Figure:
+    pairs = comparison.improvements
+    if len(pairs) > _MOST_PAIRS:
+        best = max(comparison.profiles, key=lambda name: comparison.aggregates[name]["IQM"].value)
+        pairs = [pair for pair in pairs if best in (pair.x, pair.y)]
+    xs, ys = [_wrap(pair.x) for pair in pairs], [_wrap(pair.y) for pair in pairs]
+    height = 0.95 + max(_rows_inches(xs), _rows_inches(ys))
+    figure = Figure(figsize=(8, height), layout="constrained")
+    axes = figure.subplots()
+    for row, pair in enumerate(pairs):
+        _plot_estimate(axes, row, pair.chance, styles[pair.x]["color"])
+    axes.axvline(0.5, color="#777777", linewidth=0.8, linestyle="--")
+    axes.set(xlim=(-0.02, 1.02), xlabel=f"Probability that a run of X beats a run of Y\n{basis}")
+    _label_rows(axes, xs)
+    _label_rows(axes.twinx(), ys)
+    axes.text(-0.02, 1, "X", transform=axes.transAxes, weight="bold", ha="right", va="bottom")
+    axes.text(1.02, 1, "Y", transform=axes.transAxes, weight="bold", ha="left", va="bottom")
+    return figure
+
+
+def _plot_estimate(axes: Axes, row: int, estimate: Estimate, color: str) -> None:
+    if estimate.low is None:
+        axes.plot(estimate.value, row, "o", color=color, markersize=5)
+    else:
+        span = np.array([estimate.low, estimate.high])
+        axes.fill_between(span, row - 0.28, row + 0.28, color=color, alpha=0.6, linewidth=0)
+        axes.vlines(estimate.value, row - 0.28, row + 0.28, color="black", linewidth=1.2)
+
+
+def _label_rows(axes: Axes, labels: Sequence[str]) -> None:
+    axes.set_yticks(range(len(labels)), labels)
+    axes.set_ylim(len(labels) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0)
+    axes.grid(False, axis="y")
+    axes.spines["left"].set_visible(False)
+
+
+def _rows_inches(labels: Sequence[str]) -> float:
+    return len(labels) * (0.14 + _LINE_INCHES * max(len(label.splitlines()) for label in labels))
+
+
+def _wrap(label: str, letters: int = _LABEL_LETTERS) -> str:
+    return textwrap.fill(label, letters, break_on_hyphens=False)

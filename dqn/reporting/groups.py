@@ -1,0 +1,85 @@
+"""Which runs are seeds of one experiment."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dqn.reporting.labels import label_groups
+from dqn.reporting.runs import Run
+from dqn.schema import dotted
+from dqn.training.naming import is_neutral
+
+
+@dataclass(frozen=True)
+class Group:
+    label: str
+    settings: dict[str, Any]  # all that its runs share and that bears on a score, by dotted key
+    runs: list[Run]  # one for each game and seed
+    repeats: list[tuple[Run, Run]]  # a run that is not counted, and the one that is
+
+
+def group_runs(runs: Sequence[Run]) -> list[Group]:
+    settings = [_settings(run) for run in runs]
+    _forget_machine_choices(runs, settings)
+    members: dict[str, list[tuple[Run, dict[str, Any]]]] = defaultdict(list)
+    for run, values in zip(runs, settings, strict=True):
+        members[repr(values)].append((run, values))
+
+    ordered = sorted(members.values(), key=lambda pairs: _order(pairs[0][1]))
+    labels = label_groups([_as_asked(*pairs[0]) for pairs in ordered])
+    return [
+        Group(label, pairs[0][1], *_without_repeats([run for run, _ in pairs]))
+        for label, pairs in zip(labels, ordered, strict=True)
+    ]
+
+
+def _settings(run: Run) -> dict[str, Any]:
+    values = dotted(run.config).items()
+    learning = {key: value for key, value in values if not is_neutral(key)}
+    del learning["game"], learning["seed"]
+    # These leave the learning as it is, but a score means something else under each.
+    scoring = {f"eval.{key}": value for key, value in dotted(run.eval_rules).items()}
+    return {"recipe": run.config.recipe, "steps": run.config.steps} | learning | scoring
+
+
+def _forget_machine_choices(runs: Sequence[Run], settings: Sequence[dict[str, Any]]) -> None:
+    """Puts `auto` back where machines filled it in differently.
+
+    Where they all agree the value stays, so a run that was given that very value joins them.
+    """
+    for key in settings[0]:
+        left_open = [
+            values
+            for run, values in zip(runs, settings, strict=True)
+            if run.summary.left_open.get(key) == "auto"
+        ]
+        if any(values[key] != left_open[0][key] for values in left_open):
+            for values in left_open:
+                values[key] = "auto"
+
+
+def _order(settings: dict[str, Any]) -> list[tuple[float, str]]:
+    """Numbers by size, so that a sweep reads in order."""
+    values = settings.values()
+    return [(value, "") if isinstance(value, int | float) else (0, str(value)) for value in values]
+
+
+def _as_asked(run: Run, settings: dict[str, Any]) -> dict[str, Any]:
+    asked = {key: run.summary.left_open.get(key, value) for key, value in settings.items()}
+    return asked | {"game": run.config.game}
+
+
+def _without_repeats(runs: Sequence[Run]) -> tuple[list[Run], list[tuple[Run, Run]]]:
+    """A copied folder is no second seed. The copy that got furthest counts."""
+
+    def progress(run: Run) -> tuple[bool, bool, int]:
+        return run.is_finished, run.final_score("evaluation") is not None, run.summary.steps
+
+    kept: dict[tuple[str, int], Run] = {}
+    repeats = []
+    for run in sorted(runs, key=progress, reverse=True):
+        first = kept.setdefault((run.config.game, run.config.seed), run)
+        if first is not run:
+            repeats.append((run, first))
+    return [kept[key] for key in sorted(kept)], repeats

@@ -1,0 +1,72 @@
+"""Short names for groups of runs, in the words of the command line."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import hydra
+from hydra.core.global_hydra import GlobalHydra
+from omegaconf import OmegaConf
+
+from dqn import games
+from dqn.preprocessing import presets
+from dqn.schema import as_override, flatten
+
+Values = Mapping[str, Any]  # settings, by dotted key
+
+_CHOICES = {"recipe": "recipe", "preprocess.name": "preprocess"}  # each implies many settings
+_MOST_KEYS = 3
+
+
+def label_groups(groups: Sequence[Values]) -> list[str]:
+    """A different label for each, from the settings that one of its runs was asked for."""
+    choices = [key for key in differing_keys(groups) if key in _CHOICES]
+    labels = [_label(group, groups, choices) for group in groups]
+    return [
+        f"{label} ({labels[: index + 1].count(label)})" if labels.count(label) > 1 else label
+        for index, label in enumerate(labels)
+    ]
+
+
+def differing_keys(groups: Sequence[Values]) -> list[str]:
+    keys = (key for key in groups[0] if key != "game")
+    return [key for key in keys if any(group[key] != groups[0][key] for group in groups)]
+
+
+def _label(group: Values, groups: Sequence[Values], choices: list[str]) -> str:
+    # Without an emulator, a dozen settings are switched off by nobody's choice.
+    peers = [
+        peer for peer in groups if games.is_atari(peer["game"]) == games.is_atari(group["game"])
+    ]
+    differing = [key for key in differing_keys(peers) if key not in _CHOICES]
+    implied = _implied_by(group["recipe"], group["preprocess.name"])
+    if implied is None:
+        implied = next(peer for peer in peers if peer["recipe"] == group["recipe"])
+    keys = [key for key in differing if group[key] != implied.get(key)]
+    if not keys and not choices:  # the baseline, of a sweep over one key or of several ablations
+        keys = differing if len(differing) == 1 else ["recipe"]
+
+    sharers = Counter(key for key in keys for peer in peers if peer[key] == group[key])
+    telling = sorted(keys, key=sharers.__getitem__)[:_MOST_KEYS]
+    words = [as_override(_CHOICES.get(key, key), group[key]) for key in choices + telling]
+    if more := len(keys) - len(telling):
+        words.append(f"and {more} more")
+    return " ".join(words)
+
+
+@cache
+def _implied_by(recipe: str, preset: str) -> Values | None:
+    """None if either is the user's own."""
+    recipes = [file.name for file in (files("dqn.conf") / "recipe").iterdir()]
+    if f"{recipe}.yaml" not in recipes or preset not in presets.names():
+        return None
+    in_job = GlobalHydra.instance().is_initialized()
+    with (
+        nullcontext() if in_job else hydra.initialize_config_module("dqn.conf", version_base="1.3")
+    ):
+        composed = hydra.compose("train", [f"recipe={recipe}", f"preprocess={preset}"])
+    values: Any = OmegaConf.to_container(composed)
+    return flatten(values)

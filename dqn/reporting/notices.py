@@ -1,0 +1,149 @@
+"""What a reader must know before believing a comparison."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from dqn import baselines
+from dqn.reporting import words
+from dqn.reporting.results import Result
+from dqn.reporting.study import Study
+from dqn.schema import as_override, dotted
+
+_ENOUGH_SEEDS = 5
+
+
+@dataclass(frozen=True)
+class Notice:
+    title: str
+    text: str
+    details: list[str] = field(default_factory=list)
+
+
+def notices(study: Study) -> list[Notice]:
+    checks = (_left_out, _unlike_groups, _references, _machines, _seeds, _without_baseline)
+    return [notice for check in checks for notice in check(study)]
+
+
+def _left_out(study: Study) -> Iterator[Notice]:
+    kind = study.config.scores
+    runs = [run for group in study.groups for run in group.runs]
+    reasons = Counter(run.summary.status for run in runs if not run.is_finished)
+    reasons["damaged"] = len(study.damaged)
+    reasons["repeated"] = sum(len(group.repeats) for group in study.groups)
+    if reasons.total():
+        counts = ", ".join(f"{number} {reason}" for reason, number in reasons.items() if number)
+        bias = " Leaving out a seed that diverged flatters its group." * ("failed" in reasons)
+        yield Notice("Runs left out", f"Final scores and statistics leave out {counts}.{bias}")
+    if unscored := sum(run.is_finished and run.final_score(kind) is None for run in runs):
+        advice = " scores=training uses the training games instead." * (kind == "evaluation")
+        text = f"{words.count(unscored, 'run')} finished with no final {kind} score.{advice}"
+        yield Notice("No final score", text)
+    if changed := [str(run.path) for run in runs if run.unlike_evaluations]:
+        text = "The curves of these runs keep only the evaluations under their last protocol."
+        yield Notice("Evaluation changed during a run", text, changed)
+
+
+def _unlike_groups(study: Study) -> Iterator[Notice]:
+    ours = [result for result in study.scored if not result.is_published]
+    # Groups with no game in common are never set side by side.
+    rivals = [a for a in ours if any(a is not b and a.games & b.games for b in ours)]
+    if budgets := _differences(rivals, [_budget(result) for result in rivals]):
+        yield Notice("Unlike budgets", "These groups trained for different lengths.", budgets)
+    if protocols := _differences(rivals, [asdict(result.protocol) for result in rivals]):
+        text = (
+            f"These groups' {study.config.scores} scores come from different conditions of play, "
+            "so a gap between them is not the agents' alone."
+        )
+        yield Notice("Unlike protocols", text, protocols)
+
+
+def _references(study: Study) -> Iterator[Notice]:
+    for reference in study.references:
+        name, kind = reference.label, reference.kind
+        ours = [result for result in study.results[kind] if not result.is_published]
+        ours = [result for result in ours if result.games & reference.games]
+        if not ours:
+            yield Notice(f"{name} is not shown", f"We have no {kind} scores on any of its games.")
+            continue
+        both = [reference, *ours]
+        conditions = [_budget(result) | asdict(result.protocol) for result in both]
+        if differences := _differences(both, conditions):
+            yield Notice(f"{name} is unlike ours", "Its budget or protocol differs.", differences)
+        if remarks := list(_remarks_on(reference, ours, study)):
+            yield Notice(name, " ".join(remarks))
+
+
+def _remarks_on(reference: Result, ours: Sequence[Result], study: Study) -> Iterator[str]:
+    if reference.kind != study.config.scores:
+        yield (
+            f"It has {reference.kind} scores, so it appears only among the {reference.kind} "
+            f"curves. scores={reference.kind} brings it into the tables."
+        )
+    if not reference.curves:
+        yield "Its scores are of the best network found in training, and ours are of the last."
+    elif study.config.x == "hours":
+        yield "Its wall times are not published, so its curves are drawn only with x=frames."
+    elif (first := reference.curves["pong"].frames[0]) > max(result.frames for result in ours):
+        yield f"Its curves begin at {words.compact(first)} frames, after ours end."
+    if missing := set().union(*(result.games for result in ours)) - reference.games:
+        yield f"It lacks {words.titles(missing)}."
+
+
+def _machines(study: Study) -> Iterator[Notice]:
+    details = []
+    for group in study.groups:
+        for key in (key for key, value in group.settings.items() if value == "auto"):
+            values = sorted({dotted(run.config)[key] for run in group.runs})
+            if len(values) > 1:
+                details.append(f"{group.label}: {key} was {' or '.join(map(str, values))}")
+    if details:
+        text = "These settings were left to the machine. The runs are pooled all the same."
+        yield Notice("Machines chose differently", text, details)
+    hardware = (run.summary.hardware for group in study.groups for run in group.runs)
+    machines = {repr([each.get(key) for key in ("processor", "cores", "gpu")]) for each in hardware}
+    if study.config.x == "hours" and len(machines) > 1:
+        text = f"The wall times come from {len(machines)} kinds of machine."
+        yield Notice("Unlike hardware", text)
+
+
+def _seeds(study: Study) -> Iterator[Notice]:
+    ours = [result for result in study.scored if not result.is_published]
+    lone = {
+        result.label: [game for game, scores in result.finals.items() if len(scores) == 1]
+        for result in ours
+    }
+    if details := [f"{label}: {words.titles(games)}" for label, games in lone.items() if games]:
+        text = "One seed shows no spread. Its score has no interval, nor has any statistic of it."
+        yield Notice("Single seeds", text, details)
+    seeds = (len(scores) for result in ours for scores in result.finals.values())
+    if study.comparisons and any(1 < number < _ENOUGH_SEEDS for number in seeds):
+        text = (
+            f"Some games have fewer than {_ENOUGH_SEEDS} seeds. With so few, bootstrap intervals "
+            "tend to be too narrow."
+        )
+        yield Notice("Few seeds", text)
+
+
+def _without_baseline(study: Study) -> Iterator[Notice]:
+    table = study.config.human
+    if missing := [game for game in study.games if not baselines.has_game(game, table)]:
+        text = (
+            f"The table {baselines.TABLE_NAMES[table]} lacks {words.titles(missing)}. "
+            "Such games get curves and raw scores only."
+        )
+        yield Notice("No human score", text)
+
+
+def _budget(result: Result) -> dict[str, Any]:
+    return {"frames": f"{result.frames:,.0f}"}
+
+
+def _differences(results: Iterable[Result], conditions: Sequence[dict[str, Any]]) -> list[str]:
+    """A line for each set of conditions, with only those that differ. None if all agree."""
+    labels = defaultdict(list)
+    for result, values in zip(results, conditions, strict=True):
+        keys = [key for key in values if any(other[key] != values[key] for other in conditions)]
+        labels[" ".join(as_override(key, values[key]) for key in keys)].append(result.label)
+    return [f"{'; '.join(names)}: {values}" for values, names in labels.items() if values]

@@ -1,0 +1,187 @@
+"""Finding run folders, and reading from each what a report needs."""
+
+import csv
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import FiniteFloat
+
+from dqn.config import TrainConfig
+from dqn.errors import UserError
+from dqn.reporting.curves import Curve, Floats, smooth, window_frames
+from dqn.reporting.settings import ScoreKind
+from dqn.schema import parse
+from dqn.training import folder
+
+_RUN_FILES = {folder.CONFIG, folder.SUMMARY, folder.EPISODES, folder.LAST_POLICY}
+_SECONDS_PER_HOUR = 3600
+
+
+@dataclass(frozen=True)
+class EvalRules:
+    """The part of an evaluation's protocol that may change while a run goes on."""
+
+    epsilon: float
+    max_episode_frames: int
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    step: int
+    mean: FiniteFloat
+    protocol: EvalRules
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What is used of `summary.json`."""
+
+    status: str
+    steps: int
+    seconds: FiniteFloat
+    last_eval: Evaluation | None
+    left_open: dict[str, str]
+    hardware: dict[str, Any]
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class Run:
+    path: Path
+    config: TrainConfig
+    summary: Summary
+    eval_rules: EvalRules
+    curves: dict[ScoreKind, Curve]  # of the kinds that it has logged
+    unlike_evaluations: int  # earlier ones under other rules, which its curve leaves out
+
+    @property
+    def is_finished(self) -> bool:
+        return self.summary.status == "finished"
+
+    def final_score(self, kind: ScoreKind) -> float | None:
+        """At the end of the whole budget. The best of many evaluations would be biased upwards."""
+        if not self.is_finished:
+            return None
+        if kind == "training":
+            return float(self.curves[kind].mean[-1]) if kind in self.curves else None
+        last = self.summary.last_eval
+        return last.mean if last and last.step >= self.config.steps else None
+
+
+def frames_per_step(config: TrainConfig) -> float:
+    return sum(config.preprocess.skip_range) / 2
+
+
+def is_run(path: Path) -> bool:
+    """A damaged one too."""
+    return folder.is_run(path) or sum(os.path.lexists(path / name) for name in _RUN_FILES) > 1
+
+
+def find_runs(roots: Sequence[Path]) -> list[Path]:
+    """Each run once, however many roots and links lead to it."""
+    if not roots:
+        raise UserError("runs=[]: give at least one folder, as in runs=runs.")
+    found: dict[Path, Path] = {}
+    for root in roots:
+        if not root.is_dir():
+            problem = "this is a file" if root.exists() else "there is no such folder"
+            raise UserError(f"runs={root}: {problem}. Give a run's folder, or one that holds runs.")
+        if not (paths := _search(root)):
+            raise UserError(
+                f"runs={root}: there are no runs in this folder. Give the folder that "
+                "python -m dqn.train wrote to."
+            )
+        for path in paths:
+            found.setdefault(path.resolve(), path)
+    return list(found.values())
+
+
+def _search(root: Path) -> list[Path]:
+    runs, visited = [], set()
+    for name, subfolders, _ in os.walk(root, followlinks=True):
+        path = Path(name)
+        subfolders.sort()
+        if path.resolve() in visited:  # a link that leads back
+            subfolders.clear()
+        elif is_run(path):
+            runs.append(path)
+            subfolders.clear()
+        visited.add(path.resolve())
+    return runs
+
+
+def read_runs(paths: Iterable[Path]) -> tuple[list[Run], dict[Path, str]]:
+    """The runs that can be read, and what is wrong with each of the others."""
+    runs, damaged = [], {}
+    for path in paths:
+        try:
+            runs.append(_read_run(path))
+        except UserError as error:
+            damaged[path] = " ".join(str(error).replace(f"{path}{os.sep}", "").split())
+    return runs, damaged
+
+
+def _read_run(path: Path) -> Run:
+    config, summary = folder.read_config(path), _read_summary(path)
+    cap = min(config.eval.max_episode_frames, config.env.max_episode_frames)
+    rules = summary.last_eval.protocol if summary.last_eval else EvalRules(config.eval.epsilon, cap)
+    skip, is_closed = frames_per_step(config), summary.status == "finished"
+    curves: dict[ScoreKind, Curve] = {}
+
+    columns = ["step", "seconds", "mean", "epsilon", "max_episode_frames"]
+    steps, seconds, means, epsilons, caps = _read_log(path / folder.EVALUATIONS, columns, is_closed)
+    alike = np.isclose(epsilons, rules.epsilon) & (caps == rules.max_episode_frames)
+    if alike.any():
+        hours = seconds[alike] / _SECONDS_PER_HOUR
+        curves["evaluation"] = Curve(steps[alike] * skip, hours, means[alike])
+
+    columns = ["step", "seconds", "score"]
+    steps, seconds, scores = _read_log(path / folder.EPISODES, columns, is_closed)
+    if len(steps):
+        # The log of a run in progress is ahead of its summary.
+        curves["training"] = smooth(
+            Curve(steps * skip, seconds / _SECONDS_PER_HOUR, scores),
+            end_frames=max(summary.steps, steps[-1]) * skip,
+            end_hours=max(summary.seconds, seconds[-1]) / _SECONDS_PER_HOUR,
+            window=window_frames(config.steps * skip),
+        )
+    return Run(path, config, summary, rules, curves, int((~alike).sum()))
+
+
+def _read_summary(path: Path) -> Summary:
+    try:
+        values = folder.read_summary(path)
+    except TypeError:
+        raise UserError(f"{folder.SUMMARY} is damaged: its version is not a number.") from None
+    if not values:
+        raise UserError(f"{folder.SUMMARY} is missing.")
+    try:
+        return parse(Summary, values)
+    except UserError as error:
+        raise UserError(f"{folder.SUMMARY} is damaged. {error}") from None
+
+
+def _read_log(file: Path, columns: Sequence[str], is_closed: bool) -> Floats:
+    """[columns, rows], in the order of the first column. A file that is absent has no rows."""
+    try:
+        text = file.read_text(encoding="utf-8-sig") if file.exists() else ""
+        *lines, unended = text.split("\n")
+        # A last line with no end is still being written, unless an editor saved it so.
+        if is_closed and lines and unended.count(",") == lines[0].count(","):
+            lines.append(unended)
+        if not any(lines[1:]):
+            return np.empty((len(columns), 0))
+        header = next(csv.reader(lines))
+        if missing := [column for column in columns if column not in header]:
+            raise ValueError(f"it has no column {missing[0]}")
+        wanted = [header.index(column) for column in columns]
+        rows = np.loadtxt(lines[1:], delimiter=",", quotechar='"', usecols=wanted, ndmin=2)
+        if not np.isfinite(rows).all():
+            raise ValueError("not every number is finite")
+    except (OSError, ValueError, csv.Error) as error:
+        raise UserError(f"{file.name} is damaged ({str(error).rstrip('.')}).") from None
+    return rows[rows[:, 0].argsort(kind="stable")].T

@@ -1,0 +1,147 @@
+"""A study as flat tables, and those as CSV. Normalised scores are fractions: 1 is human."""
+
+import csv
+import io
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from dqn import baselines
+from dqn.reporting.comparisons import Comparison
+from dqn.reporting.estimates import mean_of_seeds
+from dqn.reporting.groups import Group
+from dqn.reporting.runs import Run
+from dqn.reporting.settings import ScoreKind
+from dqn.reporting.study import Study
+
+Row = dict[str, Any]
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def tabulate(study: Study) -> dict[str, list[Row]]:
+    """By the stem of the file's name."""
+    return {
+        "runs": list(_runs(study)),
+        "groups": [{"group": group.label, **group.settings} for group in study.groups],
+        "final_scores": list(_final_scores(study)),
+        "curves": list(_curves(study)),
+        "aggregates": list(_aggregates(study)),
+        "profiles": list(_profiles(study)),
+        "improvement": list(_improvements(study)),
+    }
+
+
+def to_csv(rows: list[Row]) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, fieldnames=rows[0])
+    writer.writeheader()
+    writer.writerows({column: _cell(value) for column, value in row.items()} for row in rows)
+    return text.getvalue()
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, float):
+        return f"{value:z.10g}"
+    if isinstance(value, str) and value.startswith(_FORMULA_STARTS):
+        return f"'{value}"  # or a spreadsheet would run it
+    return value
+
+
+def _runs(study: Study) -> Iterator[Row]:
+    kind = study.config.scores
+    for group in study.groups:
+        for run in group.runs:
+            yield _run(run, group, kind)
+        for run, counted in group.repeats:
+            note = f"The same group, game and seed as {counted.path}."
+            yield _run(run, group, kind) | {"status": "repeated", "final": None, "note": note}
+    for path, problem in study.damaged.items():
+        unknown = dict.fromkeys(["group", "game", "seed", "steps", "hours", "scores", "final"])
+        yield {"run": str(path), "status": "damaged", **unknown, "note": problem}
+
+
+def _run(run: Run, group: Group, kind: ScoreKind) -> Row:
+    summary, final = run.summary, run.final_score(kind)
+    if not run.is_finished:
+        note = f"At step {summary.steps:,} of {run.config.steps:,}. {summary.error}".strip()
+    else:
+        note = f"No final {kind} score." if final is None else ""
+    return {
+        "run": str(run.path),
+        "status": summary.status,
+        "group": group.label,
+        "game": run.config.game,
+        "seed": run.config.seed,
+        "steps": summary.steps,
+        "hours": summary.seconds / 3600,
+        "scores": kind,
+        "final": final,
+        "note": note,
+    }
+
+
+def _final_scores(study: Study) -> Iterator[Row]:
+    for game in study.games:
+        for result in (result for result in study.scored if game in result.finals):
+            mean = mean_of_seeds(result.finals[game])
+            yield {
+                "game": game,
+                "group": result.label,
+                "scores": result.kind,
+                "frames": result.frames,
+                "seeds": None if result.is_published else len(result.finals[game]),
+                "mean": mean.value,
+                "low": mean.low,
+                "high": mean.high,
+                "human": study.config.human,
+                "normalized": baselines.human_normalized(game, mean.value, study.config.human),
+            }
+
+
+def _curves(study: Study) -> Iterator[Row]:
+    for kind, results in study.results.items():
+        for result in (result for result in results if not result.is_published):
+            for game, curve in result.curves.items():
+                for point, frames in enumerate(curve.frames):
+                    yield {
+                        "game": game,
+                        "group": result.label,
+                        "scores": kind,
+                        "frames": frames,
+                        "hours": curve.hours[point],
+                        "seeds": curve.seeds,
+                        "mean": curve.mean[point],
+                        "std": None if curve.std is None else curve.std[point],
+                    }
+
+
+def _aggregates(study: Study) -> Iterator[Row]:
+    for comparison in study.comparisons:
+        for label, metrics in comparison.aggregates.items():
+            for metric, estimate in metrics.items():
+                subject = {"group": label, "metric": metric.lower()}
+                yield subject | asdict(estimate) | _basis(study, comparison)
+    games = " ".join(baselines.ATARI5_WEIGHTS)
+    for label, estimate in study.atari5.items():
+        basis = {"scores": study.config.scores, "human": "atari57", "games": games}
+        yield {"group": label, "metric": "atari5"} | asdict(estimate) | basis
+
+
+def _profiles(study: Study) -> Iterator[Row]:
+    for comparison in study.comparisons:
+        for label, shares in comparison.profiles.items():
+            for threshold, share in zip(comparison.thresholds, shares, strict=True):
+                subject = {"group": label, "threshold": threshold}
+                yield subject | asdict(share) | _basis(study, comparison)
+
+
+def _improvements(study: Study) -> Iterator[Row]:
+    for comparison in study.comparisons:
+        for pair in comparison.improvements:
+            yield {"x": pair.x, "y": pair.y} | asdict(pair.chance) | _basis(study, comparison)
+
+
+def _basis(study: Study, comparison: Comparison) -> Row:
+    config = study.config
+    return {"scores": config.scores, "human": config.human, "games": " ".join(comparison.games)}
