@@ -116,7 +116,10 @@ def command(cwd, *arguments):
 def test_the_command_reports_on_real_runs_without_torch(tmp_path):
     evaluated = ("eval.episodes=1", "eval.every_steps=200", "env.max_episode_frames=200")
     summary = train(tmp_path / "runs/a", *evaluated)
-    train(tmp_path / "runs/deep/b", *evaluated, "agent.double=true")
+    other = shutil.copytree(tmp_path / "runs/a", tmp_path / "runs/deep/b")
+    folder.write_config(
+        override(folder.read_config(other), {"run_dir": other, "agent.double": True})
+    )
     result = command(tmp_path, "reference=nature")
     assert result.returncode == 0, result.stderr[-2000:]
     assert "Found 2 runs of 1 game in 2 groups." in result.stdout
@@ -209,6 +212,14 @@ def test_a_run_with_no_evaluation_at_its_end_has_no_evaluation_score(tmp_path):
     assert "2 runs finished with no final evaluation" in flags(tmp_path)["No final score"]
 
 
+def test_intervals_are_the_same_every_time(tmp_path):
+    for seed in range(8):
+        make_run(tmp_path / str(seed), evaluations=[seed**0.5], seed=seed)
+    first, second = (table(tmp_path, "aggregates") for _ in range(2))
+    assert first == second
+    assert all(row["low"] < row["value"] < row["high"] for row in first)
+
+
 def test_a_single_seed_gets_no_interval_anywhere(tmp_path):
     make_run(tmp_path / "a")
     make_run(tmp_path / "b", changes={"agent.double": True})
@@ -274,7 +285,7 @@ def test_what_the_machine_chose_splits_no_group_and_what_the_user_chose_does(tmp
     [
         ({"steps": 2000}, "Unlike budgets", "steps=2000: frames=8,000"),
         ({"preprocess.frame_skip": 2}, "Unlike budgets", "frames=2,000"),
-        ({"eval.epsilon": 0.01}, "Unlike protocols", "eval.epsilon=0.01: epsilon=0.01"),
+        ({"eval.epsilon": 0.01}, "Unlike protocols", ": epsilon=0.01"),
         ({"eval.max_episode_frames": 99}, "Unlike protocols", "max_episode_frames=99"),
         ({"env.sticky": 0.25}, "Unlike protocols", "sticky=0.25"),
     ],
@@ -282,9 +293,10 @@ def test_what_the_machine_chose_splits_no_group_and_what_the_user_chose_does(tmp
 def test_unlike_runs_are_kept_apart_and_flagged(tmp_path, changes, title, detail):
     make_run(tmp_path / "a")
     make_run(tmp_path / "alike", changes={"agent.double": True})
+    make_run(tmp_path / "never beside them", game="alien", steps=5, changes={"env.sticky": 0.5})
     assert title not in flags(tmp_path)
     make_run(tmp_path / "b", seed=1, changes=changes)
-    assert len(labels(tmp_path)) == 3
+    assert len(labels(tmp_path)) == 4
     assert detail in flags(tmp_path)[title]
 
 
@@ -396,16 +408,16 @@ def test_a_reference_stands_only_beside_scores_of_its_kind(tmp_path):
         assert figure.axes[0].lines[-1].get_ydata()[-1] == score
 
     found = flags(tmp_path, **both)
-    assert "Dopamine DQN (Adam) is unlike ours" not in found
+    assert "unlike ours" not in found["Dopamine DQN (Adam)"]
     assert "scores=training" in found["Dopamine DQN (Adam)"]
-    assert "Nature DQN: frames=200,000,000 sticky=0.0" in found["Nature DQN is unlike ours"]
+    assert "Nature DQN: frames=200,000,000 sticky=0.0" in found["Nature DQN"]
 
 
 def test_against_hours_dopamine_is_not_drawn(tmp_path):
-    make_run(tmp_path / "a")
+    make_run(tmp_path / "a", games=[(500, 1)], steps=10**6, summary={"seconds": 7200})
     by_hours = {"x": "hours", "reference": "rainbow"}
     [line] = drawn(tmp_path, "training_curves", **by_hours).axes[0].lines
-    assert line.get_xdata()[[0, -1]].tolist() == [0.5, 1]
+    assert line.get_xdata()[-1] == 2
     assert "x=frames" in flags(tmp_path, **by_hours)["Dopamine Rainbow"]
 
 

@@ -66,7 +66,7 @@ def _game_sets(played: list[frozenset[str]]) -> list[frozenset[str]]:
     Taking only what all share would let one trial on Pong shrink a study of 57 games to one. So a
     larger set is compared as well, among fewer groups, if it has at least twice the games.
     """
-    shared = accumulate(sorted(played, key=len, reverse=True), frozenset.intersection)
+    shared = accumulate(sorted(played, key=len, reverse=True), lambda a, b: a & b)
     kept: list[frozenset[str]] = []
     for games in sorted(filter(None, dict.fromkeys([*shared, *played])), key=len):
         if not any(fewer < games and len(games) < 2 * len(fewer) for fewer in kept):

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from dqn import baselines
@@ -92,11 +93,12 @@ class Bootstrap:
 
     def _weights(self) -> Floats:
         """[resamples, runs], and each row sums to 1."""
-        return np.hstack([draws / draws.shape[1] for draws in self._draws]) / len(self._draws)
+        games = len(self._draws)
+        return np.hstack([draws / (games * draws.shape[1]) for draws in self._draws])
 
 
-def _draw(seeds: int, resamples: int, rng: np.random.Generator) -> np.ndarray:
-    """int16 [1 + resamples, seeds]"""
+def _draw(seeds: int, resamples: int, rng: np.random.Generator) -> NDArray[np.int16]:
+    """[1 + resamples, seeds]"""
     draws = rng.multinomial(seeds, np.full(seeds, 1 / seeds), size=resamples)
     return np.vstack([np.ones(seeds), draws]).astype(np.int16)
 

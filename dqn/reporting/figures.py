@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from dqn import baselines, games
 from dqn.reporting import words
@@ -121,26 +121,35 @@ def _curves(
     shown: Sequence[str], results: Sequence[Result], kind: ScoreKind, x: XAxis, styles: Styles
 ) -> Figure:
     ours = [result for result in results if not result.is_published]
-    if x == "hours":
-        results = [result for result in results if not (result.is_published and result.curves)]
-    legend = {result.label: styles[result.label] for result in results if result.games & {*shown}}
+    extents = {game: _extent(game, ours, x) or 1 for game in shown}
+    legend = {
+        result.label: styles[result.label]
+        for result in results
+        if any(_is_visible(result, game, x, extent) for game, extent in extents.items())
+    }
     if any(result.unfinished for result in ours):
         legend["an unfinished run"] = {"color": "#777777", "linewidth": 0.6}
 
     figure, panels = _grid(len(shown), legend)
-    for game, axes in zip(shown, panels, strict=True):
-        extent = _extent(game, ours, x) or 1
+    for (game, extent), axes in zip(extents.items(), panels, strict=True):
         for result in results:
-            _plot_result(axes, result, game, x, extent, styles[result.label])
+            if _is_visible(result, game, x, extent):
+                _plot_result(axes, result, game, x, extent, styles[result.label])
         axes.set_xlim(0, 1.02 * extent)
         axes.set_title(games.title(game), y=1)  # a given height spares measuring each panel
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
-            axis.set_major_formatter(lambda value, _: words.compact(round(value, 9) + 0))
+            axis.set_major_formatter(lambda value, _: words.compact(round(value, 9)))
     width, height = figure.get_size_inches()
     figure.supxlabel("Frames" if x == "frames" else "Wall time (hours)", y=0.08 / height, size=9)
     figure.supylabel(f"{kind.capitalize()} score", x=0.08 / width, size=9)
     return figure
+
+
+def _is_visible(result: Result, game: str, x: XAxis, extent: float) -> bool:
+    if game in result.curves:
+        return bool(getattr(result.curves[game], x)[0] <= extent)  # never, of unknown hours
+    return game in (result.finals if result.is_published else result.unfinished)
 
 
 def _plot_result(
@@ -153,13 +162,13 @@ def _plot_result(
         curve = result.curves[game]
         along = getattr(curve, x)
         # A published curve stops at the edge, or its later scores would set the scale.
-        points = np.unique(along.clip(max=extent)) if along[0] <= extent else along[:0]
+        points = np.unique(along.clip(max=extent))
         mean = np.interp(points, along, curve.mean)
         axes.plot(points, mean, marker="o" if len(points) == 1 else None, markersize=3, **style)
         if curve.std is not None:
             std = np.interp(points, along, curve.std)
             axes.fill_between(points, mean - std, mean + std, color=style["color"], **_BAND)
-    elif result.is_published and game in result.finals:
+    elif result.is_published:
         axes.axhline(result.finals[game][0], **style)
 
 
@@ -167,7 +176,7 @@ def _grid(count: int, legend: Styles) -> tuple[Figure, list[Axes]]:
     """Panels under a legend, placed in inches: a layout engine takes seconds over 57 of them."""
     columns = count if count <= 3 else min(math.ceil(math.sqrt(count)), _MOST_COLUMNS)
     rows = math.ceil(count / columns)
-    cell_width = max(6.4 / columns, 1.95) if count > 1 else 4.6
+    cell_width = max(7.6 / columns, 1.95) if count > 1 else 4.6
     cell_height = 0.78 * cell_width if count > 1 else 3
     width = 0.4 + columns * cell_width
     labels = [_wrap(label, int(width / _LETTER_INCHES) - 10) for label in legend]
@@ -190,7 +199,7 @@ def _grid(count: int, legend: Styles) -> tuple[Figure, list[Axes]]:
 def _aggregates(comparison: Comparison, axis_label: str, styles: Styles) -> Figure:
     labels = [_wrap(label) for label in comparison.aggregates]
     figure = Figure(figsize=(8, 0.95 + _rows_inches(labels)), layout="constrained")
-    panels = figure.subplots(1, len(METRICS), sharey=True)
+    panels = figure.subplots(1, len(METRICS), sharey=True, gridspec_kw={"wspace": 0.08})
     for metric, axes in zip(METRICS, panels, strict=True):
         for row, (label, estimates) in enumerate(comparison.aggregates.items()):
             if metric in estimates:
@@ -199,7 +208,7 @@ def _aggregates(comparison: Comparison, axis_label: str, styles: Styles) -> Figu
         axes.set_title(metric)
         axes.margins(x=0.12)
         axes.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.xaxis.set_major_formatter(_percent)
     figure.supxlabel(axis_label, size=8)
     return figure
 
@@ -217,8 +226,8 @@ def _profiles(comparison: Comparison, axis_label: str, styles: Styles) -> Figure
     axes.axvline(1, color="#777777", linewidth=0.6, linestyle=":")
     axes.set(xlabel=axis_label, ylabel="Runs above that score", ylim=(-0.02, 1.02))
     axes.set_xlim(thresholds[0], thresholds[-1])
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_formatter(_percent)
+    axes.yaxis.set_major_formatter(_percent)
     return figure
 
 
@@ -261,6 +270,10 @@ def _label_rows(axes: Axes, labels: Sequence[str]) -> None:
 
 def _rows_inches(labels: Sequence[str]) -> float:
     return len(labels) * (0.14 + _LINE_INCHES * max(len(label.splitlines()) for label in labels))
+
+
+def _percent(fraction: float, _position: float) -> str:
+    return f"{round(100 * fraction, 9):zg}%"
 
 
 def _wrap(label: str, letters: int = _LABEL_LETTERS) -> str:

@@ -1,7 +1,7 @@
 """What a reader must know before believing a comparison."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -47,16 +47,24 @@ def _left_out(study: Study) -> Iterator[Notice]:
 
 def _unlike_groups(study: Study) -> Iterator[Notice]:
     ours = [result for result in study.scored if not result.is_published]
-    # Groups with no game in common are never set side by side.
-    rivals = [a for a in ours if any(a is not b and a.games & b.games for b in ours)]
-    if budgets := _differences(rivals, [_budget(result) for result in rivals]):
+    contests = _rivals(ours, study.games)
+    if budgets := [line for rivals in contests for line in _differences(rivals, _budget)]:
         yield Notice("Unlike budgets", "These groups trained for different lengths.", budgets)
-    if protocols := _differences(rivals, [asdict(result.protocol) for result in rivals]):
+    if protocols := [line for rivals in contests for line in _differences(rivals, _protocol)]:
         text = (
             f"These groups' {study.config.scores} scores come from different conditions of play, "
             "so a gap between them is not the agents' alone."
         )
         yield Notice("Unlike protocols", text, protocols)
+
+
+def _rivals(results: Sequence[Result], games: Iterable[str]) -> list[list[Result]]:
+    """The largest sets that meet on a game. Groups that share none are never side by side."""
+    meetings = dict.fromkeys(
+        frozenset(result.label for result in results if game in result.games) for game in games
+    )
+    largest = (labels for labels in meetings if not any(labels < more for more in meetings))
+    return [[result for result in results if result.label in labels] for labels in largest]
 
 
 def _references(study: Study) -> Iterator[Notice]:
@@ -67,12 +75,12 @@ def _references(study: Study) -> Iterator[Notice]:
         if not ours:
             yield Notice(f"{name} is not shown", f"We have no {kind} scores on any of its games.")
             continue
-        both = [reference, *ours]
-        conditions = [_budget(result) | asdict(result.protocol) for result in both]
-        if differences := _differences(both, conditions):
-            yield Notice(f"{name} is unlike ours", "Its budget or protocol differs.", differences)
-        if remarks := list(_remarks_on(reference, ours, study)):
-            yield Notice(name, " ".join(remarks))
+        remarks = list(_remarks_on(reference, ours, study))
+        differences = _differences([reference, *ours], lambda each: _budget(each) | _protocol(each))
+        if differences:
+            remarks.append("Its budget or protocol is unlike ours:")
+        if remarks:
+            yield Notice(name, " ".join(remarks), differences)
 
 
 def _remarks_on(reference: Result, ours: Sequence[Result], study: Study) -> Iterator[str]:
@@ -140,10 +148,17 @@ def _budget(result: Result) -> dict[str, Any]:
     return {"frames": f"{result.frames:,.0f}"}
 
 
-def _differences(results: Iterable[Result], conditions: Sequence[dict[str, Any]]) -> list[str]:
-    """A line for each set of conditions, with only those that differ. None if all agree."""
+def _protocol(result: Result) -> dict[str, Any]:
+    return asdict(result.protocol)
+
+
+def _differences(
+    results: Sequence[Result], describe: Callable[[Result], dict[str, Any]]
+) -> list[str]:
+    """A line for each distinct description, with only the values that differ; none if all agree."""
+    conditions = [describe(result) for result in results]
     labels = defaultdict(list)
     for result, values in zip(results, conditions, strict=True):
         keys = [key for key in values if any(other[key] != values[key] for other in conditions)]
         labels[" ".join(as_override(key, values[key]) for key in keys)].append(result.label)
-    return [f"{'; '.join(names)}: {values}" for values, names in labels.items() if values]
+    return [f"{', '.join(names)}: {values}" for values, names in labels.items() if values]

@@ -53,7 +53,9 @@ class Result:
 
 
 def of_group(group: Group, kind: ScoreKind) -> Result:
-    finals, finished, unfinished = defaultdict(list), defaultdict(list), defaultdict(list)
+    finals: dict[str, list[float]] = defaultdict(list)
+    finished: dict[str, list[Curve]] = defaultdict(list)
+    unfinished: dict[str, list[Curve]] = defaultdict(list)
     for run in group.runs:
         if (score := run.final_score(kind)) is not None:
             finals[run.config.game].append(score)

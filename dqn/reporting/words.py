@@ -10,7 +10,7 @@ def compact(value: float) -> str:
     for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
         if abs(value) >= size:
             return f"{value / size:.6g}{suffix}"
-    return f"{value:.6g}"
+    return f"{value:z.6g}"
 
 
 def score(value: float) -> str:
