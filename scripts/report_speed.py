@@ -1,6 +1,7 @@
 """Times `dqn.report` on made-up runs of the full size: 57 games, 5 seeds and 50M steps each."""
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -30,7 +31,9 @@ def main() -> None:
         command = [sys.executable, "-m", "dqn.report", "reference=[nature,dqn_adam]"]
         started = time.perf_counter()
         subprocess.run([*command, f"runs='{root}/runs'", f"out='{root}/report'"], check=True)
-        print(f"{count} runs in {time.perf_counter() - started:.1f} s")
+        seconds, used = time.perf_counter() - started, os.times()
+        busy_seconds = used.children_user + used.children_system
+        print(f"{count} runs in {seconds:.1f} s, with {busy_seconds:.1f} s of processor time")
 
 
 def write_runs(root: Path, recipes: list[str]) -> int:

@@ -14,6 +14,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import Bbox
 
 from dqn import baselines, games
 from dqn.reporting import words
@@ -41,8 +42,11 @@ _STYLE: dict[Any, Any] = {
     "lines.linewidth": 1.3,
     "legend.frameon": False,
 }
-# Okabe and Ito's, which colour-blind readers can tell apart.
-_COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+# From palettes for colour-blind readers: six of Okabe and Ito's, then four of Paul Tol's.
+_COLORS = (
+    *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"),
+    *("#332288", "#882255", "#999933", "#117733"),
+)
 _REFERENCE_LINES = (("#222222", "--"), ("#777777", "-."), ("#222222", ":"), ("#999999", "--"))
 _BAND: dict[str, Any] = {"alpha": 0.18, "linewidth": 0}
 _MOST_COLUMNS = 6
@@ -138,11 +142,15 @@ def _curves(
         axes.set_xlim(0, 1.02 * extent)
         axes.set_title(games.title(game), y=1)  # a given height spares measuring each panel
         for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+            axis.set_major_locator(
+                MaxNLocator(4 if len(shown) > 2 else 6, steps=[1, 2, 2.5, 5, 10])
+            )
             axis.set_major_formatter(lambda value, _: words.compact(round(value, 9)))
     width, height = figure.get_size_inches()
-    figure.supxlabel("Frames" if x == "frames" else "Wall time (hours)", y=0.08 / height, size=9)
-    figure.supylabel(f"{kind.capitalize()} score", x=0.08 / width, size=9)
+    area = Bbox.union([axes.get_position() for axes in panels])
+    x_label = "Frames" if x == "frames" else "Wall time (hours)"
+    figure.supxlabel(x_label, x=area.intervalx.mean(), y=0.08 / height, size=9)
+    figure.supylabel(f"{kind.capitalize()} score", x=0.08 / width, y=area.intervaly.mean(), size=9)
     return figure
 
 
@@ -207,7 +215,7 @@ def _aggregates(comparison: Comparison, axis_label: str, styles: Styles) -> Figu
         _label_rows(axes, labels)
         axes.set_title(metric)
         axes.margins(x=0.12)
-        axes.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
         axes.xaxis.set_major_formatter(_percent)
     figure.supxlabel(axis_label, size=8)
     return figure

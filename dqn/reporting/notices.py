@@ -12,6 +12,7 @@ from dqn.reporting.study import Study
 from dqn.schema import as_override, dotted
 
 _ENOUGH_SEEDS = 5
+_MOST_NAMED = 4
 
 
 @dataclass(frozen=True)
@@ -161,4 +162,8 @@ def _differences(
     for result, values in zip(results, conditions, strict=True):
         keys = [key for key in values if any(other[key] != values[key] for other in conditions)]
         labels[" ".join(as_override(key, values[key]) for key in keys)].append(result.label)
-    return [f"{', '.join(names)}: {values}" for values, names in labels.items() if values]
+    return [f"{_name(names)}: {values}" for values, names in labels.items() if values]
+
+
+def _name(labels: Sequence[str]) -> str:
+    return ", ".join(labels) if len(labels) <= _MOST_NAMED else words.count(len(labels), "agent")
