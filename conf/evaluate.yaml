@@ -11,7 +11,7 @@ episodes: 30        # whole games
 out: null           # a JSON file for the scores
 video: null         # an .mp4 or .gif file for the first game
 show_agent: false   # put the agent's input and Q-values beside the screen
-baseline: atari57   # the table of human and random scores; or nature
+human: atari57      # the table of human and random scores; or nature
 seed: 0
 device: auto        # or cpu, cuda, cuda:N, mps
 

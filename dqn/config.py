@@ -267,7 +267,7 @@ class EvaluateConfig(Settings):
     video: UserPath | None
     show_agent: bool
     protocol: str
-    baseline: Literal["atari57", "nature"]
+    human: Literal["atari57", "nature"]
     epsilon: Probability | None
     env: EvaluateEnvConfig
 

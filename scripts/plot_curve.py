@@ -8,10 +8,9 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.ticker import EngFormatter
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from dqn.games import title
-from dqn.training.folder import EPISODES, SUMMARY
+from dqn.training.folder import EPISODES, EVALUATIONS, SUMMARY
 from dqn.training.metrics import RECENT_EPISODES
 
 
@@ -22,18 +21,15 @@ def main() -> None:
     arguments = parser.parse_args()
 
     summary = json.loads((arguments.run / SUMMARY).read_text())
-    with (arguments.run / EPISODES).open(newline="") as file:
-        rows = list(csv.DictReader(file))
-    steps, scores = ([float(row[column]) for row in rows] for column in ("step", "score"))
+    steps, scores = read(arguments.run / EPISODES, "score")
     recent = [np.mean(scores[: end + 1][-RECENT_EPISODES:]) for end in range(len(scores))]
-    events = EventAccumulator(str(arguments.run)).Reload()
 
     figure, axes = plt.subplots(figsize=(7, 3.4), layout="constrained")
     axes.plot(steps, scores, ".", color="tab:blue", alpha=0.3, label="training game")
     axes.plot(steps, recent, color="tab:blue", label=f"mean of the last {RECENT_EPISODES}")
-    if "eval/mean_score" in events.Tags()["scalars"]:
-        points = [(event.step, event.value) for event in events.Scalars("eval/mean_score")]
-        axes.plot(*zip(*points, strict=True), "o", color="tab:orange", label="evaluation")
+    axes.plot(
+        *read(arguments.run / EVALUATIONS, "mean"), "o", color="tab:orange", label="evaluation"
+    )
     axes.set_title(
         f"{title(summary['game'])}, recipe={summary['recipe']}, seed={summary['seed']}: "
         f"{summary['seconds'] / 60:.0f} minutes"
@@ -44,6 +40,12 @@ def main() -> None:
     axes.grid(alpha=0.25)
     axes.legend(frameon=False)
     figure.savefig(arguments.out, dpi=120)
+
+
+def read(table: Path, column: str) -> tuple[list[int], list[float]]:
+    with table.open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    return [int(row["step"]) for row in rows], [float(row[column]) for row in rows]
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 # @package _global_
 # No-op starts with a 5-minute cap (Mnih et al. 2015), beside that paper's human scores.
 protocol: nature
-baseline: nature
+human: nature
 epsilon: 0.05
 env:
   sticky: 0.0

@@ -30,6 +30,7 @@ def make_environments(
     device: torch.device,
     *,
     workers: int | Literal["auto"] = "auto",
+    cores: int | None = None,
     terminal_on_life_loss: bool = False,
 ) -> Environments:
     spaces, source = probe(setup), _source(setup)
@@ -38,7 +39,7 @@ def make_environments(
     arguments = (source, probe(source), num_envs, terminal_on_life_loss)
     envs: Environments
     if native.can_run(source):
-        envs = native.NativeEnvironments(*arguments, threads=current_share().cores)
+        envs = native.NativeEnvironments(*arguments, threads=cores or current_share().cores)
     elif workers:
         envs = WorkerEnvironments(*arguments, workers=min(workers, num_envs))
     else:

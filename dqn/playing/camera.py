@@ -12,6 +12,7 @@ from dqn import games
 from dqn.config import GameSetup
 from dqn.environments.choose import make_environments, runs_natively
 from dqn.errors import UserError
+from dqn.hardware import single_threaded
 from dqn.playing.evaluation import Player
 from dqn.policy import Policy
 from dqn.preprocessing import factory, presets
@@ -51,7 +52,8 @@ class Camera(ABC):
         policy, picture = self._policy, self._reset(player.game_seed)
         while True:
             stack = player.window(policy.info.spaces.as_stored(picture))
-            [q_values] = policy.q_values(stack.reshape(1, *policy.observation_shape))
+            with single_threaded():
+                [q_values] = policy.q_values(stack.reshape(1, *policy.observation_shape))
             action = player.choose(q_values)
             step = self._step(action)
             yield Shot(stack, q_values, action, step.screens, step.score)

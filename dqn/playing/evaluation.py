@@ -4,21 +4,29 @@ Episode k has a seed and a generator of its own, and all that are begun are play
 short games are not favoured, and a score does not depend on the number of environments.
 """
 
+import math
 import statistics
+import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
 
+from dqn import games
 from dqn.environments.choose import make_environments
 from dqn.environments.interface import Environments, Episode
-from dqn.limits import usable_cores
+from dqn.hardware import single_threaded
 from dqn.policy import BATCH_SIZE, Policy
 from dqn.preprocessing.pictures import Array
 from dqn.preprocessing.streams import SlidingWindow
+from dqn.schema import Auto
 from dqn.seeding import Stream, draw_seed, generator
+from dqn.sharing import current_share
+
+_REPORT_SECONDS = 0.05
 
 
 class Player:
@@ -43,7 +51,7 @@ class Player:
 
 
 def auto_num_envs() -> int:
-    return BATCH_SIZE * max(2, usable_cores() // BATCH_SIZE)
+    return BATCH_SIZE * max(2, current_share().cores)
 
 
 def play(
@@ -55,15 +63,53 @@ def play(
     num_envs: int,
     on_turn: Callable[[int], object] = lambda episodes_ended: None,
 ) -> list[Episode]:
-    """Plays under the policy's own protocol. Returns the episodes in the order they began."""
-    waiting = (Player(policy, seed, stream, episode) for episode in range(episodes))
-    envs = make_environments(policy.info.setup, min(num_envs, episodes), policy.device)
+    """Plays under the policy's own protocol. Returns the episodes in the order they began.
+
+    Each core plays a batch of games in a thread of its own. That is about twice as fast as sharing
+    out every pass of so small a batch, with the emulator and torch waiting for each other.
+    """
+    waiting = iter([Player(policy, seed, stream, episode) for episode in range(episodes)])
+    first, *others = _batch_sizes(policy, min(num_envs, episodes))
+    cores = current_share().cores // (1 + len(others))
+    # The wrappers hold Python's lock, so beside other batches they need processes.
+    workers: int | Auto = cores if others else "auto"
     finished: dict[int, Episode] = {}
-    with closing(envs):
-        for ended in _turns(policy, envs, waiting):
-            finished |= ended
-            on_turn(len(ended))
+    reported, is_over = 0, threading.Event()
+
+    def play_batch(size: int, after_turn: Callable[[], object] = lambda: None) -> None:
+        setup, device = policy.info.setup, policy.device
+        with closing(make_environments(setup, size, device, workers=workers, cores=cores)) as envs:
+            for ended in _turns(policy, envs, waiting):
+                finished.update(ended)
+                after_turn()
+                if is_over.is_set():
+                    return
+
+    def report() -> None:
+        nonlocal reported
+        on_turn(newly := len(finished) - reported)
+        reported += newly
+
+    with single_threaded(), ThreadPoolExecutor(max(1, len(others))) as pool:
+        try:
+            batches = [pool.submit(play_batch, size) for size in others]
+            play_batch(first, report)
+            for batch in batches:
+                while wait([batch], _REPORT_SECONDS).not_done:
+                    report()
+                batch.result()
+        finally:
+            is_over.set()
     return [finished[episode] for episode in range(episodes)]
+
+
+def _batch_sizes(policy: Policy, num_envs: int) -> list[int]:
+    count = min(current_share().cores, math.ceil(num_envs / BATCH_SIZE))
+    # Other people's code may not expect threads, and Apple's GPU does not.
+    info = policy.info
+    if not games.is_atari(info.game) or info.network.custom or policy.device.type == "mps":
+        count = 1
+    return [len(part) for part in np.array_split(range(num_envs), count)]
 
 
 def _turns(

@@ -112,10 +112,8 @@ def _score(path: Path, policy: Policy, config: EvaluateConfig) -> dict[str, Any]
         "protocol": to_plain(info.protocol),
         **statistics,
         "episode_steps": [episode.steps for episode in episodes],
-        "baseline": config.baseline,
-        "human_normalized": baselines.human_normalized(
-            info.game, statistics["mean"], config.baseline
-        ),
+        "baseline": config.human,
+        "human_normalized": baselines.human_normalized(info.game, statistics["mean"], config.human),
     }
 
 

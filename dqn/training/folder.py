@@ -39,7 +39,7 @@ def read_summary(path: Path) -> dict[str, Any]:
     file = path / SUMMARY
     try:
         summary: dict[str, Any] = json.loads(file.read_bytes())
-        version = summary["format_version"]
+        version = int(summary["format_version"])
     except FileNotFoundError:
         return {}
     except (OSError, ValueError, KeyError, TypeError) as error:

@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 from dqn import hardware
 from dqn.errors import UserError
-from scripts.speed import evaluation, presets, recipes, resume, sweep, training
+from scripts.speed import evaluation, presets, recipes, report, resume, sweep, training
 
 PARTS = {
     "training": training,
@@ -14,6 +14,7 @@ PARTS = {
     "evaluation": evaluation,
     "recipes": recipes,
     "sweep": sweep,
+    "report": report,
     "resume": resume,
 }
 USUAL_PARTS = ["training", "presets", "evaluation"]

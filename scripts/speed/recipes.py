@@ -9,7 +9,9 @@ from dqn.cli import compose_settings
 from scripts.speed import trials
 from scripts.speed.timing import in_own_process, repeat
 
-RECIPES = "nature dopamine cleanrl quick double prioritized c51 qrdqn iqn munchausen rainbow der btr"
+RECIPES = (
+    "nature dopamine cleanrl quick double prioritized c51 qrdqn iqn munchausen rainbow der btr"
+)
 
 
 def benchmark(device: torch.device, seconds: float, rounds: int) -> None:

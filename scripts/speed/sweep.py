@@ -29,9 +29,13 @@ def benchmark(device: torch.device, seconds: float, rounds: int) -> None:
         for name, launcher in LAUNCHERS.items():
             with tempfile.TemporaryDirectory() as folder:
                 started = time.perf_counter()
-                subprocess.run(command + launcher, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+                subprocess.run(
+                    command + launcher, cwd=folder, check=True, stdout=subprocess.DEVNULL
+                )
                 whole = 2 * steps / (time.perf_counter() - started)
-                jobs = [read_summary(run)["steps_per_second"] for run in Path(folder).glob("runs/p*")]
+                jobs = [
+                    read_summary(run)["steps_per_second"] for run in Path(folder).glob("runs/p*")
+                ]
             rates[name].append((sum(jobs) if launcher else statistics.mean(jobs), whole))
     for name, each in rates.items():
         training, whole = map(statistics.median, zip(*each, strict=True))
