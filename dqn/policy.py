@@ -69,6 +69,8 @@ class Policy:
             {name: _copy(weight, device) for name, weight in weights.items()}, assign=True
         )
         self.network.to(device).requires_grad_(False).eval()
+        if not info.network.custom:
+            self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._stack_shape = shape = (info.preprocess.stack, *info.spaces.picture_shape)
         self.observation_shape = (math.prod(shape),) if info.preprocess.flatten else shape
 
@@ -77,7 +79,8 @@ class Policy:
         stacks = self._as_stacks(np.asarray(observations))
         padding = np.zeros((-len(stacks) % BATCH_SIZE, *stacks.shape[1:]), stacks.dtype)
         padded = torch.from_numpy(np.concatenate([stacks, padding])).to(self.device)
-        q_values = torch.cat([self.network(batch) for batch in padded.split(BATCH_SIZE)])
+        with torch.inference_mode():
+            q_values = torch.cat([self.network(batch) for batch in padded.split(BATCH_SIZE)])
         return q_values[: len(stacks)].cpu().numpy()
 
     def act(self, observation: ArrayLike) -> int:
@@ -125,7 +128,9 @@ class Policy:
 
     def save(self, path: Path) -> None:
         metadata = {"format_version": FORMAT_VERSION, **to_plain(self.info)}
-        weights = {name: weight.cpu() for name, weight in self.network.state_dict().items()}
+        weights = {
+            name: each.cpu().contiguous() for name, each in self.network.state_dict().items()
+        }
         write_whole(path, safetensors.torch.save(weights, {_METADATA_KEY: json.dumps(metadata)}))
 
 

@@ -52,16 +52,6 @@ def games_in(table: Table) -> list[str]:
     return list(_by_game(table))
 
 
-def atari5(normalized: Mapping[str, float]) -> float:
-    """Estimates the median over all 57 games from five, each normalised by the Atari-57 table."""
-    # The regression was fitted to percentages.
-    exponent = sum(
-        weight * math.log10(1 + max(0, 100 * normalized[game]))
-        for game, weight in ATARI5_WEIGHTS.items()
-    )
-    return (math.pow(10, exponent) - 1) / 100
-
-
 def atari5(normalized: ArrayLike) -> NDArray[np.float64]:
     """Estimates the median over all 57 games from five, each normalised by the Atari-57 table.
 
