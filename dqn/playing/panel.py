@@ -23,7 +23,7 @@ def draw_panel(shot: Shot, action_names: Sequence[str], height_pixels: int) -> A
     _write(panel, _MARGIN, 6, "Input, oldest first")
     _draw_input(panel, shot.stack, top=26)
     top = 26 + _TILE + 10
-    _write(panel, _MARGIN, top, "Q-values, from lowest to highest bar; the action taken is orange")
+    _write(panel, _MARGIN, top, "Q-values, with the action taken in orange")
     _draw_q_values(panel, shot, action_names, top + 22)
     return np.asarray(panel)
 

@@ -30,7 +30,7 @@ def scores(result: Result) -> str:
     else:
         against_humans = f"Human-normalised score {normalized:.1%}, against {table_name}."
     return (
-        f"Mean score {result['mean']:.2f} over {result['episodes']} games{interval}, "
+        f"Mean score {result['mean']:.2f} over {_games(result)}{interval}, "
         f"median {result['median']:.10g}, range {_range(result)}; "
         f"{result['timed_out']} cut by the cap.\n{against_humans}"
     )
@@ -59,7 +59,7 @@ def table(results: Sequence[Result], folder: Path) -> str:
     return "\n".join(
         [
             tabulate(rows, "keys", disable_numparse=True, colalign=["left"] * 2 + ["right"] * 8),
-            f"\nEach row is {first['episodes']} games; 'cut' counts those that the cap ended.",
+            f"\nEach row is {_games(first)}; 'cut' counts those that the cap ended.",
             f"'human' is normalised against {baselines.TABLE_NAMES[first['baseline']]}; "
             "a game that is not in it has a dash.",
             *(
@@ -75,6 +75,10 @@ def _protocol(protocol: Mapping[str, float]) -> str:
         "epsilon {epsilon:g}, sticky actions {sticky:g}, noop_max {noop_max}, "
         "games cut at {max_episode_frames:,} frames"
     ).format_map(protocol)
+
+
+def _games(result: Result) -> str:
+    return "1 game" if result["episodes"] == 1 else f"{result['episodes']} games"
 
 
 def _interval(result: Result) -> str:

@@ -1,4 +1,8 @@
-"""Evaluation, beside Stable-Baselines3's `evaluate_policy`: 30 games of Pong, Nature network."""
+"""Evaluation, beside Stable-Baselines3's `evaluate_policy`: 30 games, Nature network.
+
+Seeding a game reloads its ROM, so the length of a game matters. Untrained, a network loses Pong in
+under 800 steps; Boxing always lasts about 1,800, as Pong does once it is learned.
+"""
 
 import statistics
 import time
@@ -16,27 +20,31 @@ EPISODES = 30
 
 
 def benchmark(device: torch.device, seconds: float, rounds: int) -> None:
+    for game in ("Pong", "Boxing"):
+        _compare(device, game, rounds)
+
+
+def _compare(device: torch.device, game: str, rounds: int) -> None:
     contenders = {
-        "dqn": (ours, "standard"),
-        "dqn, preprocess=sb3": (ours, "sb3"),
+        "dqn": (ours,),
         "Stable-Baselines3": (stable_baselines3, 1),
         "Stable-Baselines3, 15 envs": (stable_baselines3, 15),
     }
     rates: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):  # in turns, since a machine drifts
-        for name, (trial, setting) in contenders.items():
-            rates[name].append(in_own_process(trial, str(device), setting))
+        for name, (trial, *settings) in contenders.items():
+            rates[name].append(in_own_process(trial, str(device), game, *settings))
     for name, each in rates.items():
         median = statistics.median(each)
         print(
-            f"  {name:28} {median:7,.0f} steps/s (median; {min(each):,.0f} to {max(each):,.0f}); "
+            f"  {game:7} {name:27} {median:7,.0f} steps/s (median; {min(each):,.0f} to {max(each):,.0f}); "
             f"dqn is {statistics.median(rates['dqn']) / median:.2f} x"
         )
 
 
-def ours(device: str, preset: str) -> float:
+def ours(device: str, game: str) -> float:
     """Making and seeding the environments is timed too."""
-    config = trials.our_settings(device, f"preprocess={preset}", "env.num_envs=1")
+    config = trials.our_settings(device, f"game={game}", "env.num_envs=1")
     policy = Policies(assembly.build_loop(config)).current()
     started = time.perf_counter()
     episodes = evaluation.play(
@@ -45,18 +53,18 @@ def ours(device: str, preset: str) -> float:
     return sum(episode.steps for episode in episodes) / (time.perf_counter() - started)
 
 
-def stable_baselines3(device: str, num_envs: int) -> float:
+def stable_baselines3(device: str, game: str, num_envs: int) -> float:
     from stable_baselines3 import DQN
     from stable_baselines3.common.env_util import make_atari_env
     from stable_baselines3.common.evaluation import evaluate_policy
     from stable_baselines3.common.vec_env import VecFrameStack
 
     torch.set_num_threads(hardware.auto_threads())
-    env = VecFrameStack(make_atari_env(trials.bare_pong, num_envs, seed=0), 4)
+    env = VecFrameStack(make_atari_env(lambda: trials.bare_game(game), num_envs, seed=0), 4)
     model = DQN("CnnPolicy", env, buffer_size=100, device=device, seed=0)
     steps = []
     started = time.perf_counter()
-    # One game after another takes as long per step however many there are.
-    games = EPISODES if num_envs > 1 else EPISODES // 5
+    # Its resets are cheap, so fewer games give the same rate.
+    games = max(num_envs, 4)
     evaluate_policy(model, model.get_env(), games, callback=lambda *_: steps.append(1))
     return len(steps) / (time.perf_counter() - started)

@@ -44,7 +44,7 @@ def side_by_side(preset: str, seconds: float) -> tuple[float, float, str]:
 
 
 def _peer(preset: str) -> tuple[str, gymnasium.Env]:
-    config, env = presets.load(preset), trials.bare_pong()
+    config, env = presets.load(preset), trials.bare_game()
     if config.color == "ale":
         name = "Gymnasium's AtariPreprocessing"
         env = wrappers.AtariPreprocessing(env, frame_skip=sum(config.skip_range) // 2)

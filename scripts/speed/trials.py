@@ -80,7 +80,7 @@ def stable_baselines3(
     # It has no switch for its gradient clipping, which is work that the other side does not do.
     torch.nn.utils.clip_grad_norm_ = lambda *_: None
     vector = SubprocVecEnv if processes else DummyVecEnv
-    env = make_atari_env(bare_pong, num_envs, seed=0, vec_env_cls=vector)
+    env = make_atari_env(bare_game, num_envs, seed=0, vec_env_cls=vector)
     turns_per_round = max(1, 4 // num_envs)
     round_steps = turns_per_round * num_envs
     model = DQN(
@@ -121,9 +121,9 @@ def stable_baselines3(
     return Measurement(model.num_timesteps - steps - num_envs, model._n_updates - updates, elapsed)
 
 
-def bare_pong() -> gymnasium.Env:
+def bare_game(game: str = "Pong") -> gymnasium.Env:
     ALEInterface.setLoggerMode(LoggerMode.Error)  # or each process prints a banner
-    return gymnasium.make("PongNoFrameskip-v4")
+    return gymnasium.make(f"{game}NoFrameskip-v4")
 
 
 def emulator(device: str, seconds: float, *overrides: str, num_envs: int) -> Measurement:
