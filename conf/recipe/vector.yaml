@@ -2,7 +2,7 @@
 # For small Gymnasium tasks whose observations are vectors, such as CartPole-v1.
 # Origins: [nature], as that recipe; [ours], chosen on CartPole-v1.
 recipe: vector
-steps: 150_000                      # steps [ours]
+steps: 100_000                      # steps [ours]
 precision: float32                  # layers this small gain nothing from bfloat16
 threads: 1                          # or from threads
 
@@ -26,13 +26,13 @@ network:
   dueling: true                     # [ours]
 
 agent:
-  discount: 0.99                    # per step [nature]
+  discount: 0.997                   # per step; far enough ahead to see the cart drift off [ours]
   n_step: 20                        # steps [ours]
   double: true                      # [ours]
   loss: mse                         # [ours]
   batch_size: 128                   # transitions [ours]
   update_every_steps: 8             # steps [ours]
-  target_sync_every_steps: 1_000    # steps, or 125 updates [ours]
+  target_sync_every_steps: 500      # steps [ours]
 
 optimizer:
   name: adam                        # [ours]
@@ -48,7 +48,7 @@ exploration:
   decay_after_warmup: true          # [nature]
 
 replay:
-  capacity: 200_000                 # steps [ours]
+  capacity: 100_000                 # steps [ours]
   warmup_steps: 1_000               # steps before the first update [ours]
 
 eval:

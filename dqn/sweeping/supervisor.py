@@ -111,7 +111,7 @@ class _Sweep:
     def _announce(self, jobs: list[planning.PlannedJob]) -> None:
         terms = self._terms
         pace = "" if terms.on_submitit else f", {terms.jobs_at_once} at a time"
-        print(f"Sweeping {len(jobs)} jobs{pace}.", flush=True)
+        print(f"Sweeping {len(jobs)} job{'s' * (len(jobs) > 1)}{pace}.", flush=True)
         for number, job in enumerate(jobs):
             label = terms.label(job.overrides)
             if job.config:
