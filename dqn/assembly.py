@@ -33,8 +33,9 @@ def resolve(config: TrainConfig) -> TrainConfig:
     device = hardware.pick_device(config.device)
     config = replace(config, device=str(device))
     if config.precision == "auto":
-        native = hardware.has_native_bfloat16(device)
-        config = replace(config, precision="bfloat16" if native else "float32")
+        # Q-values need float32, and a user's own network would give them in bfloat16.
+        pays = hardware.has_native_bfloat16(device) and not config.network.custom
+        config = replace(config, precision="bfloat16" if pays else "float32")
     if config.threads == "auto":
         config = replace(config, threads=hardware.auto_threads())
     if config.env.num_envs == "auto":

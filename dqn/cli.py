@@ -54,6 +54,13 @@ def training_request(composed: DictConfig, job: HydraConf | DictConfig) -> Reque
     config = replace(config, game=game)
     # A run's own config.yaml chooses from no group, but it does name them.
     names = {"recipe": config.recipe, "preprocess": config.preprocess.name}
+    for group, name in names.items():
+        chosen_file = job.runtime.choices.get(group, name)
+        if chosen_file != name == _name_in(group, chosen_file):
+            raise UserError(
+                f"{group}={chosen_file}: this file calls itself {name}, and would be taken for "
+                f"that. In it, write `{'recipe' if group == 'recipe' else 'name'}: {chosen_file}`."
+            )
     groups = [f"{group}={job.runtime.choices.get(group, name)}" for group, name in names.items()]
     bare = _bare_recipe(*groups)
     if config.recipe != bare.recipe:
@@ -86,6 +93,11 @@ def compose_settings(overrides: list[str]) -> TrainConfig:
 
 def typed_keys(overrides: Iterable[str]) -> set[str]:
     return {override.partition("=")[0].lstrip("+~") for override in overrides}
+
+
+def _name_in(group: str, file: str) -> str:
+    bare = _bare_recipe(f"{group}={file}")
+    return bare.recipe if group == "recipe" else bare.preprocess.name
 
 
 def _departures(config: TrainConfig, bare: TrainConfig) -> set[str]:

@@ -23,7 +23,9 @@ _NEEDS: dict[str, tuple[Any, ...]] = {
     "replay.alpha": ("replay.prioritized", True),
     "replay.initial_beta": ("replay.prioritized", True),
     "replay.final_beta": ("replay.prioritized", True),
-    "replay.beta_steps": ("replay.prioritized", True),
+}
+_REPLACED_BY_CUSTOM = {
+    f"network.{name}" for name in ("dueling", "layer_norm", "trunk", "standardize_pixels", "init")
 }
 
 
@@ -37,6 +39,8 @@ def check_parts(config: TrainConfig, departures: Collection[str]) -> None:
                 f"{as_override(switch, values[switch])}. Leave it out, or add "
                 f"{as_override(switch, wanted[0])}."
             )
+    for key in _REPLACED_BY_CUSTOM.intersection(departures) if config.network.custom else ():
+        raise UserError(f"{key} would do nothing: network.custom replaces it. Leave it out.")
     if reason := _conflict(config):
         raise UserError(reason)
 
@@ -63,6 +67,15 @@ def _conflict(config: TrainConfig) -> str | None:
         return (
             f"network.{part} is made of layers that network.custom replaces. Use network.{fix}"
             + (", and an exploration schedule." if network.noisy else ".")
+        )
+    if (
+        not network.noisy
+        and config.exploration.initial_epsilon == config.exploration.final_epsilon == 0
+    ):
+        return (
+            "With network.noisy=false and an epsilon of 0, nothing would explore. Add, say, "
+            "exploration.initial_epsilon=1 exploration.final_epsilon=0.01 "
+            "exploration.decay_steps=62500."
         )
     if network.spectral_norm and network.trunk != "impala":
         return (

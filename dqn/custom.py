@@ -16,7 +16,7 @@ from dqn.preprocessing.spaces import Spaces
 
 
 class Network(nn.Module):
-    """Gives the user's module observations as `make_env` does, and checks what it returns."""
+    """Gives the user's module observations in `make_env`'s shape, and checks what it returns."""
 
     def __init__(
         self, node: Mapping[str, Any], preprocess: PreprocessConfig, spaces: Spaces, each: int

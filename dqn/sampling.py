@@ -43,11 +43,13 @@ class PrioritizedSampler(UniformSampler):
     ) -> None:
         super().__init__(replay, batch_size, rng)
         self._config = config
-        self._tree = SumTree(replay.layout.ring_slots, replay.device)  # of priority ** alpha
-        self._largest = torch.full((), _UNIT, device=replay.device)  # so far
+        # Apple's GPU cannot scatter the maximum of int64.
+        self._device = torch.device("cpu") if replay.device.type == "mps" else replay.device
+        self._tree = SumTree(replay.layout.ring_slots, self._device)  # of priority ** alpha
+        self._largest = torch.full((), _UNIT, device=self._device)  # so far
         self._turns = range(0)  # those whose transitions are in the tree
-        self._graphed_draw = graphed(self._draw, replay.device)
-        self._graphed_update = graphed(self._update, replay.device)
+        self._graphed_draw = graphed(self._draw, self._device)
+        self._graphed_update = graphed(self._update, self._device)
 
     def draw(self, batches: int, steps: int) -> tuple[Tensor, Tensor]:
         old, new = self._turns, self._replay.complete_turns
@@ -85,7 +87,7 @@ class PrioritizedSampler(UniformSampler):
 
     def state_dict(self) -> dict[str, Any]:
         """The weights are in the order of their steps, which fits a ring of any size."""
-        slots = self._replay.slots_in(self._turns).to(self._replay.device)
+        slots = self._replay.slots_in(self._turns).to(self._device)
         return super().state_dict() | {
             "turns": [self._turns.start, self._turns.stop],
             "weights": self._tree.weights[slots],
@@ -97,7 +99,7 @@ class PrioritizedSampler(UniformSampler):
         self._turns = range(*state["turns"])
         weights = torch.zeros(self._replay.layout.ring_slots, dtype=torch.int64)
         weights[self._replay.slots_in(self._turns)] = torch.as_tensor(state["weights"])
-        self._tree.set_all(weights.to(self._replay.device))
+        self._tree.set_all(weights.to(self._device))
         self._largest.copy_(torch.as_tensor(state["largest"]))
 
 

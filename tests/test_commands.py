@@ -73,12 +73,13 @@ def test_train_then_evaluate_from_the_weights_alone(tmp_path):
         (["dqn.train", "game=atari57"], "Add -m"),
         (
             ["dqn.train", "-m", "game=Pong", "steps=1e6,2e6"],
-            "'run_dir=runs/${game}-${seed}-${steps}'",
+            "'run_dir=runs/${game}-${recipe}-${seed}-${steps}'",
         ),
         (["dqn.train", "-m", "game=Pong", "seed=0,1", "run_dir=one"], "would share one"),
         (["dqn.train", "-m", "game=Pong,pong"], "would share runs/pong-nature-seed0"),
         (["dqn.train", "-m", "game=Pong", "seed=0,1", "env.num_envs=0"], "env.num_envs=0"),
         (["dqn.train", "-m", "game=Pong", "hydra/sweeper=optuna"], "nothing to search"),
+        (["dqn.train", "game=Pong", "run_dir=/dev/null/run"], "cannot write there"),
         (["dqn.evaluate", "checkpoint=nowhere"], "no such file"),
         (["dqn.evaluate", f"checkpoint='{VERSION_1}'", "out=."], "scores.json"),
     ],
@@ -123,6 +124,15 @@ def test_a_users_config_file_trains_into_a_folder_under_their_home(tmp_path, mon
     arguments = ("--config-dir=.", "--config-name=my", "run_dir=~/my runs/a/")
     assert command(tmp_path, "dqn.train", *arguments).returncode == 0
     assert "recipe: vector" in (tmp_path / "my runs/a/config.yaml").read_text()
+    again = command(tmp_path, "dqn.train", "--config-dir=my runs/a", "--config-name=config")
+    assert "already finished" in again.stdout
+
+
+def test_a_copy_of_a_recipe_is_not_taken_for_the_original(tmp_path):
+    (tmp_path / "recipe").mkdir()
+    shutil.copy(ROOT / "conf/recipe/quick.yaml", tmp_path / "recipe/mine.yaml")
+    result = command(tmp_path, "dqn.train", "--config-dir=.", "game=Pong", "recipe=mine")
+    assert "write `recipe: mine`" in result.stderr
 
 
 def test_a_wheel_holds_conf_and_trains_from_any_folder(tmp_path):

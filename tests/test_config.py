@@ -63,6 +63,8 @@ def test_the_successors_inherit_and_hold_their_published_values(published):
         ("agent.munchausen=true agent.double=true", "none to choose"),
         ("recipe=c51 agent.munchausen=true", "fixed atoms"),
         ("recipe=c51 agent.loss=mse", "would do nothing with network.head=c51"),
+        ("recipe=rainbow network.noisy=false", "nothing would explore"),
+        ("network.custom._target_=a.B network.dueling=true", "network.custom replaces it"),
         ("replay.alpha=0.7", "add replay.prioritized=true"),
         ("network.spectral_norm=true", "network.trunk=impala"),
         ("recipe=der preprocess.flatten=true", "convolves pictures"),

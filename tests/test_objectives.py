@@ -138,14 +138,19 @@ class Lottery:
 
 
 @pytest.mark.parametrize(
-    "head", ["c51", "qrdqn network.quantiles=10", "iqn network.iqn_samples=10"]
+    "head",
+    [
+        "c51 network.value_range=[-10,10]",
+        "qrdqn network.quantiles=10",
+        "iqn network.iqn_samples=10",
+    ],
 )
 def test_a_distributional_head_recovers_a_two_valued_return(head):
-    options = f"game=CartPole-v1 recipe=vector steps=8000 optimizer.lr=3e-3 network.head={head}"
+    options = f"game=CartPole-v1 recipe=vector steps=6000 optimizer.lr=3e-3 network.head={head}"
     loop = assembly.build_loop(settings(*options.split(), "network.hidden_units=32"), Lottery())
     run_to_end(loop)
     q_values, outputs, support = loop.agent.online.eval().predict(torch.ones(1, 1, 1))
-    if head == "c51":
+    if head.startswith("c51"):
         chances = outputs.flatten().softmax(0)
         assert support[[15, 45]].tolist() == pytest.approx([-4, 8])
         assert chances[[15, 45]].tolist() == pytest.approx([0.75, 0.25], abs=0.04)

@@ -80,8 +80,8 @@ def digest(preset):
         ("opencv", "e7dd937483e14f7b"),
         ("pillow", "497e6472faa1bbb6"),
         ("stochastic_skip", "7d7df9eea0035a70"),
-        ("sb3", "?"),
-        ("cleanrl", "?"),
+        ("sb3", "8854e82bcb0569b5"),
+        ("cleanrl", "cf4a3424ab3f703b"),
         ("torch", "86c62e22d371f3b3"),
     ],
 )

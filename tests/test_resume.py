@@ -119,11 +119,12 @@ def test_each_other_recipe_resumes_exactly(tmp_path, recipe):
 
 
 @pytest.mark.parametrize("parts", [(), ("replay.prioritized=true", "replay.beta_steps=500")])
-def test_a_larger_steps_extends_a_run_and_its_replay(tmp_path, parts):
+def test_a_larger_steps_extends_a_run_and_its_replay(tmp_path, capsys, parts):
     overrides = (*parts, "replay.capacity=1000", "exploration.decay_steps=50%")
     train(tmp_path / "extended", *overrides, "steps=200", base=VECTORS)
     train(tmp_path / "extended", *overrides, "steps=1200", base=VECTORS)
     train(tmp_path / "whole", *overrides[:-1], "steps=1200", base=VECTORS)  # 100 to decay
+    assert "Note: exploration.decay_steps=100 came from" in capsys.readouterr().out
     for part in ("policies", "state", "episodes.csv"):
         assert record(tmp_path / "extended")[part] == record(tmp_path / "whole")[part]
 

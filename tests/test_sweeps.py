@@ -52,7 +52,7 @@ def start(folder, *arguments):
 
 def wait_for_training(process, runs, count):
     deadline = time.monotonic() + 120
-    while sum(read_summary(run).get("steps", 0) > 0 for run in runs.glob("cart*/")) < count:
+    while sum(read_summary(run).get("steps", 0) > 0 for run in runs.glob("[!.]*/")) < count:
         assert process.poll() is None, process.stdout.read()
         assert time.monotonic() < deadline
         time.sleep(0.05)
@@ -83,7 +83,16 @@ def test_a_job_fails_alone_and_a_rerun_skips_what_is_finished(tmp_path):
 
     again = command(tmp_path, "dqn.train", "-m", *SMALL, "steps=1600", "seed=0")
     assert (again.returncode, again.stderr) == (0, "")
-    assert f"Already finished, in {good}" in again.stdout
+    assert f"{good} is already finished, at step 1,600" in again.stdout
+
+
+def test_jobs_that_differ_only_in_steps_are_told_apart_as_the_refusal_advises(tmp_path):
+    arguments = ("dqn.train", "-m", *SMALL, "steps=16,32")
+    advice = command(tmp_path, *arguments).stderr.split("'")[1]
+    folders = [
+        row[2] for row in rows(command(tmp_path, *arguments, advice, *JOBLIB).stdout).values()
+    ]
+    assert [read_summary(tmp_path / folder)["steps"] for folder in folders] == [16, 32]
 
 
 def test_ctrl_c_saves_every_running_job_and_the_same_command_continues(tmp_path):
@@ -142,6 +151,20 @@ def test_at_submitits_time_limit_a_job_saves_is_requeued_and_continues_exactly(t
     assert stopped_at != "0"
     train(tmp_path / "whole", *game, base=SMALL)
     assert record(run) == record(tmp_path / "whole")
+
+
+def test_a_job_that_submitit_loses_fails_alone(tmp_path):
+    (tmp_path / "hold").touch()
+    game = ("game=tests.toys:WaitingLanes-v0", "steps=1200")
+    process = start(tmp_path, *game, "seed=0,1", "hydra/launcher=submitit_local")
+    wait_for_training(process, tmp_path / "runs", 2)
+    first = min(psutil.Process(process.pid).children(), key=lambda controller: controller.pid)
+    for each in [first, *first.children(recursive=True)]:
+        each.kill()
+    (tmp_path / "hold").unlink()
+    output, _ = process.communicate(timeout=120)
+    assert (process.returncode, "Traceback" in output) == (1, False)
+    assert [row[0] for row in rows(output).values()] == ["failed", "finished"]
 
 
 def test_a_search_survives_divergence_and_interruption(tmp_path):

@@ -1,6 +1,6 @@
 # @package _global_
 # Rainbow (Hessel et al. 2018): `c51`, but for what is below.
-# Origin: [zoo], DeepMind's dqn_zoo, rainbow. docs/recipes.md lists the departures.
+# Origins: [zoo], DeepMind's dqn_zoo, rainbow; [ours]. docs/recipes.md lists the departures.
 defaults: [c51, _self_]
 recipe: rainbow
 
@@ -27,3 +27,6 @@ replay:
   prioritized: true                 # by the loss [zoo]
   alpha: 0.5                        # [zoo]
   initial_beta: 0.4                 # rising to 1 over the run [zoo]
+
+eval:
+  epsilon: 0.001                    # since the noise is off in evaluation [ours]

@@ -24,6 +24,7 @@ network:
   init: fan_in                      # uniform in +-1/sqrt(fan-in), biases too [nature]
   standardize_pixels: false         # for pictures only
   dueling: true                     # [ours]
+  value_range: [-340, 340]          # for head=c51: rewards of 1, over 1 - discount [ours]
 
 agent:
   discount: 0.997                   # per step; far enough ahead to see the cart drift off [ours]

@@ -122,6 +122,8 @@ def _as_policy(model: _Model, game: str) -> Policy:
             f"game={games.title(game)} has {spaces.num_actions} actions, but this network has "
             f"{outputs} outputs. Name the game that it was trained on."
         )
+    if "dense.weight" in weights and spaces.dtype == "uint8":
+        weights["dense.weight"] = weights["dense.weight"] * 255  # it scales no bytes but pictures
     protocol = Protocol(**vars(setup.env), epsilon=model.epsilon)
     info = PolicyInfo(game, spaces, model.steps, setup.preprocess, _network(weights), protocol)
     try:

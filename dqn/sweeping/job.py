@@ -17,7 +17,7 @@ from dqn.stopping import STOP_SIGNALS, Stopped
 from dqn.sweeping.child import run_in_child
 from dqn.sweeping.ledger import KILL, STOP, Ledger, Record
 from dqn.training import folder
-from dqn.training.request import Request, is_finished
+from dqn.training.request import Request, finished_notice, is_finished
 
 
 def run_job(composed: DictConfig) -> float | None:
@@ -53,7 +53,7 @@ class _Job:
             request = training_request(composed, self._hydra)
             self._folder = request.config.run_dir
             if is_finished(request):
-                self._say(f"Already finished, in {self._folder}")
+                self._say(finished_notice(request))
                 return self._record_finished()
         except UserError as error:
             self._say(f"Error: {error}")

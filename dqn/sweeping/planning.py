@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import hydra
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
-from omegaconf import DictConfig, open_dict
+from omegaconf import DictConfig, ListConfig, OmegaConf, open_dict
 
 from dqn.cli import training_request
 from dqn.config import TrainConfig
@@ -27,7 +28,7 @@ def sweep_overrides(master: DictConfig) -> list[Override]:
     """Those of the config's `params`, then those that were typed, which take their place."""
     params = [f"{key}={value}" for key, value in (master.hydra.sweeper.get("params") or {}).items()]
     parser = OverridesParser.create(GlobalHydra.instance().config_loader())
-    parsed = parser.parse_overrides([*params, *master.hydra.overrides.task])
+    parsed = parser.parse_overrides([*params, *_as_typed(master.hydra.overrides.task)])
     return list({each.get_key_element(): each for each in parsed}.values())
 
 
@@ -36,12 +37,12 @@ def plan_grid(master: DictConfig) -> list[PlannedJob]:
     jobs = [plan_job(master, overrides) for overrides in grid]
     if len({job.refusal for job in jobs}) == 1 and jobs[0].refusal:
         raise UserError(jobs[0].refusal)
-    refuse_shared_folders(jobs)
+    _refuse_shared_folders(jobs)
     return jobs
 
 
 def plan_job(master: DictConfig, overrides: list[str]) -> PlannedJob:
-    everything = [*master.hydra.overrides.hydra, *overrides]
+    everything = [*_as_typed(master.hydra.overrides.hydra), *overrides]
     composed = hydra.compose(master.hydra.job.config_name, everything, return_hydra_config=True)
     with open_dict(composed):
         job = composed.pop("hydra")
@@ -51,24 +52,27 @@ def plan_job(master: DictConfig, overrides: list[str]) -> PlannedJob:
         return PlannedJob(overrides, None, str(error))
 
 
-def refuse_shared_folders(jobs: Sequence[PlannedJob]) -> None:
-    owners: dict[Path, PlannedJob] = {}
-    for job in jobs:
-        if (
-            job.config
-            and (owner := owners.setdefault(job.config.run_dir.resolve(), job)) is not job
-        ):
-            unlike = [
-                pair
-                for pair in zip(owner.overrides, job.overrides, strict=True)
-                if pair[0] != pair[1]
-            ]
-            first, second = (
-                " ".join(each) for each in zip(*unlike or [("a value", "its repeat")], strict=True)
-            )
-            keys = dict.fromkeys(["game", "seed", *(each.partition("=")[0] for each, _ in unlike)])
-            pattern = "-".join(f"${{{key}}}" for key in keys)
+def _refuse_shared_folders(jobs: Sequence[PlannedJob]) -> None:
+    swept = [
+        values
+        for values in zip(*(job.overrides for job in jobs), strict=True)
+        if len(set(values)) > 1
+    ]
+    owners: dict[Path, int] = {}
+    for number, job in enumerate(jobs):
+        if job.config is None:
+            continue
+        if (owner := owners.setdefault(job.config.run_dir.resolve(), number)) != number:
+            first, second = (" ".join(values[each] for values in swept) for each in (owner, number))
+            keys = ["game", "recipe", "seed", *(values[0].partition("=")[0] for values in swept)]
+            names = ("preprocess.name" if key == "preprocess" else key.lstrip("+") for key in keys)
+            pattern = "-".join(f"${{{name}}}" for name in dict.fromkeys(names))
             raise UserError(
-                f"The jobs with {first} and with {second} would share {job.config.run_dir}. "
+                f"Jobs {owner} ({first}) and {number} ({second}) would share {job.config.run_dir}. "
                 f"Leave one out, or give each a folder of its own, as in: 'run_dir=runs/{pattern}'"
             )
+
+
+def _as_typed(overrides: ListConfig) -> list[str]:
+    """Simply reading them would fill in each `${key}` from settings that lack the swept values."""
+    return cast(list[str], OmegaConf.to_container(overrides, resolve=False))

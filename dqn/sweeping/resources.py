@@ -25,6 +25,8 @@ def fit_launcher(launcher: DictConfig, configs: Sequence[TrainConfig], count: in
     kind = launcher._target_.rpartition(".")[2]
     if kind == "JoblibLauncher":
         wanted = launcher.n_jobs
+        if wanted == 0:
+            raise UserError("hydra.launcher.n_jobs=0: give 1 or more, or -1 for as many as fit.")
         if wanted < 0:  # joblib's own meaning, one for each core, would seldom fit in memory
             wanted = max(1, _jobs_that_fit(configs) + 1 + wanted)
         launcher.n_jobs = at_once = min(wanted, count)

@@ -1,11 +1,14 @@
 """The command's side of a sweep: its checks before the first job, its signals, and its ending."""
 
 import os
+import shutil
 import signal
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -52,6 +55,11 @@ class _Sweep:
     def __init__(self, master: DictConfig) -> None:
         launcher, sweeper = master.hydra.launcher, master.hydra.sweeper
         self._search: Search | None = None
+        if launcher._target_.endswith("SlurmLauncher") and not shutil.which("srun"):
+            raise UserError(
+                "hydra/launcher=submitit_slurm: there is no srun here. Run this on a cluster's "
+                "login node, or use hydra/launcher=joblib."
+            )
         if "optuna" in sweeper._target_:
             from dqn.sweeping import search
 
@@ -92,6 +100,9 @@ class _Sweep:
                 signal.signal(number, self._on_signal)
 
     def end(self, error: BaseException | None) -> None:
+        if error and type(error).__module__.startswith("submitit"):
+            self._wait_for_other_jobs(error)
+            error = UserError(f"submitit reports: {' '.join(str(error).split())[:400]}")
         records = self._ledger.records()
         best = self._search.best() if self._search else None
         print(table.summary(records.values(), best), flush=True)
@@ -107,6 +118,20 @@ class _Sweep:
         unfinished = sum(record.status != "finished" for record in records.values())
         if unfinished and not self._search:
             raise UserError(f"{unfinished} of {len(records)} jobs did not finish.")
+
+    def _wait_for_other_jobs(self, error: BaseException) -> None:
+        """Hydra's launcher gives up at the first job that left no result, as a cancelled one does.
+
+        It keeps its submitted jobs to itself, so they are taken from its frame.
+        """
+        frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+        launch = next((each.f_locals for each in frames if each.f_code.co_name == "launch"), {})
+        for number, job in enumerate(launch.get("jobs", ()), launch.get("initial_job_idx", 0)):
+            job.wait()
+            record = self._ledger.read(number)
+            if record and record.status in ("not started", "running"):
+                cause = f"it was cancelled or killed; its log is {job.paths.stdout}"
+                self._ledger.write(number, replace(record, status="failed", error=cause))
 
     def _announce(self, jobs: list[planning.PlannedJob]) -> None:
         terms = self._terms

@@ -8,13 +8,20 @@ from typing import Any
 import torch
 
 from dqn import assembly, hardware
-from dqn.config import TrainConfig
+from dqn.config import SHARES_OF_STEPS, TrainConfig
 from dqn.errors import UserError
 from dqn.schema import dotted, parse
 from dqn.stopping import StopRequest, stop_requests
 from dqn.training import folder, metrics
 from dqn.training.checkpoint import read_state
-from dqn.training.request import Request, continue_settings, is_finished, left_open, refuse_changes
+from dqn.training.request import (
+    Request,
+    continue_settings,
+    finished_notice,
+    is_finished,
+    left_open,
+    refuse_changes,
+)
 from dqn.training.run import Run
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -26,12 +33,8 @@ def train(request: Request) -> dict[str, Any]:
     if request.note:
         print(f"Note: {request.note}")
     if is_finished(request):
-        summary = folder.read_summary(path)
-        print(
-            f"The run in {path} is already finished, at step {summary['steps']:,}, and is left as "
-            "it is. A larger steps extends it."
-        )
-        return summary
+        print(finished_notice(request))
+        return folder.read_summary(path)
     with stop_requests() as stop:
         stop.check()
         try:
@@ -74,6 +77,11 @@ def _resume(request: Request, stop: StopRequest) -> None:
             f"Note: {'; '.join(differences)}. The run goes on whole, but not bit for bit as it "
             "would have."
         )
+    if config.steps != saved.steps and (schedules := _fixed_schedules(config, state["origin"])):
+        print(
+            f"Note: {' and '.join(schedules)} came from the steps that this run began with, and "
+            "will not stretch. For schedules that fit the new steps, give a new run_dir."
+        )
     loop = assembly.build_loop(config, sittings_before=state["sitting"])
     with closing(loop.envs), closing(Run(loop, stop, state["origin"]["left_open"])) as run:
         run.load_state_dict(state)
@@ -86,6 +94,13 @@ def _settings(request: Request, origin: dict[str, Any]) -> TrainConfig:
     device = hardware.pick_device(request.config.device)
     moved = _machine(origin["hardware"]) != _machine(hardware.describe(device))
     return continue_settings(request, stored, origin["left_open"], moved)
+
+
+def _fixed_schedules(config: TrainConfig, origin: dict[str, Any]) -> list[str]:
+    values = dotted(config)
+    keys = [key for key in SHARES_OF_STEPS if key in origin["left_open"]]
+    in_use = (key for key in keys if key != "replay.beta_steps" or config.replay.prioritized)
+    return [f"{key}={values[key]}" for key in in_use]
 
 
 def _machine(description: dict[str, Any]) -> dict[str, Any]:

@@ -91,9 +91,13 @@ class Logs:
         values = {
             key: value if isinstance(value, int | float | str) else str(value)
             for key, value in dotted(config).items()
+            if key != "run_dir"
         }
-        for summary in hparams(values, {"train/recent_score": 0, "eval/mean_score": 0}):
-            self._log_event(summary=summary)
+        # With no description of the experiment, TensorBoard makes one from all the runs, and then
+        # it shows the settings that differ first.
+        _, start, end = hparams(values, {})
+        self._log_event(summary=start)
+        self._log_event(summary=end)
 
     def _log_event(self, **fields: Any) -> None:
         self._records.write(Event(wall_time=time.time(), **fields).SerializeToString())

@@ -35,6 +35,16 @@ def is_finished(request: Request) -> bool:
     return True
 
 
+def finished_notice(request: Request) -> str:
+    path = request.config.run_dir
+    steps, asked = folder.read_summary(path)["steps"], request.config.steps
+    more = f"Adding the recipe's steps={asked}" if asked > steps else "A larger steps"
+    return (
+        f"The run in {path} is already finished, at step {steps:,}, and is left as it is. "
+        f"{more} extends it."
+    )
+
+
 def left_open(config: TrainConfig) -> dict[str, str]:
     """The settings that the machine or `steps` will decide: each `auto` and percentage."""
     values = dotted(config).items()

@@ -37,7 +37,8 @@ def _compare(device: torch.device, game: str, rounds: int) -> None:
     for name, each in rates.items():
         median = statistics.median(each)
         print(
-            f"  {game:7} {name:27} {median:7,.0f} steps/s (median; {min(each):,.0f} to {max(each):,.0f}); "
+            f"  {game:7} {name:27} {median:7,.0f} steps/s "
+            f"(median; {min(each):,.0f} to {max(each):,.0f}); "
             f"dqn is {statistics.median(rates['dqn']) / median:.2f} x"
         )
 
