@@ -76,7 +76,7 @@ def build_loop(
     if not config.network.custom:  # which has its own first weights, and its own layout
         if is_new and not config.init_from:
             _initialize(network, config, envs)
-        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network.lay_out_channels_last()
     loop = TrainingLoop(config, envs, replay, Agent(network, config))
     if is_new:
         loop.start()

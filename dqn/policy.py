@@ -70,7 +70,7 @@ class Policy:
         )
         self.network.to(device).requires_grad_(False).eval()
         if not info.network.custom:
-            self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self.network.lay_out_channels_last()
         self._stack_shape = shape = (info.preprocess.stack, *info.spaces.picture_shape)
         self.observation_shape = (math.prod(shape),) if info.preprocess.flatten else shape
 

@@ -33,6 +33,11 @@ class QNetwork(nn.Sequential):
         prediction: Prediction = super().forward(stacks)  # type: ignore[no-untyped-call]
         return prediction
 
+    def lay_out_channels_last(self) -> None:
+        """As the first layer's output is, so that no convolution has to reorder its weights."""
+        # torch's type hints lack this overload before 2.14.
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
+
     def calibrate(self, pictures: Tensor) -> None:
         """Fits a standardizing first layer to a sample uint8 [N, *picture_shape] of the game."""
         inputs = pictures[:, None]  # stacks of one
