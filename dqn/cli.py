@@ -12,6 +12,8 @@ import hydra
 import yaml
 from hydra.conf import HydraConf
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -30,6 +32,7 @@ from dqn.training.request import Request
 T = TypeVar("T")
 
 _TRAIN_EXAMPLE = "python -m dqn.train game=Pong"
+_PATH_KEYS = ("run_dir", "init_from", "checkpoint", "source", "runs", "out", "video")
 
 
 def read_settings(schema: type[T], composed: DictConfig, example: str) -> T:
@@ -126,6 +129,7 @@ def run_command(main: Callable[[], object]) -> None:
     Only this outermost level exits: a `sys.exit` inside a job would end a whole sweep.
     """
     os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra pass exceptions on
+    sys.argv = [quote_paths(argument) for argument in sys.argv]
     try:
         main()
     except (UserError, HydraException, OmegaConfBaseException) as error:
@@ -138,6 +142,21 @@ def run_command(main: Callable[[], object]) -> None:
         sys.exit(128 + stop.number)
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def quote_paths(argument: str) -> str:
+    """Hydra's grammar takes `~`, accents, brackets and `=` only in quotes, which a shell strips."""
+    key, _, value = argument.partition("=")
+    if key not in _PATH_KEYS:
+        return argument
+    try:
+        OverridesParser.create().parse_override(argument)
+    except HydraException:
+        is_list = value.startswith("[") and value.endswith("]")
+        paths = (value[1:-1] if is_list else value).split(",")
+        quoted = ",".join(QuotedString(path.strip(), Quote.double).with_quotes() for path in paths)
+        return f"{key}=[{quoted}]" if is_list else f"{key}={quoted}"
+    return argument
 
 
 def as_message(error: Exception) -> str:

@@ -9,7 +9,9 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from hydra.core.override_parser.overrides_parser import OverridesParser
 
+from dqn.cli import quote_paths
 from tests.helpers import TINY
 from tests.test_policy import VERSION_1
 
@@ -115,6 +117,21 @@ def test_a_mistake_in_a_users_config_file_is_named(tmp_path, text, message):
     result = command(tmp_path, "dqn.train", "--config-dir=.", "--config-name=my")
     assert "Traceback" not in result.stderr
     assert message in result.stderr.partition("Error: ")[2]
+
+
+@pytest.mark.parametrize(
+    ("argument", "value"),
+    [
+        ("out=~/a.json", "~/a.json"),
+        ("run_dir=runs (old)/Zoë's", "runs (old)/Zoë's"),
+        ('video=say "lr=1".mp4', 'say "lr=1".mp4'),
+        ("runs=[~/a, b]", ["~/a", "b"]),
+        ("checkpoint='~/a,b'", "~/a,b"),
+        ("video=null", None),
+    ],
+)
+def test_hydra_reads_a_path_as_it_was_typed(argument, value):
+    assert OverridesParser.create().parse_override(quote_paths(argument)).value() == value
 
 
 def test_a_users_config_file_trains_into_a_folder_under_their_home(tmp_path, monkeypatch):
