@@ -6,10 +6,22 @@ from importlib.metadata import version
 
 from dqn import hardware
 from dqn.errors import UserError
-from scripts.speed import evaluation, presets, recipes, report, resume, sweep, training
+from scripts.speed import (
+    evaluation,
+    presets,
+    recipes,
+    report,
+    resume,
+    startup,
+    sweep,
+    training,
+    tricks,
+)
 
 PARTS = {
     "training": training,
+    "tricks": tricks,
+    "startup": startup,
     "presets": presets,
     "evaluation": evaluation,
     "recipes": recipes,

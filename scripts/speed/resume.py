@@ -5,9 +5,7 @@ Each sitting is the real training command in a process of its own, with clocks p
 
 import contextlib
 import io
-import resource
 import statistics
-import sys
 import tempfile
 import time
 from dataclasses import dataclass, replace
@@ -21,7 +19,7 @@ from dqn.cli import compose_settings, typed_keys
 from dqn.training import launch
 from dqn.training.request import Request
 from dqn.training.run import Run
-from scripts.speed.timing import in_own_process
+from scripts.speed.timing import in_own_process, peak_memory_bytes
 
 CAPACITY = 1_000_000
 EARLY_WARMUP_STEPS = 512
@@ -90,12 +88,11 @@ def sitting(run_dir: Path, overrides: list[str]) -> Sitting:
     ):
         summary = launch.train(request)
     (started, first_step), (ended, last_step) = turns_at[0], turns_at[-1]
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return Sitting(
         startup_seconds=started - psutil.Process().create_time(),
         steps_per_second=(last_step - first_step) / (ended - started),
         longest_save_seconds=max(save_seconds),
-        peak_memory_bytes=peak if sys.platform == "darwin" else peak * 1024,
+        peak_memory_bytes=peak_memory_bytes(),
         replay_bytes=summary["replay"]["bytes"],
         state_bytes=sum(path.stat().st_size for path in (run_dir / "state").iterdir()),
     )

@@ -1,6 +1,8 @@
 """What the parts of the benchmark share."""
 
 import multiprocessing
+import resource
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -22,3 +24,8 @@ def repeat(action: Callable[[], object], seconds: float) -> tuple[int, float]:
         action()
         calls += 1
     return calls, time.perf_counter() - started
+
+
+def peak_memory_bytes() -> int:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak if sys.platform == "darwin" else peak * 1024

@@ -16,6 +16,7 @@ from dqn import assembly, stopwatch
 from dqn.cli import compose_settings
 from dqn.config import TrainConfig
 from dqn.environments.choose import make_environments
+from dqn.loop import TrainingLoop
 from scripts.speed.timing import repeat
 
 REPLAY_STEPS = 50_000
@@ -58,8 +59,11 @@ def our_settings(device: str, *overrides: str) -> TrainConfig:
 
 def ours(device: str, seconds: float, *, num_envs: int, precision: str) -> Measurement:
     config = our_settings(device, f"env.num_envs={num_envs}", f"precision={precision}")
-    loop = assembly.build_loop(config)
-    while loop.steps < WARMUP_STEPS + SETTLING_TURNS * num_envs:
+    return time_loop(assembly.build_loop(config), seconds)
+
+
+def time_loop(loop: TrainingLoop, seconds: float) -> Measurement:
+    while loop.steps < WARMUP_STEPS + SETTLING_TURNS * loop.envs.num_envs:
         loop.turn()
     repeat(loop.turn, SETTLING_SECONDS)
     steps, updates, before = loop.steps, loop.updates, loop.stopwatch.seconds()
