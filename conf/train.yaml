@@ -20,6 +20,9 @@ env:
   num_envs: auto    # games played at once
   workers: auto     # processes that step them, where ale-py's C++ threads cannot
 
+replay:
+  on_host: false    # true keeps it off the GPU even where it would fit
+
 checkpoint:
   every_seconds: 300
   keep_every_steps: 0   # between numbered snapshots of the policy; 0 keeps none

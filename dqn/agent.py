@@ -7,8 +7,9 @@ from itertools import starmap
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from dqn import custom
 from dqn.config import TrainConfig
 from dqn.losses import of_actions
 from dqn.networks.heads import Prediction
@@ -27,7 +28,12 @@ class Agent:
         self.target = copy.deepcopy(self.online).requires_grad_(False)
         self.optimizer = make_optimizer(list(self.online.parameters()), config.optimizer)
         self._bootstrap = make_bootstrap(config.agent)
-        self._objective = make_objective(config.agent, config.network)
+        node = config.agent.custom_loss
+        own_loss = custom.Loss(node).to(self.device) if node else None
+        self._objective = make_objective(config.agent, config.network, own_loss)
+        self._modules: dict[str, nn.Module] = {"online": self.online, "target": self.target}
+        if own_loss is not None:
+            self._modules["own_loss"] = own_loss
         self._batch_size = config.agent.batch_size
         self._bfloat16 = config.precision == "bfloat16"
 
@@ -58,15 +64,14 @@ class Agent:
     def state_dict(self) -> dict[str, Any]:
         weights = self.online.named_parameters()
         return {
-            "online": self.online.state_dict(),
-            "target": self.target.state_dict(),
+            **{key: module.state_dict() for key, module in self._modules.items()},
             "optimizer": {name: self.optimizer.state[weight] for name, weight in weights},
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Call it before any graph is captured: the optimizer gets new tensors."""
-        for network, saved in ((self.online, state["online"]), (self.target, state["target"])):
-            network.load_state_dict({name: torch.as_tensor(saved[name]) for name in saved})
+        for key, module in self._modules.items():
+            module.load_state_dict({name: torch.as_tensor(state[key][name]) for name in state[key]})
         for name, weight in self.online.named_parameters():
             for key, array in state["optimizer"][name].items():
                 value = torch.as_tensor(array).to(self.device, copy=True)

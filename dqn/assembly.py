@@ -15,13 +15,14 @@ from dqn.errors import UserError
 from dqn.limits import free_memory_bytes
 from dqn.loop import TrainingLoop
 from dqn.networks.q_network import QNetwork, initialize
+from dqn.policy import Policy
 from dqn.preprocessing.factory import min_timeout_steps
 from dqn.preprocessing.spaces import MIN_CONVOLVED_SIDE, Spaces, can_convolve, probe
 from dqn.replay import Replay, ReplayLayout
 from dqn.schema import dotted, override
 from dqn.seeding import Stream, draw_seed, generator
 from dqn.sharing import current_share
-from dqn.warm_start import trained_weights
+from dqn.warm_start import fitting_policy
 
 _CALIBRATION_TURNS = 100
 _CALIBRATION_ENVS = 16
@@ -62,8 +63,10 @@ def build_loop(
     spaces = envs.spaces if envs else probe(config.setup)
     network = _build_network(config, spaces)
     is_new = sittings_before == 0
+    trained = None
     if is_new and config.init_from:
-        network.load_state_dict(trained_weights(config.init_from, config, spaces, network))
+        trained = fitting_policy(config.init_from, config, spaces, network)
+        network.load_state_dict(trained.network.state_dict())
     layout = replace(replay_layout(config, spaces), max_cuts=sittings_before)
     replay = _build_replay(layout, config)
     envs = envs or make_environments(
@@ -74,8 +77,8 @@ def build_loop(
         terminal_on_life_loss=config.env.terminal_on_life_loss,
     )
     if not config.network.custom:  # which has its own first weights, and its own layout
-        if is_new and not config.init_from:
-            _initialize(network, config, envs)
+        if is_new:
+            _initialize(network, config, envs, trained)
         network.lay_out_channels_last()
     loop = TrainingLoop(config, envs, replay, Agent(network, config))
     if is_new:
@@ -118,12 +121,16 @@ def _build_custom_network(config: TrainConfig, spaces: Spaces) -> QNetwork:
 
 def _try_custom_loss(node: dict[str, Any], spaces: Spaces) -> None:
     q_values = torch.zeros(2, spaces.num_actions, requires_grad=True)
-    custom.loss(node)(q_values, torch.zeros(2, dtype=torch.int64), torch.ones(2))
+    custom.Loss(node)(q_values, torch.zeros(2, dtype=torch.int64), torch.ones(2))
 
 
-def _initialize(network: QNetwork, config: TrainConfig, envs: Environments) -> None:
-    initialize(network, config.network.init, draw_seed(generator(config.seed, Stream.WEIGHTS)))
-    if config.network.standardize_pixels:
+def _initialize(
+    network: QNetwork, config: TrainConfig, envs: Environments, trained: Policy | None
+) -> None:
+    if trained is None:
+        initialize(network, config.network.init, draw_seed(generator(config.seed, Stream.WEIGHTS)))
+    # Another game's background would swamp this one's pictures.
+    if config.network.standardize_pixels and (trained is None or trained.info.game != config.game):
         network.calibrate(_sample_pictures(envs, generator(config.seed, Stream.CALIBRATION)))
 
 
@@ -162,7 +169,7 @@ def _build_replay(layout: ReplayLayout, config: TrainConfig) -> Replay:
 def place_replay(layout: ReplayLayout, config: TrainConfig) -> torch.device:
     """The fastest device with room for this replay."""
     needed = _replay_bytes(layout)
-    room = hardware.room_for_replay(torch.device(config.device))
+    room = hardware.room_for_replay(torch.device("cpu" if config.replay.on_host else config.device))
     for device, free in room.items():
         if needed <= free:
             return device

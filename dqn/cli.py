@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any, TypeVar, cast
 import hydra
 import yaml
 from hydra.conf import HydraConf
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -24,7 +26,7 @@ from dqn.config import TrainConfig
 from dqn.errors import UserError
 from dqn.preprocessing.fitting import fit_to_game
 from dqn.preprocessing.presets import with_implied_resize
-from dqn.schema import dotted, parse
+from dqn.schema import dotted, flatten, parse
 from dqn.stopping import Stopped
 from dqn.training.naming import run_name
 from dqn.training.request import Request
@@ -71,17 +73,19 @@ def training_request(composed: DictConfig, job: HydraConf | DictConfig) -> Reque
             f"`recipe: {config.recipe}` would only rename recipe {bare.recipe}. To choose a recipe "
             f"in a file, write `defaults: [train, override recipe: {config.recipe}, _self_]`."
         )
+    typed, written = typed_keys(job.overrides.task), _keys_in_file(job.job.config_name)
+    config = _with_implied_resize(config, _departures(config, bare) | typed | written)
     if config.run_dir == Path("auto"):
         config = replace(config, run_dir=Path("runs", run_name(config, bare)))
     departures = _departures(config, bare)
-    chosen = departures | typed_keys(job.overrides.task) | {"game"}
+    chosen = departures | typed | {"game"}
     if "preprocess" in chosen or config.preprocess.name != "standard":
         chosen.add("preprocess.name")
     if config.recipe != "nature":
         chosen.add("recipe")
-    config = _fit(config, chosen)
+    config = fit_to_game(config, chosen)
     check_parts(config, departures)
-    return Request(config, chosen, note)
+    return Request(config, chosen | written, note)
 
 
 def compose_settings(overrides: list[str]) -> TrainConfig:
@@ -89,7 +93,9 @@ def compose_settings(overrides: list[str]) -> TrainConfig:
     with hydra.initialize_config_module("dqn.conf", version_base="1.3"):
         config = _compose(overrides)
         bare = _bare_recipe(f"recipe={config.recipe}", f"preprocess={config.preprocess.name}")
-    fitted = _fit(replace(config, game=games.identify(config.game)), typed_keys(overrides))
+    typed = typed_keys(overrides)
+    config = _with_implied_resize(replace(config, game=games.identify(config.game)), typed)
+    fitted = fit_to_game(config, typed)
     check_parts(fitted, _departures(config, bare))
     return fitted
 
@@ -108,10 +114,19 @@ def _departures(config: TrainConfig, bare: TrainConfig) -> set[str]:
     return {key for key, value in dotted(config).items() if value != defaults.get(key)}
 
 
-def _fit(config: TrainConfig, chosen: set[str]) -> TrainConfig:
+def _with_implied_resize(config: TrainConfig, chosen: set[str]) -> TrainConfig:
     options = {key.removeprefix("preprocess.") for key in chosen}
-    config = replace(config, preprocess=with_implied_resize(config.preprocess, options))
-    return fit_to_game(config, chosen)
+    return replace(config, preprocess=with_implied_resize(config.preprocess, options))
+
+
+def _keys_in_file(name: str | None) -> set[str]:
+    """Those of a user's own config file, which are chosen even where they equal the recipe's."""
+    if name is None or name.removesuffix(".yaml") == "train":
+        return set()
+    sources = GlobalHydra.instance().config_loader().get_sources()
+    file = next(source for source in sources if source.is_config(name)).load_config(name).config
+    keys = set(flatten(cast(dict[str, Any], OmegaConf.to_container(file))))
+    return keys | {"recipe", "preprocess.name"}
 
 
 def _compose(overrides: list[str]) -> TrainConfig:
@@ -145,18 +160,17 @@ def run_command(main: Callable[[], object]) -> None:
 
 
 def quote_paths(argument: str) -> str:
-    """Hydra's grammar takes `~`, accents, brackets and `=` only in quotes, which a shell strips."""
+    """Without quotes, which a shell strips, Hydra refuses `~/é (1)` and reads `0.10` as 0.1."""
     key, _, value = argument.partition("=")
     if key not in _PATH_KEYS:
         return argument
-    try:
-        OverridesParser.create().parse_override(argument)
-    except HydraException:
-        is_list = value.startswith("[") and value.endswith("]")
-        paths = (value[1:-1] if is_list else value).split(",")
-        quoted = ",".join(QuotedString(path.strip(), Quote.double).with_quotes() for path in paths)
-        return f"{key}=[{quoted}]" if is_list else f"{key}={quoted}"
-    return argument
+    with suppress(HydraException):
+        if not isinstance(OverridesParser.create().parse_override(argument).value(), int | float):
+            return argument
+    is_list = value.startswith("[") and value.endswith("]")
+    paths = (value[1:-1] if is_list else value).split(",")
+    quoted = ",".join(QuotedString(path.strip(), Quote.double).with_quotes() for path in paths)
+    return f"{key}=[{quoted}]" if is_list else f"{key}={quoted}"
 
 
 def as_message(error: Exception) -> str:

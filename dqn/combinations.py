@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from dqn.config import TrainConfig
+from dqn.config import TARGET, TrainConfig
 from dqn.errors import UserError
 from dqn.schema import as_override, dotted
 
@@ -23,9 +23,12 @@ _NEEDS: dict[str, tuple[Any, ...]] = {
     "replay.alpha": ("replay.prioritized", True),
     "replay.initial_beta": ("replay.prioritized", True),
     "replay.final_beta": ("replay.prioritized", True),
+    "replay.beta_steps": ("replay.prioritized", True),
 }
-_REPLACED_BY_CUSTOM = {
-    f"network.{name}" for name in ("dueling", "layer_norm", "trunk", "standardize_pixels", "init")
+_BUILT_IN_NETWORK = "trunk channels hidden_units padding init standardize_pixels dueling layer_norm"
+_REPLACED_BY = {
+    **{f"network.{name}": "network.custom" for name in _BUILT_IN_NETWORK.split()},
+    "agent.loss": "agent.custom_loss",
 }
 
 
@@ -39,8 +42,9 @@ def check_parts(config: TrainConfig, departures: Collection[str]) -> None:
                 f"{as_override(switch, values[switch])}. Leave it out, or add "
                 f"{as_override(switch, wanted[0])}."
             )
-    for key in _REPLACED_BY_CUSTOM.intersection(departures) if config.network.custom else ():
-        raise UserError(f"{key} would do nothing: network.custom replaces it. Leave it out.")
+    for key, own in _REPLACED_BY.items():
+        if key in departures and f"{own}.{TARGET}" in values:
+            raise UserError(f"{key} would do nothing: {own} replaces it. Leave it out.")
     if reason := _conflict(config):
         raise UserError(reason)
 

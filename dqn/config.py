@@ -89,7 +89,7 @@ class GameRules(Settings):
     """How a game starts, responds and is cut off."""
 
     sticky: Probability
-    noop_max: Count
+    noop_max: Annotated[Count, Field(le=10_000)]
     max_episode_frames: PositiveCount
 
 
@@ -181,6 +181,7 @@ class ReplayConfig(Settings):
     initial_beta: Probability = 0.4
     final_beta: Probability = 1.0
     beta_steps: Count | Percentage = "100%"
+    on_host: bool = False
 
 
 @dataclass(frozen=True)

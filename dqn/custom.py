@@ -38,20 +38,22 @@ class Network(nn.Module):
         return outputs.float().flatten(1)
 
 
-def loss(node: Mapping[str, Any]) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
-    """Q-values [B, actions], actions [B] and targets [B] to losses [B]."""
-    name = f"agent.custom_loss.{TARGET}={node[TARGET]}"
-    if inspect.isclass(_resolve(node, name)):
-        function = _bound(node, name)()
-    else:
-        function = _bound(node, name, "q_values", "actions", "targets")
+class Loss(nn.Module):
+    """A module, so that the buffers of a user's loss go to the device and are saved."""
 
-    def checked(q_values: Tensor, actions: Tensor, targets: Tensor) -> Tensor:
-        losses: Tensor = function(q_values, actions, targets)
-        _check_shape(losses, tuple(targets.shape), name)
+    def __init__(self, node: Mapping[str, Any]) -> None:
+        super().__init__()
+        self._name = f"agent.custom_loss.{TARGET}={node[TARGET]}"
+        if inspect.isclass(_resolve(node, self._name)):
+            self.function = _bound(node, self._name)()
+        else:
+            self.function = _bound(node, self._name, "q_values", "actions", "targets")
+
+    def forward(self, q_values: Tensor, actions: Tensor, targets: Tensor) -> Tensor:
+        """Q-values [B, actions], actions [B] and targets [B] to losses [B]."""
+        losses: Tensor = self.function(q_values, actions, targets)
+        _check_shape(losses, tuple(targets.shape), self._name)
         return losses
-
-    return checked
 
 
 def _bound(node: Mapping[str, Any], name: str, *positional: str) -> Callable[..., Any]:

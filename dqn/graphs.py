@@ -4,6 +4,7 @@ A DQN update is about a hundred tiny kernels, and launching them from Python tak
 long as running them. A graph launches them all at once.
 """
 
+import gc
 import warnings
 from collections.abc import Callable
 from typing import Generic, TypeVar
@@ -61,6 +62,7 @@ class _Graph(Generic[Result]):
         if self._calls <= EAGER_CALLS:
             return self._warm_up()
         if self._calls == EAGER_CALLS + 1:
+            gc.collect()  # freeing an abandoned graph in the middle of a capture would spoil it
             with torch.cuda.graph(self._graph, stream=self._stream):
                 self._result = self._function(*self._inputs)
         self._graph.replay()

@@ -73,13 +73,15 @@ class Objective(Protocol):
         """[B], for prioritized replay."""
 
 
-def make_objective(config: AgentConfig, network: NetworkConfig) -> Objective:
+def make_objective(
+    config: AgentConfig, network: NetworkConfig, own_loss: custom.Loss | None = None
+) -> Objective:
     if network.head == "c51":
         return _Categorical()
     if network.head in ("qrdqn", "iqn"):
         return _Quantile()
-    if config.custom_loss:
-        return _Scalar(custom.loss(config.custom_loss))
+    if own_loss is not None:
+        return _Scalar(own_loss)
     loss = losses.huber_loss if config.loss == "huber" else losses.mse_loss
     return _Scalar(lambda q_values, actions, targets: loss(of_actions(q_values, actions), targets))
 

@@ -128,8 +128,10 @@ class Policy:
 
     def save(self, path: Path) -> None:
         metadata = {"format_version": FORMAT_VERSION, **to_plain(self.info)}
+        # Copies, since safetensors refuses a layer that a user's network holds under two names.
         weights = {
-            name: each.cpu().contiguous() for name, each in self.network.state_dict().items()
+            name: _copy(each, torch.device("cpu"))
+            for name, each in self.network.state_dict().items()
         }
         write_whole(path, safetensors.torch.save(weights, {_METADATA_KEY: json.dumps(metadata)}))
 

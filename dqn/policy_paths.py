@@ -4,6 +4,7 @@ from pathlib import Path
 
 from dqn.errors import UserError
 
+SUMMARY = "summary.json"
 LAST_POLICY = "last.safetensors"
 BEST_POLICY = "best.safetensors"
 _SNAPSHOTS = "snapshots"

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     ConfigDict,
     Field,
@@ -38,10 +37,13 @@ def matching(pattern: str, in_words: str) -> BeforeValidator:
     return BeforeValidator(check)
 
 
-def _as_path(value: object) -> str:
+def _as_path(value: object) -> Path:
     if value is None or not str(value).strip():
         raise ValueError("Input should be a path")
-    return str(value)  # Hydra reads `run_dir=7` as a number
+    try:
+        return Path(str(value)).expanduser()  # YAML reads `run_dir: 7` as a number
+    except RuntimeError:
+        raise ValueError("Input should begin with ~/ to be in your home folder") from None
 
 
 _NOT_A_SWITCH = BeforeValidator(_refuse_switch)
@@ -53,7 +55,7 @@ Number = Annotated[float, _NOT_A_SWITCH]
 Positive = Annotated[float, Field(gt=0), _NOT_A_SWITCH]
 Probability = Annotated[float, Field(ge=0, le=1), _NOT_A_SWITCH]
 Decay = Annotated[float, Field(ge=0, lt=1), _NOT_A_SWITCH]
-UserPath = Annotated[Path, BeforeValidator(_as_path), AfterValidator(Path.expanduser)]
+UserPath = Annotated[Path, BeforeValidator(_as_path)]
 Auto = Literal["auto"]
 
 

@@ -2,12 +2,10 @@
 
 from pathlib import Path
 
-from torch import Tensor
-
 from dqn.config import TARGET, TrainConfig
 from dqn.errors import UserError
 from dqn.networks.q_network import QNetwork
-from dqn.policy import load_policy
+from dqn.policy import Policy, load_policy
 from dqn.policy_paths import find_policy
 from dqn.preprocessing.spaces import Spaces
 from dqn.schema import as_override, dotted
@@ -20,9 +18,7 @@ _IMMATERIAL = (
 )
 
 
-def trained_weights(
-    path: Path, config: TrainConfig, spaces: Spaces, network: QNetwork
-) -> dict[str, Tensor]:
+def fitting_policy(path: Path, config: TrainConfig, spaces: Spaces, network: QNetwork) -> Policy:
     """Any policy that fits the network will do, one of another game included."""
     named = config.network.custom[TARGET] if config.network.custom else None
     policy = load_policy(find_policy(path, "init_from"), network=named)
@@ -33,8 +29,7 @@ def trained_weights(
         if key.startswith(("network.", "preprocess.")) and key not in _IMMATERIAL
         if ours.get(key) != value
     )
-    weights = policy.network.state_dict()
-    if _shapes(weights) != _shapes(network.state_dict()):
+    if _shapes(policy.network) != _shapes(network):
         if info.spaces.num_actions != spaces.num_actions:
             reason = (
                 f"it has the {info.spaces.num_actions} actions of {info.game}, and {config.game} "
@@ -45,8 +40,8 @@ def trained_weights(
         raise UserError(f"init_from={path} does not fit this run's network: {reason}.")
     if unlike:
         print(f"Note: init_from={path} was trained with {unlike}, and may play worse without.")
-    return weights
+    return policy
 
 
-def _shapes(weights: dict[str, Tensor]) -> dict[str, tuple[int, ...]]:
-    return {name: tuple(weight.shape) for name, weight in weights.items()}
+def _shapes(network: QNetwork) -> dict[str, tuple[int, ...]]:
+    return {name: tuple(weight.shape) for name, weight in network.state_dict().items()}

@@ -127,6 +127,7 @@ def test_a_mistake_in_a_users_config_file_is_named(tmp_path, text, message):
         ('video=say "lr=1".mp4', 'say "lr=1".mp4'),
         ("runs=[~/a, b]", ["~/a", "b"]),
         ("checkpoint='~/a,b'", "~/a,b"),
+        ("run_dir=2026_12_26", "2026_12_26"),
         ("video=null", None),
     ],
 )
@@ -143,6 +144,22 @@ def test_a_users_config_file_trains_into_a_folder_under_their_home(tmp_path, mon
     assert "recipe: vector" in (tmp_path / "my runs/a/config.yaml").read_text()
     again = command(tmp_path, "dqn.train", "--config-dir=my runs/a", "--config-name=config")
     assert "already finished" in again.stdout
+
+
+def test_a_config_file_edited_back_to_the_recipes_value_is_refused(tmp_path):
+    start = "defaults: [train, override recipe: vector, _self_]\ngame: CartPole-v1\nrun_dir: a\n"
+    arguments = ("dqn.train", "--config-dir=.", "--config-name=my", "eval.episodes=0")
+    (tmp_path / "my.yaml").write_text(start + "steps: 16\nnetwork: {layer_norm: true}")
+    assert command(tmp_path, *arguments).returncode == 0
+    (tmp_path / "my.yaml").write_text(start + "steps: 32\nnetwork: {layer_norm: false}")
+    assert "network.layer_norm: True in the run, False now" in command(tmp_path, *arguments).stderr
+
+
+def test_a_size_that_only_switches_the_resizing_gets_a_folder_of_its_own(tmp_path):
+    arguments = ("game=Pong", "steps=1", "env.num_envs=1", "eval.episodes=0")
+    command(tmp_path, "dqn.train", *arguments, "preprocess=background", "preprocess.size=84")
+    [run] = (tmp_path / "runs").iterdir()
+    assert run.name.endswith("-preprocess.resize_opencv")
 
 
 def test_a_copy_of_a_recipe_is_not_taken_for_the_original(tmp_path):

@@ -1,12 +1,15 @@
 """A user's own network and loss: the example of docs/agents.md, as it stands there."""
 
 import sys
+from functools import partial
 
 import pytest
+import torch
 
 import dqn
 from dqn.errors import UserError
-from tests.helpers import documented, train
+from tests import helpers
+from tests.helpers import documented
 from tests.test_commands import command
 from tests.test_resume import record, train_with_stops
 
@@ -16,6 +19,8 @@ NETWORK, LOSS = (
 )
 OWN = (NETWORK, "+network.custom.width=8", LOSS, "+agent.custom_loss.caution=0.1")
 SHORT = ("env.max_episode_frames=80", "eval.episodes=1", "steps=200", "env.num_envs=2")
+BASE = tuple(each for each in helpers.TINY if not each.startswith("network."))
+train = partial(helpers.train, base=BASE)
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +33,7 @@ def my_idea(tmp_path, monkeypatch):
 
 def test_the_example_trains_resumes_exactly_and_is_imported_only_when_named_again(tmp_path):
     train(tmp_path / "whole", *SHORT, *OWN)
-    train_with_stops(tmp_path / "cut", [150], *SHORT, *OWN)
+    train_with_stops(tmp_path / "cut", [150], *SHORT, *OWN, base=BASE)
     assert record(tmp_path / "cut") == record(tmp_path / "whole")
     train(tmp_path / "other", *SHORT, *OWN[:-1], "+agent.custom_loss.caution=0.2")
     assert record(tmp_path / "other")["policies"] != record(tmp_path / "whole")["policies"]
@@ -63,3 +68,33 @@ def test_a_mistake_in_it_is_refused_before_training(tmp_path, options, message):
 
 def averaged(q_values, actions, targets):
     return q_values.mean()
+
+
+class Twice(torch.nn.Module):
+    def __init__(self, observation_shape, num_actions):
+        super().__init__()
+        self.layer = self.same_layer = torch.nn.Linear(observation_shape[-1], num_actions)
+
+    def forward(self, observations):
+        return self.layer(observations.float().mean(dim=(1, 2)) / 255)
+
+
+class Scaled(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("scale", torch.ones(()))
+
+    def forward(self, q_values, actions, targets):
+        errors = (q_values.gather(1, actions[:, None])[:, 0] - targets).square()
+        self.scale.lerp_(errors.detach().mean(), 0.1)
+        return errors / self.scale
+
+
+def test_a_layer_with_two_names_and_a_loss_with_a_buffer_resume_exactly(tmp_path):
+    own = (
+        f"network.custom._target_={__name__}.Twice",
+        f"agent.custom_loss._target_={__name__}.Scaled",
+    )
+    train(tmp_path / "whole", *SHORT, *own)
+    train_with_stops(tmp_path / "cut", [150], *SHORT, *own, base=BASE)
+    assert record(tmp_path / "cut") == record(tmp_path / "whole")

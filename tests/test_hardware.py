@@ -69,6 +69,13 @@ def test_replay_goes_on_the_card_if_it_fits_and_else_in_host_memory(monkeypatch)
     assert place(monkeypatch, {CUDA: 7 * GB, CPU: 50 * GB}) == CPU
 
 
+def test_replay_stays_on_the_host_if_asked_to(monkeypatch):
+    monkeypatch.setattr(hardware, "room_for_replay", lambda device: {device: 8 * GB})
+    for asked, expected in ((False, CUDA), (True, CPU)):
+        config = replace(settings("game=Pong", f"replay.on_host={asked}"), device="cuda")
+        assert assembly.place_replay(MILLION_STEPS, config) == expected
+
+
 def test_an_apple_gpu_gets_no_ring_too_large_for_it_to_index(monkeypatch):
     monkeypatch.setattr(hardware, "free_memory_bytes", lambda: 64 * GB)
     config = replace(settings("game=Pong"), device="mps")

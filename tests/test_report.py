@@ -260,6 +260,16 @@ def test_labels_name_what_differs(tmp_path, variants, expected):
     assert labels(tmp_path) == expected
 
 
+def test_a_users_own_loss_is_compared_with_the_built_in_one(tmp_path):
+    own = {"agent.custom_loss": {"_target_": "mine.loss", "caution": 0.1}}
+    for name, changes in {"a": {}, "b": own}.items():
+        make_run(tmp_path / name, changes=changes, summary={"left_open": {"env.num_envs": "auto"}})
+    assert sorted(labels(tmp_path)) == [
+        "agent.custom_loss._target_=mine.loss agent.custom_loss.caution=0.1",
+        "recipe=nature",
+    ]
+
+
 def test_long_labels_are_cut_and_stay_distinct(tmp_path):
     make_run(tmp_path / "base")
     for index in (2, 3):

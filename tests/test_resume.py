@@ -231,3 +231,24 @@ def test_a_new_run_starts_from_trained_weights(finished, tmp_path):
             train(tmp_path / "unfit", start, options, base=VECTORS)
     shutil.rmtree(finished)
     assert train(tmp_path / "new", start, "steps=16", base=VECTORS)["steps"] == 16
+
+
+@pytest.mark.parametrize(("game", "is_kept"), [("Pong", True), ("SpaceInvaders", False)])
+def test_trained_weights_get_the_background_of_a_new_game(tmp_path, game, is_kept):
+    short = ("recipe=quick", "steps=4")
+    train(tmp_path / "old", *short, "seed=1")
+    train(tmp_path / "fresh", *short, f"game={game}")
+    train(tmp_path / "new", *short, f"game={game}", f"init_from={tmp_path / 'old'}")
+    old, fresh, new = (
+        dqn.load_policy(tmp_path / name).network.conv1 for name in ("old", "fresh", "new")
+    )
+    assert new.weight.equal(old.weight)
+    assert old.scale != fresh.scale
+    assert new.scale == (old if is_kept else fresh).scale
+
+
+def test_a_score_under_an_earlier_protocol_does_not_stay_the_best(tmp_path):
+    first = train(tmp_path, "steps=8", "eval.episodes=1", "eval.max_episode_frames=40")
+    later = train(tmp_path, "steps=16", "eval.episodes=1", "eval.max_episode_frames=1000")
+    assert later["best_eval"]["mean"] < first["best_eval"]["mean"]
+    assert dqn.load_policy(tmp_path).info.steps == 16

@@ -189,6 +189,14 @@ def test_a_search_survives_divergence_and_interruption(tmp_path):
     assert (study.direction.name, study.n_trials) == ("MAXIMIZE", 4)
 
 
+def test_a_trial_drawn_twice_at_once_is_trained_once(tmp_path):
+    search = ("hydra/sweeper=optuna", "hydra.sweeper.n_trials=2", "agent.n_step=range(3,3)")
+    result = command(tmp_path, "dqn.train", "-m", *SMALL, *JOBLIB, *search, "steps=320")
+    assert result.returncode == 0, result.stdout
+    assert result.stdout.count("already finished") == 1
+    assert "failed" not in result.stdout
+
+
 def test_the_sets_of_games():
     assert {name: len(set(map(identify, games))) for name, games in GAME_SETS.items()} == {
         f"atari{count}": count for count in (5, 26, 49, 57)

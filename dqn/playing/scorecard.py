@@ -15,13 +15,12 @@ from dqn.errors import UserError
 from dqn.files import prepare_output, write_json
 from dqn.playing import evaluation, video, wording
 from dqn.policy import Policy, load_policy
-from dqn.policy_paths import find_policies
+from dqn.policy_paths import SUMMARY, find_policies
 from dqn.schema import override, to_plain
 from dqn.seeding import Stream
-from dqn.training.folder import SUMMARY
-from dqn.training.progress import LINE_EVERY_SECONDS
 
 FORMAT_VERSION = 1
+_LINE_EVERY_SECONDS = 30.0  # of progress, where there is no terminal for a bar
 
 
 def score_checkpoint(config: EvaluateConfig) -> None:
@@ -125,7 +124,7 @@ def _counter(bar: "tqdm[Any]") -> Callable[[int], None]:
         nonlocal games_played, shown_at
         games_played += ended
         bar.update(ended)
-        if bar.disable and time.monotonic() - shown_at > LINE_EVERY_SECONDS:
+        if bar.disable and time.monotonic() - shown_at > _LINE_EVERY_SECONDS:
             print(f"{games_played} of {bar.total} games played", flush=True)
             shown_at = time.monotonic()
 

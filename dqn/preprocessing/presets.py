@@ -36,8 +36,10 @@ def load(preset: str | PreprocessConfig, **options: Any) -> PreprocessConfig:
 
 def with_implied_resize(config: PreprocessConfig, chosen: Collection[str]) -> PreprocessConfig:
     """Makes a `size` or a `stride` that the user chose take effect under any preset."""
-    if "resize" in chosen or ("size" in chosen) == ("stride" in chosen):
+    if "resize" in chosen or not ("size" in chosen or "stride" in chosen):
         return config
+    if "size" in chosen and "stride" in chosen:
+        raise UserError("preprocess.size and preprocess.stride are two ways to resize. Give one.")
     if "stride" in chosen:
         return replace(config, resize="stride")
     return replace(config, resize="opencv") if config.resize in ("stride", "none") else config

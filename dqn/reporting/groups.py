@@ -21,6 +21,9 @@ class Group:
 
 def group_runs(runs: Sequence[Run]) -> list[Group]:
     settings = [_settings(run) for run in runs]
+    # The keywords of a user's own network or loss are in some runs only.
+    keys = dict.fromkeys(key for values in settings for key in values)
+    settings = [{key: values.get(key) for key in keys} for values in settings]
     _forget_machine_choices(runs, settings)
     members: dict[str, list[tuple[Run, dict[str, Any]]]] = defaultdict(list)
     for run, values in zip(runs, settings, strict=True):
@@ -37,7 +40,8 @@ def group_runs(runs: Sequence[Run]) -> list[Group]:
 def _settings(run: Run) -> dict[str, Any]:
     values = dotted(run.config).items()
     learning = {key: value for key, value in values if not is_neutral(key)}
-    del learning["game"], learning["seed"]
+    for key in ("game", "seed", "network.custom", "agent.custom_loss"):  # the last two, if null
+        learning.pop(key, None)
     # These leave the learning as it is, but a score means something else under each.
     scoring = {f"eval.{key}": value for key, value in dotted(run.eval_rules).items()}
     return {"recipe": run.config.recipe, "steps": run.config.steps} | learning | scoring

@@ -52,13 +52,17 @@ class _Job:
         try:
             request = training_request(composed, self._hydra)
             self._folder = request.config.run_dir
-            if is_finished(request):
-                self._say(finished_notice(request))
-                return self._record_finished()
+            with self._ledger.sole_use_of(self._folder):
+                return self._finish(request, share)
         except UserError as error:
             self._say(f"Error: {error}")
             self._record("failed", error=str(error))
             return None
+
+    def _finish(self, request: Request, share: Share) -> float | None:
+        if is_finished(request):
+            self._say(finished_notice(request))
+            return self._record_finished()
         train = self._train_on_submitit if self._terms.on_submitit else self._train
         return self._record_finished() if train(request, share) == 0 else None
 

@@ -3,6 +3,7 @@
 Hydra's launchers hand back results only once every job has ended, and none after a Ctrl-C.
 """
 
+import hashlib
 import itertools
 import json
 import shutil
@@ -85,6 +86,10 @@ class Ledger:
             yield Share(jobs_at_once, slot, str((self._folder / "memory").absolute()))
         finally:
             lock.release()
+
+    def sole_use_of(self, run_dir: Path) -> FileLock:
+        """A search may draw the same trial twice at once. The second waits, and takes its score."""
+        return FileLock(self._folder / f"run-{hashlib.sha256(bytes(run_dir)).hexdigest()}")
 
     def wait_for_running_jobs(self) -> None:
         for file in self._folder.glob("slot-*"):

@@ -12,11 +12,11 @@ from filelock import FileLock, Timeout
 from dqn.config import TrainConfig
 from dqn.errors import UserError
 from dqn.files import check_version, write_json, write_whole
+from dqn.policy_paths import SUMMARY as SUMMARY
 from dqn.schema import parse, to_plain
 
 FORMAT_VERSION = 1
 CONFIG = "config.yaml"
-SUMMARY = "summary.json"
 EPISODES = "episodes.csv"
 EVALUATIONS = "evaluations.csv"
 STATE = "state/state.safetensors.zst"

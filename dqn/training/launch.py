@@ -11,6 +11,7 @@ from dqn import assembly, hardware
 from dqn.config import SHARES_OF_STEPS, TrainConfig
 from dqn.errors import UserError
 from dqn.schema import dotted, parse
+from dqn.sharing import current_share
 from dqn.stopping import StopRequest, stop_requests
 from dqn.training import folder, metrics
 from dqn.training.checkpoint import read_state
@@ -40,6 +41,11 @@ def train(request: Request) -> dict[str, Any]:
         try:
             with folder.claim(path):
                 _resume(request, stop) if _has_begun(request) else _begin(request, stop)
+        except torch.OutOfMemoryError:
+            raise UserError(
+                "The GPU ran out of memory. The last checkpoint is whole. Free the card, or add "
+                "replay.on_host=true to the same command to continue from it."
+            ) from None
         except OSError as error:
             if error.errno not in _NO_ROOM:
                 raise
@@ -81,6 +87,11 @@ def _resume(request: Request, stop: StopRequest) -> None:
         print(
             f"Note: {' and '.join(schedules)} came from the steps that this run began with, and "
             "will not stretch. For schedules that fit the new steps, give a new run_dir."
+        )
+    if (share := current_share()).jobs > 1 and int(config.threads) > share.threads:
+        print(
+            f"Note: to continue exactly, it keeps threads={config.threads}, more than its share "
+            f"of the cores. threads={share.threads} would be faster."
         )
     loop = assembly.build_loop(config, sittings_before=state["sitting"])
     with closing(loop.envs), closing(Run(loop, stop, state["origin"]["left_open"])) as run:

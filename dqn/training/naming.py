@@ -8,12 +8,13 @@ from dqn.config import TrainConfig
 from dqn.schema import dotted
 
 # These say how far a run goes, where it runs and how it is watched, not which experiment it is.
-_NEUTRAL = ("steps", "run_dir", "device", "threads", "env.workers", "eval", "checkpoint", "log")
+_NEUTRAL_KEYS = ("steps", "run_dir", "device", "threads", "env.workers", "replay.on_host")
+_NEUTRAL_GROUPS = ("eval", "checkpoint", "log")
 _MAX_LENGTH = 120
 
 
 def is_neutral(key: str) -> bool:
-    return key in _NEUTRAL or key.split(".")[0] in _NEUTRAL
+    return key in _NEUTRAL_KEYS or key.split(".")[0] in _NEUTRAL_GROUPS
 
 
 def run_name(config: TrainConfig, recipe: TrainConfig) -> str:

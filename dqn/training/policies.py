@@ -51,8 +51,9 @@ class Policies:
         )
         conditions = {"step": self._loop.steps, "protocol": to_plain(policy.info.protocol)}
         result = self.last_eval = conditions | evaluation.summarize(episodes)
-        # A tie goes to the policy with more training behind it.
-        if self.best_eval is None or result["mean"] >= self.best_eval["mean"]:
+        # A score under another protocol is no rival, and a tie goes to the longer training.
+        best = self.best_eval
+        if not best or best["protocol"] != result["protocol"] or result["mean"] >= best["mean"]:
             self._best, self.best_eval, self._best_is_written = policy, result, False
         return result
 
