@@ -1,5 +1,7 @@
 """What the commands share: from Hydra to typed settings, and from errors to messages."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Callable, Iterable
@@ -22,7 +24,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from dqn import games
 from dqn.combinations import check_parts
-from dqn.config import TrainConfig
+from dqn.config import SHARES_OF_STEPS, TrainConfig
 from dqn.errors import UserError
 from dqn.preprocessing.fitting import fit_to_game
 from dqn.preprocessing.presets import with_implied_resize
@@ -84,7 +86,8 @@ def training_request(composed: DictConfig, job: HydraConf | DictConfig) -> Reque
     if config.recipe != "nature":
         chosen.add("recipe")
     config = fit_to_game(config, chosen)
-    check_parts(config, departures)
+    # A run's own config.yaml has every share of `steps` worked out, used or not.
+    check_parts(config, departures - (set(SHARES_OF_STEPS) - typed))
     return Request(config, chosen | written, note)
 
 
@@ -144,6 +147,7 @@ def run_command(main: Callable[[], object]) -> None:
     Only this outermost level exits: a `sys.exit` inside a job would end a whole sweep.
     """
     os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra pass exceptions on
+    atexit.register(gc.freeze)  # or Python spends a second collecting torch's objects as it exits
     sys.argv = [quote_paths(argument) for argument in sys.argv]
     try:
         main()
