@@ -69,15 +69,11 @@ class Agent:
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Call it before any graph is captured: the optimizer gets new tensors."""
         for key, module in self._modules.items():
             module.load_state_dict({name: torch.as_tensor(state[key][name]) for name in state[key]})
         for name, weight in self.online.named_parameters():
             for key, array in state["optimizer"][name].items():
-                value = torch.as_tensor(array).to(self.device, copy=True)
-                # A fused step takes it on trust that moments are laid out as their weights are.
-                moment = torch.empty_like(weight).copy_(value) if value.ndim else value
-                self.optimizer.state[weight][key] = moment
+                self.optimizer.state[weight][key].copy_(torch.as_tensor(array))
 
     @torch.no_grad()
     def _targets(self, batch: Transitions) -> Tensor:
@@ -91,7 +87,7 @@ class Agent:
         """One gradient step. Returns the losses [B] and the Q-values [B, actions] before it."""
         prediction = self._predict(self.online, stacks)
         losses = self._objective.losses(prediction, actions, targets)
-        self.optimizer.zero_grad(set_to_none=True)
+        self.optimizer.zero_grad()
         losses.backward(weights)  # the gradient of their weighted sum
         self.optimizer.step()
         return losses.detach(), prediction.q_values.detach()

@@ -5,7 +5,6 @@ long as running them. A graph launches them all at once.
 """
 
 import gc
-import warnings
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
@@ -14,7 +13,7 @@ from torch import Tensor
 
 Result = TypeVar("Result")
 
-# Lazy set-up (optimizer state, cuDNN plans, workspaces) has to be over before a capture.
+# Lazy set-up (cuDNN plans, workspaces) has to be over before a capture.
 EAGER_CALLS = 2
 
 
@@ -70,8 +69,7 @@ class _Graph(Generic[Result]):
 
     def _warm_up(self) -> Result:
         torch.cuda.synchronize()
-        with torch.cuda.stream(self._stream), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
+        with torch.cuda.stream(self._stream):
             result = self._function(*self._inputs)
         torch.cuda.synchronize()
         return result

@@ -66,3 +66,17 @@ def test_a_channels_last_weight_follows_the_formula(name):
     start = torch.zeros(2, 3, 4, 4).to(memory_format=torch.channels_last)
     path = descend(OptimizerConfig(name, 0.01, 0.3, 0.8, 0.9), start, gradients)
     np.testing.assert_allclose(path[-1], expected, atol=1e-6)
+
+
+def test_adam_takes_the_very_steps_of_torchs_own():
+    gradients = torch.randn(20, 5, 7, generator=torch.Generator().manual_seed(0))
+    weight = torch.nn.Parameter(torch.ones(5, 7))
+    theirs = torch.optim.Adam([weight], 0.01, (0.8, 0.9), 0.3, fused=True)
+    for ours, gradient in zip(
+        descend(OptimizerConfig("adam", 0.01, 0.3, 0.8, 0.9), weight.detach(), gradients),
+        gradients,
+        strict=True,
+    ):
+        weight.grad = gradient
+        theirs.step()
+        assert torch.equal(ours, weight)

@@ -16,7 +16,7 @@ class NoisyLinear(nn.Linear):
     def __init__(self, in_features: int, out_features: int, scale: float) -> None:
         super().__init__(in_features, out_features)
         sigma = scale / math.sqrt(in_features)
-        self.weight_sigma = nn.Parameter(torch.full_like(self.weight, sigma))
+        self.weight_sigma = nn.Parameter(torch.full(self.weight.shape, sigma))
         self.bias_sigma = nn.Parameter(torch.full((out_features,), sigma))
 
     def forward(self, inputs: Tensor) -> Tensor:
