@@ -28,6 +28,7 @@ TINY = (
     "threads=1",
     "steps=400",
     "env.num_envs=4",
+    "env.workers=0",
     "preprocess.size=[36,36]",
     "network.channels=[4,8,8]",
     "network.hidden_units=16",
@@ -41,8 +42,13 @@ TINY = (
 
 
 @cache
+def composed(*overrides):
+    return compose_settings(list(overrides))
+
+
+@cache
 def settings(*overrides):
-    return assembly.resolve(compose_settings(list(overrides)))
+    return assembly.resolve(composed(*overrides))
 
 
 def tiny(*overrides):
@@ -52,9 +58,7 @@ def tiny(*overrides):
 def train(folder, *overrides, base=TINY):
     """As the command does it, in this process. Returns the summary."""
     typed = [*base, *overrides]
-    return launch.train(
-        Request(replace(compose_settings(typed), run_dir=folder), typed_keys(typed))
-    )
+    return launch.train(Request(replace(composed(*typed), run_dir=folder), typed_keys(typed)))
 
 
 def contents(folder):

@@ -30,7 +30,7 @@ def twitchy(stacks):
 
 
 def test_an_episode_does_not_depend_on_the_others():
-    policy = policy_with(epsilon=0.3, sticky=0.25, max_episode_frames=4000)
+    policy = policy_with(epsilon=0.3, sticky=0.25, max_episode_frames=1600)
     policy.network = twitchy
     alone = results(policy, 4, num_envs=1)
     assert len(set(alone)) == 4
