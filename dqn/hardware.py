@@ -56,6 +56,9 @@ def auto_threads() -> int:
 
 def configure_torch(device: torch.device, threads: int) -> None:
     """Sets the process-wide switches on which the last bits of a result depend."""
+    # The optimizer's moments for a dead unit decay into subnormal numbers and stay there, which
+    # Intel processors work on many times slower. torch's threads inherit this as they start.
+    torch.set_flush_denormal(True)
     torch.set_num_threads(threads)
     if device.type == "cuda":
         torch.cuda.set_device(device.index or 0)

@@ -77,3 +77,18 @@ def test_bfloat16_learns_in_the_same_direction_and_keeps_float32_weights():
         changes.append(weights(agent.online) - before)
     assert not torch.equal(*changes)
     assert F.cosine_similarity(*changes, dim=0) > 0.95
+
+
+@pytest.mark.parametrize("recipe", ["nature", "cleanrl"])
+def test_the_moments_of_a_dead_unit_decay_to_zero_and_not_to_slow_subnormals(recipe):
+    optimizer = catch_loop(f"recipe={recipe}").agent.optimizer
+    moments = [each for state in optimizer.state.values() for each in state.values() if each.ndim]
+    for moment in moments:
+        moment.fill_(torch.finfo().smallest_normal)
+    before = [weight.detach().clone() for weight in optimizer.state]
+    for weight in optimizer.state:
+        weight.grad = torch.zeros_like(weight)
+    for _ in range(2):
+        optimizer.step()
+    assert not any(moment.view(torch.int32).any() for moment in moments)
+    assert all(map(torch.equal, before, optimizer.state))
