@@ -442,3 +442,16 @@ def test_the_users_words_stay_text(tmp_path, monkeypatch):
     [row] = csv.DictReader(Path("report/tables/runs.csv").read_text().splitlines())
     assert (row["run"], row["final"]) == ("'=1+1/<b>run", "-3")
     assert to_csv([{"a": "-x", "b": "@x", "c": "+x", "d": -1}]).split()[1] == "'-x,'@x,'+x,-1"
+
+
+def test_several_processes_write_the_same_report_as_one(tmp_path, monkeypatch):
+    for seed in range(2):
+        make_run(tmp_path / f"runs/{seed}", game="CartPole-v1", seed=seed)
+    (make_run(tmp_path / "runs/damaged", seed=2) / folder.CONFIG).write_text("[")
+    config = settings(tmp_path / "runs", out=tmp_path / "report")
+    build_report(config)
+    alone = contents(config.out)
+    monkeypatch.setattr("dqn.reporting.processes._RUNS_PER_PROCESS", 1)
+    monkeypatch.setattr("dqn.reporting.processes.usable_cores", lambda: 2)
+    build_report(config)
+    assert contents(config.out) == alone

@@ -20,6 +20,7 @@ from dqn import baselines, games
 from dqn.reporting import words
 from dqn.reporting.comparisons import METRICS, Comparison
 from dqn.reporting.estimates import Estimate
+from dqn.reporting.processes import spread
 from dqn.reporting.results import Result
 from dqn.reporting.settings import ScoreKind, XAxis
 from dqn.reporting.study import Study
@@ -68,7 +69,9 @@ class Picture:
 def draw(study: Study) -> dict[str, Picture]:
     """By the stem of the file's name."""
     with mpl.rc_context(_STYLE):
-        return {name: _render(figure) for name, figure in plot(study)}
+        plotted = dict(plot(study))
+    run_count = sum(len(group.runs) for group in study.groups)
+    return dict(zip(plotted, spread(_render, plotted.values(), run_count), strict=True))
 
 
 def numbered(name: str, index: int) -> str:
@@ -109,8 +112,9 @@ def plot(study: Study) -> Iterator[tuple[str, Figure]]:
 
 def _render(figure: Figure) -> Picture:
     png, pdf = io.BytesIO(), io.BytesIO()
-    figure.savefig(png, format="png", dpi=DPI)
-    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})  # so that reruns are equal
+    with mpl.rc_context(_STYLE):
+        figure.savefig(png, format="png", dpi=DPI)
+        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})  # so reruns are equal
     return Picture(png.getvalue(), pdf.getvalue(), figure.get_figwidth())
 
 
@@ -142,6 +146,7 @@ def _curves(
         axes.set_xlim(0, 1.02 * extent)
         axes.set_title(games.title(game), y=1)  # a given height spares measuring each panel
         for axis in (axes.xaxis, axes.yaxis):
+            axis.set_label_coords(0, 0)  # as does a given place for its empty labels
             axis.set_major_locator(
                 MaxNLocator(4 if len(shown) > 2 else 6, steps=[1, 2, 2.5, 5, 10])
             )

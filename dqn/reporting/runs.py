@@ -2,7 +2,7 @@
 
 import csv
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from dqn.config import TrainConfig
 from dqn.errors import UserError
 from dqn.policy_paths import LAST_POLICY
 from dqn.reporting.curves import Curve, Floats, smooth, window_frames
+from dqn.reporting.processes import spread
 from dqn.reporting.settings import ScoreKind
 from dqn.schema import parse
 from dqn.training import folder
@@ -115,15 +116,18 @@ def _search(root: Path) -> list[Path]:
     return runs
 
 
-def read_runs(paths: Iterable[Path]) -> tuple[list[Run], dict[Path, str]]:
+def read_runs(paths: Sequence[Path]) -> tuple[list[Run], dict[Path, str]]:
     """The runs that can be read, and what is wrong with each of the others."""
-    runs, damaged = [], {}
-    for path in paths:
-        try:
-            runs.append(_read_run(path))
-        except UserError as error:
-            damaged[path] = " ".join(str(error).replace(f"{path}{os.sep}", "").split())
-    return runs, damaged
+    read = dict(zip(paths, spread(_run_or_fault, paths, len(paths)), strict=True))
+    runs = [run for run in read.values() if isinstance(run, Run)]
+    return runs, {path: fault for path, fault in read.items() if isinstance(fault, str)}
+
+
+def _run_or_fault(path: Path) -> Run | str:
+    try:
+        return _read_run(path)
+    except UserError as error:
+        return " ".join(str(error).replace(f"{path}{os.sep}", "").split())
 
 
 def _read_run(path: Path) -> Run:

@@ -55,7 +55,7 @@ def write_summary(path: Path, summary: Mapping[str, Any]) -> None:
 def read_config(path: Path) -> TrainConfig:
     file = path / CONFIG
     try:
-        return parse(TrainConfig, dict(yaml.safe_load(file.read_bytes())))
+        return parse(TrainConfig, dict(yaml.load(file.read_bytes(), yaml.CSafeLoader)))
     except (OSError, yaml.YAMLError, ValueError, TypeError) as error:
         raise UserError(f"{file} is missing or damaged. Put it back as it was.\n{error}") from None
 
