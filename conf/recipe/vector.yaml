@@ -2,7 +2,7 @@
 # For small Gymnasium tasks whose observations are vectors, such as CartPole-v1.
 # Origins: [nature], as that recipe; [ours], chosen on CartPole-v1.
 recipe: vector
-steps: 100_000                      # steps [ours]
+steps: 70_000                       # steps [ours]
 precision: float32                  # layers this small gain nothing from bfloat16
 threads: 1                          # or from threads
 
