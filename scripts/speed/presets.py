@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 import torch
 from gymnasium import wrappers
-from stable_baselines3.common.atari_wrappers import AtariWrapper
+from stable_baselines3.common.atari_wrappers import AtariWrapper, MaxAndSkipEnv, NoopResetEnv
 
 import dqn
 from dqn.preprocessing import pictures, presets
@@ -48,6 +48,11 @@ def _peer(preset: str) -> tuple[str, gymnasium.Env]:
     if config.color == "ale":
         name = "Gymnasium's AtariPreprocessing"
         env = wrappers.AtariPreprocessing(env, frame_skip=sum(config.skip_range) // 2)
+    elif config.resize_first:
+        name = "CleanRL's stack of their wrappers"
+        env = wrappers.ResizeObservation(MaxAndSkipEnv(NoopResetEnv(env)), config.size)
+        space = gymnasium.spaces.Box(0, 255, config.size, np.uint8)
+        env = wrappers.TransformObservation(env, pictures.opencv_grey, space)
     elif config.color == "opencv":
         name = "Stable-Baselines3's AtariWrapper"
         env = AtariWrapper(env, terminal_on_life_loss=False, clip_reward=False)
