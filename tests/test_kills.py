@@ -16,7 +16,7 @@ from tests.helpers import TINY, train
 from tests.test_commands import ROOT
 from tests.test_resume import BUSY, record
 
-OVERRIDES = (*BUSY, "env.num_envs=4", "env.workers=2", "preprocess=pillow", "recipe=cleanrl")
+OVERRIDES = (*BUSY, "env.num_envs=4", "env.workers=1", "preprocess=pillow", "recipe=cleanrl")
 
 # `dqn.train`, which says so and waits for a line when a function is called for the nth time.
 PAUSING = """
