@@ -91,6 +91,7 @@ class Replay:
         # The slot of the picture that the action really led to: this one, unless the game ended.
         self._led_to = torch.zeros(slots, dtype=torch.int64, device=device)
 
+        # Made on the host: on `meta`, where replay is sized, `arange` would import SymPy.
         self._steps_back = torch.arange(layout.stack - 1, -1, -1).to(device)
         self._steps_ahead = torch.arange(1, layout.n_step + 1).to(device)
         powers = [discount**k for k in range(layout.n_step + 1)]

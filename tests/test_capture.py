@@ -54,8 +54,6 @@ class RecordedGraph(TorchDispatchMode):
 
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
         kwargs = kwargs or {}
-        if operation.namespace == "profiler":
-            return operation(*args, **kwargs)
         assert operation is not torch.ops.aten._local_scalar_dense.default, "a read by the host"
         assert operation is not torch.ops.aten.lift_fresh.default, "a tensor of host data"
         if operation._schema.is_mutable:
