@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from dqn.networks.cells import Cells
+
 
 class PixelConv(nn.Conv2d):
     """The 8x8, stride-4 convolution of `pixels / 255`, computed in a cheaper way.
@@ -23,11 +25,18 @@ class PixelConv(nn.Conv2d):
         """uint8 [B, C, H, W] to float [B, out_channels, H // 4 - 1, W // 4 - 1]."""
         return self._convolve(_to_blocks(pixels), 1 / 255)
 
+    def of_cells(self, blocks: Cells) -> Cells:
+        """As `forward`, from `Cells.of_blocks`."""
+        return blocks.convolve(self._block_weight(1 / 255), self.bias, stride=1)
+
     def _convolve(self, blocks: Tensor, scale: Tensor | float) -> Tensor:
+        # Both are laid out channels-last, so this permutation copies nothing.
+        return F.conv2d(blocks.permute(0, 3, 1, 2), self._block_weight(scale), self.bias)
+
+    def _block_weight(self, scale: Tensor | float) -> Tensor:
+        """[out_channels, C * 16, 2, 2]."""
         weight = (self.weight * scale).view(self.out_channels, self.in_channels, 2, 4, 2, 4)
-        weight = weight.permute(0, 2, 4, 1, 3, 5).flatten(3)
-        # Both are laid out channels-last, so these permutations copy nothing.
-        return F.conv2d(blocks.permute(0, 3, 1, 2), weight.permute(0, 3, 1, 2), self.bias)
+        return weight.permute(0, 2, 4, 1, 3, 5).flatten(3).permute(0, 3, 1, 2)
 
 
 class Standardizing(nn.Module):
@@ -61,8 +70,14 @@ class StandardizingPixelConv(PixelConv, Standardizing):
         self._register(picture_shape)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        background = _to_blocks(self.background.repeat(1, self._stack, 1, 1))
-        return self._convolve(_to_blocks(pixels).sub_(background), self.scale)
+        return self._convolve(_to_blocks(pixels).sub_(self._background_blocks()), self.scale)
+
+    def of_cells(self, blocks: Cells) -> Cells:
+        centred = blocks.minus(self._background_blocks()[0])
+        return centred.convolve(self._block_weight(self.scale), self.bias, stride=1)
+
+    def _background_blocks(self) -> Tensor:
+        return _to_blocks(self.background.repeat(1, self._stack, 1, 1))
 
 
 class ByteConv(nn.Conv2d):

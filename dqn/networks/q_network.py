@@ -2,13 +2,16 @@
 
 import math
 from collections import OrderedDict
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
 from dqn import custom
 from dqn.config import NetworkConfig, PreprocessConfig
-from dqn.networks.first_layer import Standardizing
+from dqn.networks import cells
+from dqn.networks.cells import Cells
+from dqn.networks.first_layer import PixelConv, Standardizing
 from dqn.networks.heads import Prediction, make_head, make_readout, outputs_per_action
 from dqn.networks.trunks import make_trunk
 from dqn.preprocessing.spaces import Spaces
@@ -30,8 +33,12 @@ class QNetwork(nn.Sequential):
         return self.predict(stacks).q_values
 
     def predict(self, stacks: Tensor) -> Prediction:
-        prediction: Prediction = super().forward(stacks)  # type: ignore[no-untyped-call]
-        return prediction
+        # Not in evaluation, where a Q-value's last bits must not depend on the rest of the batch.
+        sparing = self.training and stacks.is_cpu and not torch.is_autocast_enabled("cpu")
+        outputs: Any = stacks
+        for layer in self:
+            outputs = _apply_sparingly(layer, outputs) if sparing else layer(outputs)
+        return cast(Prediction, outputs)
 
     def lay_out_channels_last(self) -> None:
         """As the first layer's output is, so that no convolution has to reorder its weights."""
@@ -46,6 +53,21 @@ class QNetwork(nn.Sequential):
                 return layer.calibrate(inputs.reshape(-1, *layer.background.shape))
             inputs = layer(inputs)
         raise ValueError("this network has no standardizing layer")
+
+
+def _apply_sparingly(layer: nn.Module, inputs: Any) -> Any:
+    """`layer(inputs)`, kept as `Cells` from the pixels on for as long as that saves work."""
+    if isinstance(layer, PixelConv) and (blocks := Cells.of_blocks(inputs)):
+        return layer.of_cells(blocks)
+    if not isinstance(inputs, Cells):
+        return layer(inputs)
+    if isinstance(layer, nn.ReLU):
+        return Cells(inputs.stored, layer(inputs.values))
+    if isinstance(layer, nn.Conv2d):
+        kernel, stride = layer.kernel_size[0], layer.stride[0]
+        if inputs.windows_to_compute(kernel, stride).mean() <= cells.MAX_SHARE_OF_WINDOWS:
+            return inputs.convolve(layer.weight, layer.bias, stride)
+    return layer(inputs.dense())
 
 
 def initialize(network: nn.Module, scheme: str, seed: int) -> None:
