@@ -18,8 +18,8 @@ from torch import Tensor
 BLOCK = 4  # pixels a side, so that the row of a block is one uint32
 
 # Past these, gathering costs more than it saves. They were measured on the Nature network.
-MAX_SHARE_OF_BLOCKS = 0.2
-MAX_SHARE_OF_WINDOWS = 0.5
+MAX_SHARE_OF_BLOCKS = 0.25
+MAX_SHARE_OF_WINDOWS = 0.6
 MIN_BATCH = 8
 
 
