@@ -32,7 +32,7 @@ class Cells:
 
     @staticmethod
     def of_blocks(pixels: Tensor) -> "Cells | None":
-        """From uint8 [B, C, H, W], a cell of C * 16 values for each block; None if too few repeat."""
+        """From uint8 [B, C, H, W], a cell of C * 16 values a block; None if few would repeat."""
         batch, channels, height, width = pixels.shape
         if batch < MIN_BATCH:
             return None

@@ -6,7 +6,7 @@ Each row is the `training` part's work with one thing changed, or one trick patc
 import os
 import statistics
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from unittest.mock import patch
 
 import torch
@@ -29,12 +29,18 @@ def _eager(function, device):
     return lambda *arguments: function(*(argument.to(device) for argument in arguments))
 
 
+_WHOLE_SCREENS = ("dqn.networks.cells.Cells.of_blocks", lambda _: None)
 WITHOUT = {
-    "a plain first layer": ("dqn.networks.first_layer.PixelConv.forward", _plain_convolution),
-    "weights channels-first": ("dqn.assembly.QNetwork.lay_out_channels_last", lambda _: None),
-    "freed memory given back": ("dqn.hardware.keep_freed_memory", lambda: None),
-    "no CUDA graphs": ("dqn.loop.graphed", _eager),
+    "whole screens": [_WHOLE_SCREENS],
+    "and a plain first layer": [
+        _WHOLE_SCREENS,
+        ("dqn.networks.first_layer.PixelConv.forward", _plain_convolution),
+    ],
+    "weights channels-first": [("dqn.assembly.QNetwork.lay_out_channels_last", lambda _: None)],
+    "freed memory given back": [("dqn.hardware.keep_freed_memory", lambda: None)],
+    "no CUDA graphs": [("dqn.loop.graphed", _eager)],
 }
+_OTHER_GAMES = ("Breakout", "SpaceInvaders")  # a quiet screen and a busy one
 
 
 def benchmark(device: torch.device, seconds: float, rounds: int) -> None:
@@ -44,12 +50,21 @@ def benchmark(device: torch.device, seconds: float, rounds: int) -> None:
         rows["precision=float32"] = {"overrides": ["precision=float32"]}
     rows |= {name: {"without": name} for name in WITHOUT}
     del rows["freed memory given back" if device.type == "cuda" else "no CUDA graphs"]
+    if device.type == "cpu" and config.precision == "float32":
+        for game in _OTHER_GAMES:
+            rows[f"game={game}"] = {"overrides": [f"game={game}"]}
+            rows[f"{game}, whole screens"] = rows[f"game={game}"] | {"without": "whole screens"}
+    else:
+        del rows["whole screens"]
+        rows["a plain first layer"] = rows.pop("and a plain first layer")
     for count in (1, 4, 16, 64, 256) if device.type == "cuda" else (1, 4, 16, 64):
         if count != config.env.num_envs:
             rows[f"env.num_envs={count}"] = {"overrides": [f"env.num_envs={count}"]}
     if hasattr(os, "sched_setaffinity"):  # macOS cannot hold a process to some cores
         fewer = [2**power for power in range(8) if 2**power < usable_cores()]
-        rows |= {f"{cores} of {usable_cores()} cores": {"cores": cores} for cores in fewer}
+        same_envs = [f"env.num_envs={config.env.num_envs}"]  # `auto` follows the cores
+        for cores in fewer:
+            rows[f"{cores} of {usable_cores()} cores"] = {"cores": cores, "overrides": same_envs}
 
     results: dict[str, list[tuple[float, ...]]] = {name: [] for name in rows}
     for _ in range(rounds):  # in turns, since a machine drifts
@@ -60,7 +75,7 @@ def benchmark(device: torch.device, seconds: float, rounds: int) -> None:
     for name, each in results.items():
         rate, update_seconds, memory_bytes = map(statistics.median, zip(*each, strict=True))
         print(
-            f"  {name:24} {rate:7,.0f} steps/s, {rate / default_rate:4.0%}; "
+            f"  {name:28} {rate:7,.0f} steps/s, {rate / default_rate:4.0%}; "
             f"{update_seconds * 1e6:6,.0f} microseconds an update; "
             f"peak host memory {memory_bytes / 1e9:.2f} GB"
         )
@@ -72,7 +87,9 @@ def trial(
     """Steps per second; the seconds of an update, with its sampling and targets; peak bytes."""
     if cores:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
-    with patch(*WITHOUT[without]) if without else nullcontext():
+    with ExitStack() as patches:
+        for target, replacement in WITHOUT.get(without, []):
+            patches.enter_context(patch(target, replacement))
         loop = assembly.build_loop(trials.our_settings(device, *overrides))
         result = trials.time_loop(loop, seconds)
     learning_seconds = result.time_shares["learn"] * result.seconds
