@@ -20,7 +20,7 @@ hydra:
 
       Examples:
         python -m dqn.preview game=Pong out=presets.png
-        python -m dqn.preview game=Breakout preprocess.color=rgb preprocess.size=[96,72]
+        python -m dqn.preview game=Breakout preprocess.color=rgb 'preprocess.size=[96,72]'
         python -m dqn.preview game=Seaquest preprocess=background steps=300
 
       preprocess.KEY=VALUE applies to every preset, and preprocess=NAME shows only that one.

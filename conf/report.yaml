@@ -16,9 +16,9 @@ hydra:
 
       Examples:
         python -m dqn.report runs=runs out=report
-        python -m dqn.report runs=[runs/baseline,runs/double] x=hours
+        python -m dqn.report 'runs=[runs/baseline,runs/double]' x=hours
         python -m dqn.report reference=nature human=nature
-        python -m dqn.report reference=[dqn_adam,rainbow] scores=training
+        python -m dqn.report 'reference=[dqn_adam,rainbow]' scores=training
 
       reference=nature gives the evaluation scores of Mnih et al. 2015. The other references are
       the training curves of Dopamine's agents.

@@ -43,7 +43,7 @@ hydra:
         python -m dqn.train game=Pong recipe=quick
         python -m dqn.train game=Breakout seed=1 steps=1e7
         python -m dqn.train game=Seaquest agent.double=true network.dueling=true agent.n_step=3
-        python -m dqn.train game=Pong preprocess=pillow preprocess.size=[96,72]
+        python -m dqn.train game=Pong preprocess=pillow 'preprocess.size=[96,72]'
         python -m dqn.train game=CartPole-v1 recipe=vector
         python -m dqn.train -m game=Pong,Breakout recipe=cleanrl seed=0,1,2
         python -m dqn.train -m game=atari5 seed=0,1,2 hydra/launcher=joblib

@@ -1,7 +1,7 @@
 """Deep Q-Networks for Atari.
 
 The public interface is the commands (`python -m dqn.train` and its siblings), their settings, the
-files they write, the names below, and `dqn.wrappers`. Every other module is internal.
+files they write, the names below, and the classes of `dqn.wrappers`. All else is internal.
 """
 
 from importlib import import_module
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from dqn.preprocessing.make import make_env
     from dqn.preprocessing.streams import FrameStream, SlidingWindow
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["FrameStream", "SlidingWindow", "load_policy", "make_env", "torch_pictures"]
 
 # Imported on first use, so that `--help` and the environments' workers do not wait for torch.
@@ -27,6 +27,12 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "wrappers":
+        return import_module("dqn.wrappers")
     if name not in _MODULES:
         raise AttributeError(f"module 'dqn' has no attribute {name!r}")
     return getattr(import_module(_MODULES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "wrappers", "__version__"]

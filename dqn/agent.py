@@ -77,14 +77,14 @@ class Agent:
 
     @torch.no_grad()
     def _targets(self, batch: Transitions) -> Tensor:
-        """The target network is frozen in a turn, so one pass serves every update."""
+        """[N], or [N, M] for a distribution. One pass serves all the updates of a turn."""
         online, target = (partial(self._predict, each) for each in (self.online, self.target))
         return self._objective.targets(self._bootstrap(batch, online, target))
 
     def _update(
         self, stacks: Tensor, actions: Tensor, targets: Tensor, weights: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """One gradient step. Returns the losses [B] and the Q-values [B, actions] before it."""
+        """One gradient step on B rows. Returns the losses [B] and the Q-values [B, actions]."""
         prediction = self._predict(self.online, stacks)
         losses = self._objective.losses(prediction, actions, targets)
         self.optimizer.zero_grad()

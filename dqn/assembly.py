@@ -6,27 +6,24 @@ from typing import Any
 import numpy as np
 import torch
 
-from dqn import custom, hardware
+from dqn import custom, hardware, memory
 from dqn.agent import Agent
 from dqn.config import SHARES_OF_STEPS, TrainConfig
 from dqn.environments.choose import auto_workers, make_environments
 from dqn.environments.interface import Environments
 from dqn.errors import UserError
-from dqn.limits import free_memory_bytes
 from dqn.loop import TrainingLoop
 from dqn.networks.q_network import QNetwork, initialize
 from dqn.policy import Policy
 from dqn.preprocessing.factory import min_timeout_steps
 from dqn.preprocessing.spaces import MIN_CONVOLVED_SIDE, Spaces, can_convolve, probe
-from dqn.replay import Replay, ReplayLayout
+from dqn.replay import ReplayLayout
 from dqn.schema import dotted, override
 from dqn.seeding import Stream, draw_seed, generator
-from dqn.sharing import current_share
 from dqn.warm_start import fitting_policy
 
 _CALIBRATION_TURNS = 100
 _CALIBRATION_ENVS = 16
-_COPIES_OF_WEIGHTS = 6  # both networks, gradients, two optimizer moments, and a policy to save
 
 
 def resolve(config: TrainConfig) -> TrainConfig:
@@ -68,7 +65,7 @@ def build_loop(
         trained = fitting_policy(config.init_from, config, spaces, network)
         network.load_state_dict(trained.network.state_dict())
     layout = replace(replay_layout(config, spaces), max_cuts=sittings_before)
-    replay = _build_replay(layout, config)
+    replay = memory.allocate_replay(layout, config)
     envs = envs or make_environments(
         config.setup,
         layout.num_envs,
@@ -98,15 +95,7 @@ def _build_network(config: TrainConfig, spaces: Spaces) -> QNetwork:
             f"need {MIN_CONVOLVED_SIDE} pixels each way. Change preprocess.{key}, or use "
             "preprocess.flatten=true for a network without them."
         )
-    with torch.device("meta"):  # allocates nothing
-        weights = QNetwork(config.network, config.preprocess, spaces).parameters()
-    needed = _COPIES_OF_WEIGHTS * sum(weight.nbytes for weight in weights)
-    if needed > (free := free_memory_bytes()):
-        raise UserError(
-            f"Training this network needs {_in_bytes(needed)}, and {_in_bytes(free)} are free. "
-            f"Lower network.hidden_units={config.network.hidden_units}, "
-            f"network.channels={list(config.network.channels)} or the pictures' size."
-        )
+    memory.check_network_fits(config, spaces)
     return QNetwork(config.network, config.preprocess, spaces)
 
 
@@ -155,50 +144,3 @@ def _sample_pictures(envs: Environments, rng: np.random.Generator) -> torch.Tens
         envs.send(rng.integers(envs.spaces.num_actions, size=envs.num_envs))
         pictures.append(envs.recv().pictures[:_CALIBRATION_ENVS])
     return torch.from_numpy(np.concatenate(pictures))
-
-
-def _build_replay(layout: ReplayLayout, config: TrainConfig) -> Replay:
-    share = current_share()
-    with share.one_at_a_time():
-        replay = Replay(layout, config.agent.discount, place_replay(layout, config))
-        if share.jobs > 1:
-            replay.occupy_memory()  # so that the next job's check counts it
-    return replay
-
-
-def place_replay(layout: ReplayLayout, config: TrainConfig) -> torch.device:
-    """The fastest device with room for this replay."""
-    needed = _replay_bytes(layout)
-    room = hardware.room_for_replay(torch.device("cpu" if config.replay.on_host else config.device))
-    for device, free in room.items():
-        if needed <= free:
-            return device
-
-    # Leave a tenth over, since free memory will have moved by the time the user tries again.
-    overhead = _replay_bytes(replace(layout, capacity=1))
-    fraction = (0.9 * max(room.values()) - overhead) / max(needed - overhead, 1)
-    capacity = int(layout.capacity * fraction) // 1000 * 1000
-    if capacity <= 0:
-        fix = "Free some memory, or lower env.num_envs and replay.capacity."
-    elif capacity < config.replay.warmup_steps:
-        fix = f"Use replay.capacity={capacity} replay.warmup_steps={capacity}, or free some memory."
-    else:
-        fix = f"Use replay.capacity={capacity}, or free some memory."
-    if (jobs := current_share().jobs) > 1:
-        fix += f" Or run fewer than {jobs} jobs at once, with hydra.launcher.n_jobs."
-    places = " and ".join(
-        f"{_in_bytes(free)} {'in host memory' if device.type == 'cpu' else f'on {device}'}"
-        for device, free in room.items()
-    )
-    raise UserError(
-        f"replay.capacity={config.replay.capacity}: replay needs {_in_bytes(needed)}, but only "
-        f"{places} are free for it. {fix}"
-    )
-
-
-def _replay_bytes(layout: ReplayLayout) -> int:
-    return Replay(layout, discount=1, device=torch.device("meta")).nbytes  # allocates nothing
-
-
-def _in_bytes(count: int) -> str:
-    return f"{count:,} bytes ({count / 1e9:.1f} GB)"

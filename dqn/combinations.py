@@ -1,4 +1,4 @@
-"""Refuses the combinations of an agent's parts that make no sense."""
+"""Refuses, or points out, the combinations of settings that make no sense."""
 
 from collections.abc import Collection
 from typing import Any
@@ -30,6 +30,24 @@ _REPLACED_BY = {
     **{f"network.{name}": "network.custom" for name in _BUILT_IN_NETWORK.split()},
     "agent.loss": "agent.custom_loss",
 }
+# Settings that do nothing while another has this value. A sweep may well cross them, so they pass.
+_IDLE_WITH: dict[tuple[str, Any], str] = {
+    ("preprocess.flatten", True): "network.channels network.padding",
+    ("preprocess.frame_skip", 1): "preprocess.skip_action preprocess.pool",
+    ("env.noop_max", 0): "preprocess.noop_min",
+    ("eval.episodes", 0): "eval.every_steps eval.epsilon eval.max_episode_frames log.clip_seconds",
+}
+
+
+def idle_settings(config: TrainConfig, typed: Collection[str]) -> list[str]:
+    """A note for each of the `typed` keys that will not change this run."""
+    values = dotted(config)
+    return [
+        f"{key} does nothing in a run with {as_override(switch, value)}."
+        for (switch, value), keys in _IDLE_WITH.items()
+        for key in keys.split()
+        if key in typed and values[switch] == value
+    ]
 
 
 def check_parts(config: TrainConfig, departures: Collection[str]) -> None:

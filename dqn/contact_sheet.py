@@ -7,12 +7,12 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from dqn import games, wrappers
+from dqn.arrays import Array
 from dqn.config import GameSetup, PreviewConfig
 from dqn.errors import UserError
 from dqn.files import prepare_output
 from dqn.preprocessing import factory, presets
 from dqn.preprocessing.fitting import fit_to_game
-from dqn.preprocessing.pictures import Array
 from dqn.preprocessing.spaces import own_space
 from dqn.schema import to_plain
 
@@ -38,8 +38,8 @@ def draw_presets(config: PreviewConfig, typed: Collection[str]) -> None:
     values = to_plain(config.preprocess)
     options = {key: value for key, value in values.items() if f"preprocess.{key}" in typed}
     rows = []
-    for name in [config.preprocess.name] if "preprocess" in typed else presets.names():
-        setup = GameSetup(game, presets.load(name, **options), config.env)
+    for preset in [config.preprocess] if "preprocess" in typed else presets.names():
+        setup = GameSetup(game, presets.load(preset, **options), config.env)
         rows.append(_play(fit_to_game(setup, typed), config.steps, config.seed))
     title = f"{games.title(game)} after {config.steps} random steps"
     changes = "".join(f", {key}={value}" for key, value in options.items())

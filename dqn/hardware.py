@@ -64,7 +64,8 @@ def configure_torch(device: torch.device, threads: int) -> None:
         torch.cuda.set_device(device.index or 0)
         torch.backends.cudnn.deterministic = True
         torch.backends.cudnn.benchmark = False
-        torch.backends.cudnn.allow_tf32 = False  # float32 means float32
+        # float32 means float32.
+        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
 
 
 @contextmanager

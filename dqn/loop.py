@@ -1,6 +1,7 @@
 """Deep Q-learning with experience replay: Algorithm 1 of Mnih et al. 2015, for E games at once.
 
-Updates per step and the target period are the paper's for any E, and E = 1 is its very order.
+Updates per step and the target period are the paper's for any E. Updates run while the emulator
+does, so they cannot yet draw that turn's own transitions. `Agent.learn` has the targets and loss.
 """
 
 from collections.abc import Callable, Mapping

@@ -13,20 +13,20 @@ def of_actions(outputs: Tensor, actions: Tensor) -> Tensor:
 
 def td_targets(returns: Tensor, discounts: Tensor, next_values: Tensor) -> Tensor:
     """y = return + discount * next value. The first two are [B], and the last is [B] or [B, N]."""
-    _check_vectors(returns, discounts)
+    _check_alike(returns, discounts)
     shape = (-1, *[1] * (next_values.ndim - 1))
     return returns.view(shape) + discounts.view(shape) * next_values
 
 
 def huber_loss(predictions: Tensor, targets: Tensor) -> Tensor:
     """The paper's error clipping: each gradient is the TD error clipped to [-1, 1]."""
-    _check_vectors(predictions, targets)
+    _check_alike(predictions, targets)
     return F.huber_loss(predictions, targets, reduction="none", delta=1.0)
 
 
 def mse_loss(predictions: Tensor, targets: Tensor) -> Tensor:
     """The squared TD error, not halved."""
-    _check_vectors(predictions, targets)
+    _check_alike(predictions, targets)
     return F.mse_loss(predictions, targets, reduction="none")
 
 
@@ -36,15 +36,16 @@ def project(values: Tensor, probabilities: Tensor, atoms: Tensor) -> Tensor:
     Equation 7 of Bellemare et al. 2017, as written. Its algorithm, with floor and ceiling, drops
     the mass of a value that lands exactly on an atom.
     """
-    distances = (
-        values.clamp(atoms[0], atoms[-1])[:, None] - atoms[:, None]
-    ).abs_()  # [B, to, from]
+    _check_alike(values, probabilities, ndim=2)
+    clamped = values.clamp(atoms[0], atoms[-1])
+    distances = (clamped[:, None] - atoms[:, None]).abs_()  # [B, to, from]
     shares = distances.div_(atoms[0] - atoms[1]).add_(1).clamp_min_(0)
     return (shares @ probabilities[..., None]).squeeze(2)
 
 
 def categorical_loss(logits: Tensor, targets: Tensor) -> Tensor:
     """The cross-entropy of logits [B, N] against probabilities [B, N]."""
+    _check_alike(logits, targets, ndim=2)
     return -(targets * logits.log_softmax(dim=1)).sum(dim=1)
 
 
@@ -53,6 +54,7 @@ def quantile_loss(quantiles: Tensor, levels: Tensor, targets: Tensor) -> Tensor:
 
     `quantiles` [B, N] are at `levels` [N] or [B, N], and `targets` are [B, M].
     """
+    _check_alike(quantiles[..., 0], targets[..., 0])
     quantiles, targets = torch.broadcast_tensors(quantiles[:, :, None], targets[:, None])
     weights = torch.where(targets < quantiles, 1 - levels[..., None], levels[..., None])
     return (weights * F.huber_loss(quantiles, targets, reduction="none")).mean(dim=2).sum(dim=1)
@@ -71,8 +73,8 @@ def soft_values(q_values: Tensor, outputs: Tensor, temperature: float) -> Tensor
     return (log_policy.exp() * (outputs - temperature * log_policy)).sum(dim=1)
 
 
-def _check_vectors(*tensors: Tensor) -> None:
+def _check_alike(*tensors: Tensor, ndim: int = 1) -> None:
     # A column minus a vector broadcasts to a matrix without complaint, and still trains, badly.
     shapes = [tuple(tensor.shape) for tensor in tensors]
-    if len(shapes[0]) != 1 or any(shape != shapes[0] for shape in shapes):
-        raise ValueError(f"expected vectors of one length, got shapes {shapes}")
+    if len(shapes[0]) != ndim or any(shape != shapes[0] for shape in shapes):
+        raise ValueError(f"expected {ndim}-dimensional tensors of one shape, got shapes {shapes}")

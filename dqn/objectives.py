@@ -23,7 +23,7 @@ class Backup(NamedTuple):
     returns: Tensor  # [B]
     discounts: Tensor  # [B]
     next_outputs: Tensor  # [B] or [B, N], by the target network
-    support: Tensor | None
+    support: Tensor | None  # as in `Prediction`
 
 
 Bootstrap = Callable[[Transitions, Predict, Predict], Backup]  # takes online, then target

@@ -13,13 +13,13 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from dqn import games, hardware
+from dqn.arrays import Array
 from dqn.config import TARGET, GameRules, GameSetup, NetworkConfig, PreprocessConfig
 from dqn.errors import UserError
 from dqn.files import check_version, write_whole
 from dqn.networks.q_network import QNetwork
 from dqn.policy_paths import find_policy
 from dqn.preprocessing import factory
-from dqn.preprocessing.pictures import Array
 from dqn.preprocessing.spaces import Spaces, can_convolve, probe
 from dqn.schema import Count, Probability, Settings, parse, to_plain
 from dqn.wrappers import Env

@@ -20,8 +20,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from dqn.arrays import Array
 from dqn.environments.interface import Outcome
-from dqn.preprocessing.pictures import Array
 
 
 class Transitions(NamedTuple):

@@ -69,6 +69,7 @@ class PrioritizedSampler(UniformSampler):
     def _draw(
         self, expired: Tensor, fresh: Tensor, randoms: Tensor, beta: Tensor
     ) -> tuple[Tensor, Tensor]:
+        """As `draw`, from the slots int64 that left and entered replay, and int64 [batches * B]."""
         # A new transition gets the largest priority, so that it is soon learned from.
         weights = torch.cat([torch.zeros_like(expired), self._largest.expand(len(fresh))])
         self._tree.set(torch.cat([expired, fresh]), weights)
@@ -79,6 +80,7 @@ class PrioritizedSampler(UniformSampler):
         return slots, importance.flatten() / self._batch_size
 
     def _update(self, slots: Tensor, priorities: Tensor) -> None:
+        """Takes int64 [N] and float32 [N]."""
         # A loss that is not finite ends the run, but only after this.
         scaled = _UNIT * priorities.nan_to_num().abs() ** self._config.alpha
         weights = scaled.clamp(1, _MAX_WEIGHT).round().long()

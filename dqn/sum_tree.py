@@ -32,7 +32,7 @@ class SumTree:
             parents.view(-1).scatter_(0, indices, children.index_select(0, indices).sum(dim=1))
 
     def set_all(self, weights: Tensor) -> None:
-        """Takes the first of them, and makes the rest zero."""
+        """Takes int64 [N] for the first N indices. The others get zero."""
         for level in self._levels:
             level.zero_().view(-1)[: len(weights)] = weights
             weights = level.sum(dim=1)

@@ -10,10 +10,10 @@ from gymnasium.spaces import Box, Discrete
 from gymnasium.utils import RecordConstructorArgs
 from gymnasium.wrappers import FrameStackObservation
 
+from dqn.arrays import Array
 from dqn.config import PreprocessConfig
 from dqn.errors import UserError
 from dqn.preprocessing import pictures, presets
-from dqn.preprocessing.pictures import Array
 
 __all__ = [
     "FireEachLife",

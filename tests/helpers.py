@@ -12,7 +12,8 @@ from ale_py import ALEInterface, roms
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from dqn import assembly
-from dqn.cli import compose_settings, typed_keys
+from dqn.cli import typed_keys
+from dqn.composing import compose_settings
 from dqn.environments.interface import Episode, Outcome
 from dqn.preprocessing.spaces import Spaces
 from dqn.training import launch

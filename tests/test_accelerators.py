@@ -9,7 +9,7 @@ from dqn.policy_paths import BEST_POLICY
 from tests.helpers import CPU, catch_loop, run_to_end, train, weights
 from tests.test_capture import VARIANTS
 from tests.test_loop import CATCH
-from tests.test_resume import BUSY, record, train_with_stops
+from tests.test_resume import BUSY, record, small_chunks_and_logs, train_with_stops  # noqa: F401
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA card")
 needs_mps = pytest.mark.skipif(not torch.backends.mps.is_available(), reason="no Apple GPU")
@@ -25,8 +25,10 @@ def trained_weights(*overrides):
 
 
 @needs_cuda
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 @pytest.mark.parametrize("variant", VARIANTS, ids=" ".join)
-def test_graphs_equal_eager_code(monkeypatch, variant):
+def test_graphs_equal_eager_code(monkeypatch, variant, precision):
+    variant = (*variant, f"precision={precision}")
     captured = trained_weights("device=cuda", *variant)
     monkeypatch.setattr(graphs, "EAGER_CALLS", 10**9)
     assert torch.equal(captured, trained_weights("device=cuda", *variant))
@@ -57,7 +59,7 @@ def test_it_learns_to_catch(device):
 @on_each
 def test_a_seed_repeats_with_the_full_network_and_evaluation(tmp_path, device):
     full = ("preprocess.size=[84,84]", "network.channels=[32,64,64]", "network.hidden_units=512")
-    short_games = ("env.max_episode_frames=200", "eval.episodes=2", "precision=auto")
+    short_games = ("env.max_episode_frames=200", "eval.episodes=12", "precision=auto")
     for name in "ab":
         train(tmp_path / name, *full, *short_games, f"device={device}")
     first, again = ((tmp_path / name / BEST_POLICY).read_bytes() for name in "ab")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from PIL import Image
 
 from dqn.cli import quote_paths
 from tests.helpers import TINY
@@ -212,3 +213,20 @@ def test_setup_says_when_python_is_unsupported(tmp_path):
     assert "needs Python 3.11, 3.12 or 3.13" in result.stderr
     assert "is Python 3.14.0" in result.stderr
     assert not (tmp_path / ".venv").exists()
+
+
+def test_an_idle_setting_is_pointed_out_and_accepted(tmp_path):
+    result = command(tmp_path, "dqn.train", *TINY, "steps=4", "eval.epsilon=0.5")
+    assert result.returncode == 0
+    assert "Note: eval.epsilon does nothing in a run with eval.episodes=0." in result.stdout
+    assert result.stdout.count("does nothing") == 1
+
+
+def test_the_preview_shows_a_users_own_preset(tmp_path):
+    (tmp_path / "preprocess").mkdir()
+    (tmp_path / "preprocess/mine.yaml").write_text("defaults: [standard]\nname: mine\nstack: 1\n")
+    for preset in ("mine", "standard"):
+        arguments = ("--config-dir", ".", "game=Pong", f"preprocess={preset}", f"out={preset}.png")
+        assert command(tmp_path, "dqn.preview", *arguments).stderr == ""
+    mine, standard = (Image.open(tmp_path / f"{name}.png") for name in ("mine", "standard"))
+    assert mine.width < standard.width

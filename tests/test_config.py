@@ -1,6 +1,6 @@
 import pytest
 
-from dqn.cli import compose_settings
+from dqn.composing import compose_settings
 from dqn.config import TrainConfig
 from dqn.errors import UserError
 from dqn.schema import flatten, parse, to_plain

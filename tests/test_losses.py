@@ -42,10 +42,14 @@ def test_loss_and_gradient_for_errors_of_a_half_three_zero_and_minus_two(loss, v
 
 def test_a_column_is_refused_instead_of_broadcast():
     for loss in (huber_loss, mse_loss):
-        with pytest.raises(ValueError, match="vectors"):
+        with pytest.raises(ValueError, match="of one shape"):
             loss(RETURNS[:, None], RETURNS)
-    with pytest.raises(ValueError, match="vectors"):
+    with pytest.raises(ValueError, match="of one shape"):
         td_targets(RETURNS[:, None], DISCOUNTS, TARGET_Q)
+    with pytest.raises(ValueError, match="of one shape"):
+        losses.categorical_loss(TARGET_Q, TARGET_Q[:, :1])
+    with pytest.raises(ValueError, match="of one shape"):
+        losses.quantile_loss(TARGET_Q, tensor([0.25, 0.75]), TARGET_Q[:1])
 
 
 ATOMS = tensor([-2.0, 0.0, 2.0])

@@ -15,11 +15,12 @@ import numpy as np
 import pytest
 
 from dqn import baselines
-from dqn.cli import compose_settings
+from dqn.composing import compose_settings
 from dqn.errors import UserError
 from dqn.reporting import figures, output
 from dqn.reporting.build import build_report
 from dqn.reporting.notices import notices
+from dqn.reporting.results import of_group
 from dqn.reporting.settings import ReportConfig
 from dqn.reporting.study import study_runs
 from dqn.reporting.tables import tabulate, to_csv
@@ -455,3 +456,9 @@ def test_several_processes_write_the_same_report_as_one(tmp_path, monkeypatch):
     monkeypatch.setattr("dqn.reporting.processes.usable_cores", lambda: 2)
     build_report(config)
     assert contents(config.out) == alone
+
+
+def test_training_scores_carry_the_epsilon_that_a_short_run_had_reached(tmp_path):
+    make_run(tmp_path / "a", changes={"replay.warmup_steps": 0, "exploration.decay_steps": 2000})
+    [group] = study(tmp_path).groups
+    assert of_group(group, "training").protocol.epsilon == 0.55  # half-way from 1 to 0.1

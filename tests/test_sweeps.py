@@ -274,3 +274,16 @@ def test_the_report_command_can_be_pasted_whatever_the_folder(tmp_path, monkeypa
         f"printf '%s\\n' {text.partition('dqn.report ')[2]}", shell=True, text=True
     )
     assert pasted.splitlines() == ['runs="it\'s a=b"', "out=report"]
+
+
+def test_an_evaluation_from_before_an_extension_is_not_the_final_score(tmp_path):
+    train(tmp_path / "run", "steps=320", base=SMALL)
+    extension = ("steps=640", "eval.episodes=0", "run_dir=run")
+    result = command(tmp_path, "dqn.train", "-m", *SMALL[:2], *extension)
+    assert [row[:2] for row in rows(result.stdout).values()] == [("finished", "-")]
+
+
+def test_a_search_over_a_misspelt_key_names_it(tmp_path):
+    search = ("hydra/sweeper=optuna", "optimizer.lrr=choice(1,2)")
+    result = command(tmp_path, "dqn.train", "-m", *SMALL, *search)
+    assert result.stderr.startswith("Error: There is no setting 'optimizer.lrr'")

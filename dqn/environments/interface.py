@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from dqn.preprocessing.pictures import Array
+from dqn.arrays import Array
 from dqn.preprocessing.spaces import Spaces
 
 

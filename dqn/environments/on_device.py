@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from dqn.arrays import Array
 from dqn.environments.interface import Environments, Outcome
 from dqn.preprocessing.batched import torch_pictures
-from dqn.preprocessing.pictures import Array
 from dqn.preprocessing.spaces import Spaces
 
 

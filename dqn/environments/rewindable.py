@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dqn.arrays import Array
 from dqn.environments.interface import Environments, Outcome
-from dqn.preprocessing.pictures import Array
 from dqn.seeding import draw_seed
 
 
@@ -27,7 +27,7 @@ class RewindableEnvironments:
         self._envs, self._rng = envs, rng
         self._actions: list[NDArray[np.int32]] = []  # [E] a turn, as far back as any seed
         # For each environment: its seed, and what has happened since.
-        self._seeds, self._turns, self._games = np.zeros((3, envs.num_envs), np.int64)
+        self._seeds, self._turns, self._games_ended = np.zeros((3, envs.num_envs), np.int64)
         self._rewards = np.zeros(envs.num_envs)
 
     def start(self) -> Array:
@@ -55,7 +55,7 @@ class RewindableEnvironments:
             "turns": self._turns,
             "actions": np.array(self._actions, np.int32).reshape(-1, self.num_envs),
             # These three tell whether playing the actions again led to the same place.
-            "games": self._games,
+            "games": self._games_ended,
             "rewards": self._rewards,
             "pictures": self._pictures,
         }
@@ -73,14 +73,14 @@ class RewindableEnvironments:
             if starting := np.flatnonzero(first_turns == turn).tolist():
                 self._reset(starting)
             on_turn()
-        rebuilt = {"games": self._games, "rewards": self._rewards, "pictures": self._pictures}
+        rebuilt = {"games": self._games_ended, "rewards": self._rewards, "pictures": self._pictures}
         return all(np.array_equal(value, state[key]) for key, value in rebuilt.items())
 
     def _recv(self) -> Outcome:
         outcome = self._envs.recv()
         self._pictures = outcome.pictures
         self._turns += 1
-        self._games += outcome.ended
+        self._games_ended += outcome.ended
         self._rewards += outcome.rewards
         return outcome
 
@@ -92,4 +92,4 @@ class RewindableEnvironments:
 
     def _reset(self, envs: Sequence[int]) -> None:
         self._pictures = self._envs.reset({env: int(self._seeds[env]) for env in envs})
-        self._turns[envs] = self._games[envs] = self._rewards[envs] = 0
+        self._turns[envs] = self._games_ended[envs] = self._rewards[envs] = 0

@@ -22,10 +22,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from dqn.arrays import Array
 from dqn.config import GameSetup
 from dqn.environments.interface import Outcome
 from dqn.environments.wrapped import WrappedEnvironments
-from dqn.preprocessing.pictures import Array
 from dqn.preprocessing.spaces import Spaces
 from dqn.stopping import STOP_SIGNALS
 

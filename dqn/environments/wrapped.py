@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
+from dqn.arrays import Array
 from dqn.config import GameSetup
 from dqn.environments.interface import Episode, Outcome
 from dqn.preprocessing.factory import picture_env
-from dqn.preprocessing.pictures import Array
 from dqn.preprocessing.spaces import Spaces
 
 

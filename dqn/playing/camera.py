@@ -9,6 +9,7 @@ import gymnasium
 import numpy as np
 
 from dqn import games
+from dqn.arrays import Array
 from dqn.config import GameSetup
 from dqn.environments.choose import make_environments, runs_natively
 from dqn.errors import UserError
@@ -16,7 +17,6 @@ from dqn.hardware import single_threaded
 from dqn.playing.evaluation import Player
 from dqn.policy import Policy
 from dqn.preprocessing import factory, presets
-from dqn.preprocessing.pictures import Array
 
 ATARI_FRAMES_PER_SECOND = 60
 

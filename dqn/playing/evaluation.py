@@ -16,11 +16,11 @@ import numpy as np
 from scipy.special import stdtrit
 
 from dqn import games
+from dqn.arrays import Array
 from dqn.environments.choose import make_environments
 from dqn.environments.interface import Environments, Episode
 from dqn.hardware import single_threaded
 from dqn.policy import BATCH_SIZE, Policy
-from dqn.preprocessing.pictures import Array
 from dqn.preprocessing.streams import SlidingWindow
 from dqn.schema import Auto
 from dqn.seeding import Stream, draw_seed, generator

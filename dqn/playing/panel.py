@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from dqn.arrays import Array
 from dqn.playing.camera import Shot
-from dqn.preprocessing.pictures import Array
 from dqn.preprocessing.spaces import has_channels_last
 
 WIDTH_PIXELS = 376

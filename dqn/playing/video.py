@@ -14,12 +14,12 @@ import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
+from dqn.arrays import Array
 from dqn.files import whole_file
 from dqn.playing.camera import Camera, Shot, make_camera
 from dqn.playing.evaluation import Player
 from dqn.playing.panel import draw_panel
 from dqn.policy import Policy
-from dqn.preprocessing.pictures import Array
 from dqn.seeding import Stream
 
 # A GIF's delays are whole hundredths of a second, and browsers slow down the shortest ones. This is

@@ -5,16 +5,14 @@ A screen is bytes, [H, W, 3] in colour or [H, W] in grey. Every stage takes and 
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
+from dqn.arrays import Array
 from dqn.config import PreprocessConfig
 
-Array = NDArray[Any]
 Size = tuple[int, int]  # height, width
 
 

@@ -10,12 +10,12 @@ import numpy as np
 from pydantic import Field
 
 from dqn import games, wrappers
+from dqn.arrays import Array
 from dqn.config import GameSetup
 from dqn.preprocessing import factory
-from dqn.preprocessing.pictures import Array
 from dqn.schema import PositiveCount, Settings
 
-MIN_CONVOLVED_SIDE = 36  # pixels; the three convolutions make one of these
+MIN_CONVOLVED_SIDE = 36  # pixels; the three convolutions reduce such a side to one
 
 
 @dataclass(frozen=True)

@@ -29,15 +29,15 @@ def window_frames(budget_frames: float) -> float:
     return min(_WINDOW_FRAMES, _WINDOW_SHARE * budget_frames)
 
 
-def smooth(games: Curve, end_frames: float, end_hours: float, window: float) -> Curve:
-    """At even intervals, the mean of the games that ended in the `window` frames before.
+def smooth(games: Curve, end_frames: float, end_hours: float, span_frames: float) -> Curve:
+    """At even intervals, the mean of the games that ended in the `span_frames` before.
 
     Where long games leave a window empty, the last game to have ended stands in.
     """
     frames = np.linspace(0, end_frames, _TRAINING_POINTS + 1)
     frames = frames[frames >= min(games.frames[0], end_frames)]
     stop = np.searchsorted(games.frames, frames, side="right").clip(min=1)
-    start = np.minimum(np.searchsorted(games.frames, frames - window, side="right"), stop - 1)
+    start = np.minimum(np.searchsorted(games.frames, frames - span_frames, side="right"), stop - 1)
     sums = np.concatenate([[0], games.mean.cumsum()])
     hours = np.interp(
         frames, np.append(games.frames, end_frames), np.append(games.hours, end_hours)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from dqn import baselines
+from dqn.exploration import epsilon_at
 from dqn.reporting.curves import Curve, Floats, over_seeds
 from dqn.reporting.groups import Group
 from dqn.reporting.runs import frames_per_step
@@ -65,11 +66,12 @@ def of_group(group: Group, kind: ScoreKind) -> Result:
 
     config, rules = group.runs[0].config, group.runs[0].eval_rules
     is_training = kind == "training"
+    last_epsilon = epsilon_at(config.steps, config.exploration, config.replay.warmup_steps)
     protocol = Protocol(
         sticky=config.env.sticky,
         noop_max=config.env.noop_max,
         max_episode_frames=(config.env if is_training else rules).max_episode_frames,
-        epsilon=config.exploration.final_epsilon if is_training else rules.epsilon,
+        epsilon=round(last_epsilon, 4) if is_training else rules.epsilon,
         frame_skip=config.preprocess.frame_skip,
         fire=config.preprocess.fire,
     )

@@ -152,7 +152,7 @@ def _read_run(path: Path) -> Run:
             Curve(steps * skip, seconds / _SECONDS_PER_HOUR, scores),
             end_frames=max(summary.steps, steps[-1]) * skip,
             end_hours=max(summary.seconds, seconds[-1]) / _SECONDS_PER_HOUR,
-            window=window_frames(config.steps * skip),
+            span_frames=window_frames(config.steps * skip),
         )
     return Run(path, config, summary, rules, curves, int((~alike).sum()))
 

@@ -10,7 +10,7 @@ from hydra.conf import HydraConf
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from dqn.cli import training_request
+from dqn.composing import training_request
 from dqn.errors import UserError
 from dqn.sharing import Share
 from dqn.stopping import STOP_SIGNALS, Stopped
@@ -111,8 +111,10 @@ class _Job:
 
     def _record_finished(self) -> float | None:
         assert self._folder
-        last_eval = folder.read_summary(self._folder)["last_eval"]
-        score: float | None = last_eval and last_eval["mean"]
+        summary = folder.read_summary(self._folder)
+        last_eval = summary["last_eval"]  # an old one, if the run was extended without evaluation
+        is_final = last_eval and last_eval["step"] == summary["steps"]
+        score: float | None = last_eval["mean"] if is_final else None
         self._record("finished", score=score)
         return score
 

@@ -36,7 +36,7 @@ class SweepStart(Callback):
         except (UserError, HydraException) as error:
             sys.exit(as_message(error))  # Hydra would turn an exception into a warning, and go on
         except Exception as error:
-            raise BaseException("The sweep could not be planned.") from error
+            raise BaseException("The sweep could not be planned.") from error  # likewise
 
 
 def supervise(main: Callable[[], object]) -> None:
@@ -99,7 +99,7 @@ class _Sweep:
             for number in STOP_SIGNALS:
                 signal.signal(number, self._on_signal)
 
-    def end(self, error: BaseException | None) -> None:
+    def end(self, error: Exception | KeyboardInterrupt | None) -> None:
         if error and type(error).__module__.startswith("submitit"):
             self._wait_for_other_jobs(error)
             error = UserError(f"submitit reports: {' '.join(str(error).split())[:400]}")
@@ -110,7 +110,8 @@ class _Sweep:
             if self._terms.on_submitit:
                 print("Jobs that are in Slurm's queue go on, until scancel stops them.")
             raise Stopped(self._stop.number or signal.SIGINT) from None
-        if self._search and not best:
+        # Optuna's own complaint, when it has no best trial to name, is a plain ValueError.
+        if self._search and not best and (error is None or type(error) is ValueError):
             raise UserError("No trial gave a score.")
         if error:
             raise error

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from dqn.errors import UserError
 from dqn.files import check_version, write_whole
+from dqn.policy_paths import LAST_POLICY
 from dqn.replay import Replay
 from dqn.training.folder import STATE
 from dqn.training.packing import UNPACKING_ERRORS, pack, unpack
@@ -126,5 +127,5 @@ def _damaged(path: Path, cause: object) -> UserError:
     return UserError(
         f"{path} is missing or damaged ({cause}), so this run cannot continue. Nothing was "
         "changed. Put back a copy of that file, or go on from the weights in a separate run, with "
-        f"a new run_dir and init_from={path.parent.parent / 'last.safetensors'}"
+        f"a new run_dir and init_from={path.parent.parent / LAST_POLICY}"
     )

@@ -27,9 +27,9 @@ _NEGLIGIBLE = {_LOCK, f".{SUMMARY}.partial", ".DS_Store"}
 
 def is_run(path: Path) -> bool:
     try:
-        return (path / STATE).is_file() or "dqn" in json.loads((path / SUMMARY).read_bytes())[
-            "versions"
-        ]
+        if (path / STATE).is_file():
+            return True
+        return "dqn" in json.loads((path / SUMMARY).read_bytes())["versions"]
     except (OSError, ValueError, KeyError, TypeError):
         return False
 

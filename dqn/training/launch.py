@@ -31,8 +31,8 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 def train(request: Request) -> dict[str, Any]:
     """Returns the finished run's summary."""
     path = request.config.run_dir
-    if request.note:
-        print(f"Note: {request.note}")
+    for note in request.notes:
+        print(f"Note: {note}")
     if is_finished(request):
         print(finished_notice(request))
         return folder.read_summary(path)

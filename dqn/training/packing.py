@@ -16,7 +16,7 @@ import zstandard
 from safetensors import SafetensorError
 from torch import Tensor
 
-from dqn.preprocessing.pictures import Array
+from dqn.arrays import Array
 
 UNPACKING_ERRORS = (zstandard.ZstdError, SafetensorError, MemoryError, KeyError, ValueError)
 

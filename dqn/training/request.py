@@ -4,7 +4,7 @@ A run continues from its own settings, not from today's recipes. Only what the u
 compared with them, so a retuned recipe strands no run.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,7 +19,7 @@ from dqn.training.naming import is_neutral
 class Request:
     config: TrainConfig
     chosen: Collection[str] = ()  # the dotted keys that were typed, or that depart from the recipe
-    note: str | None = None  # for the user, on how it was understood
+    notes: Sequence[str] = ()  # for the user, on how it was understood
 
 
 def is_finished(request: Request) -> bool:

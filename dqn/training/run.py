@@ -30,6 +30,7 @@ class Run:
         self._metrics, self._policies = Metrics(loop), Policies(loop)
         self._checkpoint = Checkpoint(loop.config.run_dir, loop.replay)
         machine = hardware.describe(loop.agent.device)
+        # The "origin" of the next sitting, which compares its own machine with this one.
         self._origin = {"left_open": left_open, "versions": versions(), "hardware": machine}
         self._sitting = 1
         self._log_lengths: Mapping[str, int] = {}

@@ -5,7 +5,7 @@ import statistics
 import torch
 
 from dqn import assembly
-from dqn.cli import compose_settings
+from dqn.composing import compose_settings
 from scripts.speed import trials
 from scripts.speed.timing import in_own_process, repeat
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from dqn import baselines
-from dqn.cli import compose_settings
+from dqn.composing import compose_settings
 from dqn.config import TrainConfig
 from dqn.schema import override
 from dqn.training import folder

@@ -15,11 +15,13 @@ from unittest.mock import patch
 import psutil
 import torch
 
-from dqn.cli import compose_settings, typed_keys
+from dqn.cli import typed_keys
+from dqn.composing import compose_settings
 from dqn.training import launch
 from dqn.training.request import Request
 from dqn.training.run import Run
 from scripts.speed.timing import in_own_process, peak_memory_bytes
+from scripts.speed.trials import SETTLING_TURNS
 
 CAPACITY = 1_000_000
 EARLY_WARMUP_STEPS = 512
@@ -56,7 +58,7 @@ def benchmark(device: torch.device, seconds: float, rounds: int) -> None:
 
         sit("wrapped", CAPACITY, CAPACITY)
         rate = sit("early", EARLY_WARMUP_STEPS, 3_000).steps_per_second
-        steps = round(3 * seconds * rate)
+        steps = round(3 * seconds * rate) + 128 * SETTLING_TURNS  # at most 128 environments
         ratios = []
         for turn in range(1, rounds + 1):  # in turns, since a machine drifts
             early = sit("early", EARLY_WARMUP_STEPS, 3_000 + turn * steps)
@@ -87,9 +89,9 @@ def sitting(run_dir: Path, overrides: list[str]) -> Sitting:
         contextlib.redirect_stdout(io.StringIO()),
     ):
         summary = launch.train(request)
-    (started, first_step), (ended, last_step) = turns_at[0], turns_at[-1]
+    (started, first_step), (ended, last_step) = turns_at[SETTLING_TURNS], turns_at[-1]
     return Sitting(
-        startup_seconds=started - psutil.Process().create_time(),
+        startup_seconds=turns_at[0][0] - psutil.Process().create_time(),
         steps_per_second=(last_step - first_step) / (ended - started),
         longest_save_seconds=max(save_seconds),
         peak_memory_bytes=peak_memory_bytes(),

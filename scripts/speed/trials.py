@@ -13,7 +13,7 @@ import torch
 from ale_py import ALEInterface, LoggerMode
 
 from dqn import assembly, stopwatch
-from dqn.cli import compose_settings
+from dqn.composing import compose_settings
 from dqn.config import TrainConfig
 from dqn.environments.choose import make_environments
 from dqn.loop import TrainingLoop
