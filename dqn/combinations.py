@@ -34,8 +34,7 @@ _REPLACED_BY = {
 _IDLE_WITH: dict[tuple[str, Any], str] = {
     ("preprocess.flatten", True): "network.channels network.padding",
     ("preprocess.frame_skip", 1): "preprocess.skip_action preprocess.pool",
-    ("env.noop_max", 0): "preprocess.noop_min",
-    ("eval.episodes", 0): "eval.every_steps eval.epsilon eval.max_episode_frames log.clip_seconds",
+    ("eval.episodes", 0): "eval.every_steps log.clip_seconds",
 }
 
 

@@ -55,6 +55,7 @@ def quantile_loss(quantiles: Tensor, levels: Tensor, targets: Tensor) -> Tensor:
     `quantiles` [B, N] are at `levels` [N] or [B, N], and `targets` are [B, M].
     """
     _check_alike(quantiles[..., 0], targets[..., 0])
+    _check_alike(quantiles[0], torch.atleast_2d(levels)[0])
     quantiles, targets = torch.broadcast_tensors(quantiles[:, :, None], targets[:, None])
     weights = torch.where(targets < quantiles, 1 - levels[..., None], levels[..., None])
     return (weights * F.huber_loss(quantiles, targets, reduction="none")).mean(dim=2).sum(dim=1)

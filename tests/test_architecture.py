@@ -18,8 +18,8 @@ MODULES = {name_of(path): path for path in ROOT.glob("dqn/**/*.py") if name_of(p
 
 
 def imports_of(module):
-    nodes = ast.walk(ast.parse(MODULES[module].read_text()))
-    found = set()
+    nodes = list(ast.walk(ast.parse(MODULES[module].read_text())))
+    found = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
     for node in (node for node in nodes if isinstance(node, ast.ImportFrom)):
         names = (f"{node.module}.{alias.name}" for alias in node.names)
         found |= {name if name in MODULES else node.module for name in names}

@@ -67,7 +67,8 @@ def test_values_and_gradients_equal_those_of_the_plain_layers(
     assert not convolved
     actual = values_and_gradients(network, network.train()(stacks))
     assert convolved
-    torch.testing.assert_close(actual, expected, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(actual[0], expected[0], atol=2e-6, rtol=1e-5)
+    torch.testing.assert_close(actual[1], expected[1], atol=1e-4, rtol=1e-4)
 
 
 def test_pong_needs_a_fraction_of_the_windows_and_equals_the_textbook(convolved):
@@ -82,6 +83,17 @@ def test_pong_needs_a_fraction_of_the_windows_and_equals_the_textbook(convolved)
         rtol=1e-4,
     )
     assert convolved[0] < 32 * 20 * 20 / 4
+
+
+def test_gradients_repeat_bit_for_bit_on_several_threads(convolved):
+    network, stacks, threads = build(), with_sprites(32, (4, 84, 84)), torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        first, *others = (values_and_gradients(network, network(stacks)) for _ in range(4))
+    finally:
+        torch.set_num_threads(threads)
+    assert convolved
+    torch.testing.assert_close(others, [first] * 3, atol=0, rtol=0)
 
 
 def test_one_changed_pixel_costs_the_windows_that_see_it(convolved):
@@ -99,4 +111,6 @@ def test_cells_hold_their_pixels():
 
 def test_busy_screens_and_small_batches_are_left_whole():
     assert Cells.of_blocks(pixels(8, 4, 84, 84)) is None
+    quiet_then_busy = torch.cat([with_sprites(8, (4, 84, 84)), pixels(24, 4, 84, 84)])
+    assert Cells.of_blocks(quiet_then_busy) is None
     assert Cells.of_blocks(with_sprites(7, (4, 84, 84))) is None

@@ -216,9 +216,9 @@ def test_setup_says_when_python_is_unsupported(tmp_path):
 
 
 def test_an_idle_setting_is_pointed_out_and_accepted(tmp_path):
-    result = command(tmp_path, "dqn.train", *TINY, "steps=4", "eval.epsilon=0.5")
+    result = command(tmp_path, "dqn.train", *TINY, "steps=4", "eval.every_steps=2")
     assert result.returncode == 0
-    assert "Note: eval.epsilon does nothing in a run with eval.episodes=0." in result.stdout
+    assert "Note: eval.every_steps does nothing in a run with eval.episodes=0." in result.stdout
     assert result.stdout.count("does nothing") == 1
 
 

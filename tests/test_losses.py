@@ -50,6 +50,10 @@ def test_a_column_is_refused_instead_of_broadcast():
         losses.categorical_loss(TARGET_Q, TARGET_Q[:, :1])
     with pytest.raises(ValueError, match="of one shape"):
         losses.quantile_loss(TARGET_Q, tensor([0.25, 0.75]), TARGET_Q[:1])
+    with pytest.raises(ValueError, match="of one shape"):
+        losses.quantile_loss(TARGET_Q, DISCOUNTS[:, None], TARGET_Q)
+    with pytest.raises(ValueError, match="of one shape"):
+        losses.project(TARGET_Q[:1], TARGET_Q, tensor([0.0, 1.0]))
 
 
 ATOMS = tensor([-2.0, 0.0, 2.0])

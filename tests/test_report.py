@@ -461,4 +461,4 @@ def test_several_processes_write_the_same_report_as_one(tmp_path, monkeypatch):
 def test_training_scores_carry_the_epsilon_that_a_short_run_had_reached(tmp_path):
     make_run(tmp_path / "a", changes={"replay.warmup_steps": 0, "exploration.decay_steps": 2000})
     [group] = study(tmp_path).groups
-    assert of_group(group, "training").protocol.epsilon == 0.55  # half-way from 1 to 0.1
+    assert of_group(group, "training").protocol.epsilon == pytest.approx(0.55, abs=1e-3)

@@ -85,7 +85,7 @@ def test_a_games_interval_is_students():
 
 def test_a_training_curve_averages_a_window_and_bridges_an_empty_one():
     frames = np.array([10.0, 20, 25, 200])
-    curve = smooth(Curve(frames, frames / 100, np.array([1.0, 3, 8, 5])), 200, 2, window=15)
+    curve = smooth(Curve(frames, frames / 100, np.array([1.0, 3, 8, 5])), 200, 2, span_frames=15)
     at = dict(zip(curve.frames, curve.mean, strict=True))
     assert min(at) == 10
     assert [at[10], at[20], at[25], at[100], at[200]] == [1, 2, 5.5, 8, 5]

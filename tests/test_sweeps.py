@@ -283,7 +283,13 @@ def test_an_evaluation_from_before_an_extension_is_not_the_final_score(tmp_path)
     assert [row[:2] for row in rows(result.stdout).values()] == [("finished", "-")]
 
 
-def test_a_search_over_a_misspelt_key_names_it(tmp_path):
-    search = ("hydra/sweeper=optuna", "optimizer.lrr=choice(1,2)")
-    result = command(tmp_path, "dqn.train", "-m", *SMALL, *search)
-    assert result.stderr.startswith("Error: There is no setting 'optimizer.lrr'")
+@pytest.mark.parametrize(
+    ("space", "message"),
+    [
+        ("optimizer.lrr=choice(1,2)", "Error: There is no setting 'optimizer.lrr'"),
+        ("optimizer.lr=choice(-1,-2)", "Error: No trial gave a score."),
+    ],
+)
+def test_a_search_without_a_score_says_why(tmp_path, space, message):
+    search = ("hydra/sweeper=optuna", "hydra.sweeper.n_trials=1", space)
+    assert command(tmp_path, "dqn.train", "-m", *SMALL, *search).stderr.startswith(message)

@@ -45,6 +45,8 @@ class Cells:
         if _differing(words[3:MIN_BATCH], common).mean() > MAX_SHARE_OF_BLOCKS:
             return None
         differing = _differing(words, common)
+        if differing.mean() > 2 * MAX_SHARE_OF_BLOCKS:  # those first few misled
+            return None
         shared = common.transpose(1, 3, 0, 2).reshape(-1, channels, BLOCK)
         stacks, ys, xs = np.unravel_index(np.flatnonzero(differing), differing.shape)
         values = np.concatenate([shared, words[stacks, :, ys, :, xs]]).reshape(-1, channels * BLOCK)

@@ -63,7 +63,7 @@ def _apply_sparingly(layer: nn.Module, inputs: Any) -> Any:
         return layer(inputs)
     if isinstance(layer, nn.ReLU):
         return Cells(inputs.stored, layer(inputs.values))
-    if isinstance(layer, nn.Conv2d):
+    if isinstance(layer, nn.Conv2d) and layer.padding == (0, 0):
         kernel, stride = layer.kernel_size[0], layer.stride[0]
         if inputs.windows_to_compute(kernel, stride).mean() <= cells.MAX_SHARE_OF_WINDOWS:
             return inputs.convolve(layer.weight, layer.bias, stride)

@@ -66,7 +66,7 @@ def of_group(group: Group, kind: ScoreKind) -> Result:
 
     config, rules = group.runs[0].config, group.runs[0].eval_rules
     is_training = kind == "training"
-    last_epsilon = epsilon_at(config.steps, config.exploration, config.replay.warmup_steps)
+    last_epsilon = epsilon_at(config.steps - 1, config.exploration, config.replay.warmup_steps)
     protocol = Protocol(
         sticky=config.env.sticky,
         noop_max=config.env.noop_max,
