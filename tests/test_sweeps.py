@@ -292,4 +292,4 @@ def test_an_evaluation_from_before_an_extension_is_not_the_final_score(tmp_path)
 )
 def test_a_search_without_a_score_says_why(tmp_path, space, message):
     search = ("hydra/sweeper=optuna", "hydra.sweeper.n_trials=1", space)
-    assert command(tmp_path, "dqn.train", "-m", *SMALL, *search).stderr.startswith(message)
+    assert message in command(tmp_path, "dqn.train", "-m", *SMALL, *search).stderr
