@@ -11,10 +11,14 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-def in_own_process(trial: Callable[..., T], *arguments: Any, **keywords: Any) -> T:
+def own_process() -> ProcessPoolExecutor:
     """So that no trial inherits threads, switches or memory from another."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(trial, *arguments, **keywords).result()
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def in_own_process(trial: Callable[..., T], *arguments: Any, **keywords: Any) -> T:
+    with own_process() as process:
+        return process.submit(trial, *arguments, **keywords).result()
 
 
 def repeat(action: Callable[[], object], seconds: float) -> tuple[int, float]:

@@ -62,10 +62,14 @@ def ours(device: str, seconds: float, *, num_envs: int, precision: str) -> Measu
     return time_loop(assembly.build_loop(config), seconds)
 
 
-def time_loop(loop: TrainingLoop, seconds: float) -> Measurement:
+def settle(loop: TrainingLoop) -> None:
     while loop.steps < WARMUP_STEPS + SETTLING_TURNS * loop.envs.num_envs:
         loop.turn()
     repeat(loop.turn, SETTLING_SECONDS)
+
+
+def time_loop(loop: TrainingLoop, seconds: float) -> Measurement:
+    settle(loop)
     steps, updates, before = loop.steps, loop.updates, loop.stopwatch.seconds()
     _, elapsed = repeat(loop.turn, seconds)
     shares = stopwatch.shares(loop.stopwatch.seconds(), before)

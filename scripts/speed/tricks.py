@@ -1,23 +1,29 @@
 """What each trick gives, and how the rate grows with environments and cores.
 
-Each row is the `training` part's work with one thing changed, or one trick patched out.
+Each row is the `training` part's work with one thing changed, or one trick patched out. A shared
+machine drifts by more than most tricks give, so all rows stay alive and take short turns.
 """
 
 import os
-import statistics
 from collections.abc import Sequence
 from contextlib import ExitStack
 from unittest.mock import patch
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from dqn import assembly
 from dqn.limits import usable_cores
+from dqn.loop import TrainingLoop
 from dqn.networks.first_layer import PixelConv
 from scripts.speed import trials
-from scripts.speed.timing import in_own_process, peak_memory_bytes
+from scripts.speed.timing import own_process, peak_memory_bytes, repeat
+
+SLICE_SECONDS = 0.4
+
+_loop: TrainingLoop  # of the row that this process runs
 
 
 def _plain_convolution(layer: PixelConv, pixels: Tensor) -> Tensor:
@@ -32,7 +38,7 @@ def _eager(function, device):
 _WHOLE_SCREENS = ("dqn.networks.cells.Cells.of_blocks", lambda _: None)
 WITHOUT = {
     "whole screens": [_WHOLE_SCREENS],
-    "and a plain first layer": [
+    "a plain first layer": [
         _WHOLE_SCREENS,
         ("dqn.networks.first_layer.PixelConv.forward", _plain_convolution),
     ],
@@ -40,23 +46,38 @@ WITHOUT = {
     "freed memory given back": [("dqn.hardware.keep_freed_memory", lambda: None)],
     "no CUDA graphs": [("dqn.loop.graphed", _eager)],
 }
-_OTHER_GAMES = ("Breakout", "SpaceInvaders")  # a quiet screen and a busy one
 
 
 def benchmark(device: torch.device, seconds: float, rounds: int) -> None:
+    rows = choose_rows(device)
+    totals = {name: np.zeros(4) for name in rows}
+    with ExitStack() as stack:
+        processes = {name: stack.enter_context(own_process()) for name in rows}
+        for name, process in processes.items():
+            process.submit(start, str(device), **rows[name]).result()
+        for _ in range(max(1, round(rounds * seconds / 2 / SLICE_SECONDS))):
+            for name, process in processes.items():
+                totals[name] += process.submit(time_slice).result()
+        peaks = {name: each.submit(peak_memory_bytes).result() for name, each in processes.items()}
+
+    default_steps, default_seconds, *_ = totals["the defaults"]
+    for name, (steps, elapsed, updates, learning_seconds) in totals.items():
+        rate = steps / elapsed
+        print(
+            f"  {name:38} {rate:7,.0f} steps/s, {rate * default_seconds / default_steps:4.0%}; "
+            f"{learning_seconds / updates * 1e6:6,.0f} microseconds an update; "
+            f"peak host memory {peaks[name] / 1e9:.2f} GB"
+        )
+
+
+def choose_rows(device: torch.device) -> dict[str, dict]:
+    """By each row's name, the arguments of `start`."""
     config = trials.our_settings(str(device))
+    print(f"  The defaults are precision={config.precision} env.num_envs={config.env.num_envs}.")
+    own_trick = "no CUDA graphs" if device.type == "cuda" else "freed memory given back"
     rows: dict[str, dict] = {"the defaults": {}}
-    if config.precision != "float32":
-        rows["precision=float32"] = {"overrides": ["precision=float32"]}
-    rows |= {name: {"without": name} for name in WITHOUT}
-    del rows["freed memory given back" if device.type == "cuda" else "no CUDA graphs"]
-    if device.type == "cpu" and config.precision == "float32":
-        for game in _OTHER_GAMES:
-            rows[f"game={game}"] = {"overrides": [f"game={game}"]}
-            rows[f"{game}, whole screens"] = rows[f"game={game}"] | {"without": "whole screens"}
-    else:
-        del rows["whole screens"]
-        rows["a plain first layer"] = rows.pop("and a plain first layer")
+    for name in ("a plain first layer", "weights channels-first", own_trick):
+        rows[name] = {"without": name}
     for count in (1, 4, 16, 64, 256) if device.type == "cuda" else (1, 4, 16, 64):
         if count != config.env.num_envs:
             rows[f"env.num_envs={count}"] = {"overrides": [f"env.num_envs={count}"]}
@@ -65,32 +86,29 @@ def benchmark(device: torch.device, seconds: float, rounds: int) -> None:
         same_envs = [f"env.num_envs={config.env.num_envs}"]  # `auto` follows the cores
         for cores in fewer:
             rows[f"{cores} of {usable_cores()} cores"] = {"cores": cores, "overrides": same_envs}
-
-    results: dict[str, list[tuple[float, ...]]] = {name: [] for name in rows}
-    for _ in range(rounds):  # in turns, since a machine drifts
-        for name, change in rows.items():
-            results[name].append(in_own_process(trial, str(device), seconds / 2, **change))
-    print(f"  The defaults are precision={config.precision} env.num_envs={config.env.num_envs}.")
-    default_rate = statistics.median(rate for rate, *_ in results["the defaults"])
-    for name, each in results.items():
-        rate, update_seconds, memory_bytes = map(statistics.median, zip(*each, strict=True))
-        print(
-            f"  {name:28} {rate:7,.0f} steps/s, {rate / default_rate:4.0%}; "
-            f"{update_seconds * 1e6:6,.0f} microseconds an update; "
-            f"peak host memory {memory_bytes / 1e9:.2f} GB"
-        )
+    if device.type != "cpu":
+        return rows | {"float32": {"overrides": ["precision=float32"]}}
+    for game in ("Pong", "Breakout", "SpaceInvaders"):  # two quiet screens and a busy one
+        in_float32 = {"overrides": [f"game={game}", "precision=float32"]}
+        rows[f"float32, {game}"] = in_float32
+        rows[f"float32, {game}, whole screens"] = in_float32 | {"without": "whole screens"}
+    return rows
 
 
-def trial(
-    device: str, seconds: float, overrides: Sequence[str] = (), without: str = "", cores: int = 0
-) -> tuple[float, float, int]:
-    """Steps per second; the seconds of an update, with its sampling and targets; peak bytes."""
+def start(device: str, overrides: Sequence[str] = (), without: str = "", cores: int = 0) -> None:
+    global _loop
     if cores:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
-    with ExitStack() as patches:
-        for target, replacement in WITHOUT.get(without, []):
-            patches.enter_context(patch(target, replacement))
-        loop = assembly.build_loop(trials.our_settings(device, *overrides))
-        result = trials.time_loop(loop, seconds)
-    learning_seconds = result.time_shares["learn"] * result.seconds
-    return result.steps_per_second, learning_seconds / result.updates, peak_memory_bytes()
+    for target, replacement in WITHOUT.get(without, []):
+        patch(target, replacement).start()
+    _loop = assembly.build_loop(trials.our_settings(device, *overrides))
+    trials.settle(_loop)
+
+
+def time_slice() -> tuple[int, float, int, float]:
+    """Steps and their seconds; updates and theirs, with their sampling and targets."""
+    _loop.turn()  # the other rows have emptied the caches
+    updates, learning_seconds = _loop.updates, _loop.stopwatch.seconds()["learn"]
+    turns, elapsed = repeat(_loop.turn, SLICE_SECONDS)
+    learning_seconds = _loop.stopwatch.seconds()["learn"] - learning_seconds
+    return turns * _loop.envs.num_envs, elapsed, _loop.updates - updates, learning_seconds
