@@ -5,8 +5,10 @@ of them. The outputs and gradients are those of the plain layers, summed in anot
 depend on the pixels, so this is for a CPU: a CUDA graph could not capture it.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
+from typing import Any
 
 import numpy as np
 import torch
@@ -47,9 +49,8 @@ class Cells:
         differing = _differing(words, common)
         if differing.mean() > 2 * MAX_SHARE_OF_BLOCKS:  # those first few misled
             return None
-        shared = common.transpose(1, 3, 0, 2).reshape(-1, channels, BLOCK)
-        stacks, ys, xs = np.unravel_index(np.flatnonzero(differing), differing.shape)
-        values = np.concatenate([shared, words[stacks, :, ys, :, xs]]).reshape(-1, channels * BLOCK)
+        places = _places_in_blocks(channels, rows, columns)
+        values = np.concatenate([common.take(places), _gather(words, differing, places)])
         stored = np.concatenate([np.ones((1, rows, columns), bool), differing])
         return Cells(stored, torch.from_numpy(values.view(np.uint8)).float())
 
@@ -60,19 +61,17 @@ class Cells:
 
     def windows_to_compute(self, kernel: int, stride: int) -> NDArray[np.bool_]:
         """[1 + B, H', W']: those of a convolution that take in any stored cell."""
-        stored = self.stored
-        for axis in (1, 2):
-            spans = sliding_window_view(stored, kernel, axis)
-            stored = reduce(np.logical_or, np.moveaxis(spans, 3, 0))
-        return stored[:, ::stride, ::stride]
+        shifts = [slice(start, start + 1 - kernel or None, stride) for start in range(kernel)]
+        down = _either(self.stored[:, shift] for shift in shifts)
+        return _either(down[:, :, shift] for shift in shifts)
 
     def convolve(self, weight: Tensor, bias: Tensor | None, stride: int) -> "Cells":
         """Takes a weight [out_channels, channels, kernel, kernel]. There is no padding."""
         kernel = weight.shape[2]
         stored = self.windows_to_compute(kernel, stride)
-        windows = sliding_window_view(self._rows(), (kernel, kernel), (1, 2))[:, ::stride, ::stride]
-        chosen = windows[np.unravel_index(np.flatnonzero(stored), stored.shape)]
-        inputs = self._look_up(chosen).flatten(1)
+        _, height, width = self.stored.shape
+        places = _places_in_windows(height, width, kernel, stride)
+        inputs = self._look_up(_gather(self._rows(), stored, places)).flatten(1)
         return Cells(stored, F.linear(inputs, weight.movedim(1, 3).flatten(1), bias))
 
     def dense(self) -> Tensor:
@@ -92,6 +91,34 @@ class Cells:
 
 def _differing(words: NDArray[np.uint32], common: NDArray[np.uint32]) -> NDArray[np.bool_]:
     """From [B, C, rows, BLOCK, columns] and one such stack, to blocks [B, rows, columns]."""
-    changed = np.bitwise_or.reduce(words ^ common, axis=1)
-    differing: NDArray[np.bool_] = reduce(np.bitwise_or, np.moveaxis(changed, 2, 0)) != 0
-    return differing
+    changed = np.logical_or.reduce(words != common, axis=1)
+    return _either(changed[:, :, row] for row in range(BLOCK))
+
+
+def _either(masks: Iterable[NDArray[np.bool_]]) -> NDArray[np.bool_]:
+    """Several times faster than `any` along a short axis."""
+    return reduce(np.logical_or, masks)
+
+
+def _gather(
+    maps: NDArray[Any], wanted: NDArray[np.bool_], places: NDArray[np.int64]
+) -> NDArray[Any]:
+    """[N, K]: for each wanted cell of [B, H, W], what its map holds at its `places` [H * W, K]."""
+    which, cell = np.divmod(np.flatnonzero(wanted), len(places))
+    indices: NDArray[np.int64] = places.take(cell, axis=0) + which[:, None] * maps[0].size
+    return maps.take(indices)
+
+
+@cache
+def _places_in_blocks(channels: int, rows: int, columns: int) -> NDArray[np.int64]:
+    """[rows * columns, C * BLOCK]: where a flattened stack has the words of each block."""
+    places = np.arange(channels * rows * BLOCK * columns).reshape(channels, rows, BLOCK, columns)
+    return places.transpose(1, 3, 0, 2).reshape(rows * columns, -1)
+
+
+@cache
+def _places_in_windows(height: int, width: int, kernel: int, stride: int) -> NDArray[np.int64]:
+    """[H' * W', kernel * kernel]: where a flattened map has the cells of each window."""
+    places = np.arange(height * width).reshape(height, width)
+    windows = sliding_window_view(places, (kernel, kernel))[::stride, ::stride]
+    return windows.reshape(-1, kernel * kernel)
