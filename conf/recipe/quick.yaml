@@ -50,7 +50,7 @@ replay:
   warmup_steps: 10_000              # steps before the first update [ours]
 
 eval:
-  every_steps: 100_000              # steps [ours]
+  every_steps: 50_000               # steps; often, as the score swings between policies [ours]
   episodes: 8                       # games [ours]
   epsilon: 0.001                    # [rainbow]
   max_episode_frames: 36_000        # frames, 10 minutes, for policies that never serve [ours]
