@@ -8,10 +8,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dqn.policy import load_policy
-    from dqn.preprocessing.batched import torch_pictures
-    from dqn.preprocessing.make import make_env
+    from dqn.environments.make_env import make_env
+    from dqn.policies.policy import load_policy
     from dqn.preprocessing.streams import FrameStream, SlidingWindow
+    from dqn.preprocessing.torch_frames import torch_pictures
 
 __version__ = "0.2.0"
 __all__ = ["FrameStream", "SlidingWindow", "load_policy", "make_env", "torch_pictures"]
@@ -20,9 +20,9 @@ __all__ = ["FrameStream", "SlidingWindow", "load_policy", "make_env", "torch_pic
 _MODULES = {
     "FrameStream": "dqn.preprocessing.streams",
     "SlidingWindow": "dqn.preprocessing.streams",
-    "load_policy": "dqn.policy",
-    "make_env": "dqn.preprocessing.make",
-    "torch_pictures": "dqn.preprocessing.batched",
+    "load_policy": "dqn.policies.policy",
+    "make_env": "dqn.environments.make_env",
+    "torch_pictures": "dqn.preprocessing.torch_frames",
 }
 
 

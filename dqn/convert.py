@@ -3,8 +3,8 @@
 import hydra
 from omegaconf import DictConfig
 
-from dqn.cli import read_settings, run_command
-from dqn.config import ConvertConfig
+from dqn.cli.common import read_settings, run_command
+from dqn.config.settings import ConvertConfig
 
 
 @hydra.main(config_path="pkg://dqn.conf", config_name="convert", version_base="1.3")

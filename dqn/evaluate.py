@@ -6,8 +6,8 @@ import hydra
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from dqn.cli import read_settings, run_command, typed_keys
-from dqn.config import EvaluateConfig
+from dqn.cli.common import read_settings, run_command, typed_keys
+from dqn.config.settings import EvaluateConfig
 
 _PROTOCOL_KEYS = {"epsilon", "env.sticky", "env.noop_max", "env.max_episode_frames"}
 
@@ -20,7 +20,7 @@ def main(composed: DictConfig) -> None:
         name = f"{config.protocol}, but for {' and '.join(sorted(departs))}"
         config = replace(config, protocol=name)
     # Importing torch takes seconds, which `--help` and a refused setting need not wait for.
-    from dqn.playing.scorecard import score_checkpoint
+    from dqn.evaluation.command import score_checkpoint
 
     score_checkpoint(config)
 

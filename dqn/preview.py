@@ -4,9 +4,9 @@ import hydra
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from dqn.cli import read_settings, run_command, typed_keys
-from dqn.config import PreviewConfig
-from dqn.contact_sheet import draw_presets
+from dqn.cli.common import read_settings, run_command, typed_keys
+from dqn.cli.preview_sheet import draw_presets
+from dqn.config.settings import PreviewConfig
 
 
 @hydra.main(config_path="pkg://dqn.conf", config_name="preview", version_base="1.3")

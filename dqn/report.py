@@ -3,7 +3,7 @@
 import hydra
 from omegaconf import DictConfig
 
-from dqn.cli import read_settings, run_command
+from dqn.cli.common import read_settings, run_command
 from dqn.reporting.build import build_report
 from dqn.reporting.settings import ReportConfig
 

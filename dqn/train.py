@@ -7,8 +7,8 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from dqn.cli import run_command
-from dqn.composing import training_request
+from dqn.cli.common import run_command
+from dqn.cli.compose import training_request
 from dqn.sweeping.game_sets import expand_game_sets
 from dqn.sweeping.job import run_job
 from dqn.sweeping.plugins import set_plugin_defaults

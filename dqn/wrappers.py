@@ -11,9 +11,10 @@ from gymnasium.utils import RecordConstructorArgs
 from gymnasium.wrappers import FrameStackObservation
 
 from dqn.arrays import Array
-from dqn.config import PreprocessConfig
+from dqn.config.settings import PreprocessConfig
 from dqn.errors import UserError
-from dqn.preprocessing import pictures, presets
+from dqn.preprocessing import frames as pictures
+from dqn.preprocessing import presets
 
 __all__ = [
     "FireEachLife",

@@ -9,8 +9,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.ticker import EngFormatter
 
-from dqn.games import title
-from dqn.training.folder import EPISODES, EVALUATIONS, SUMMARY
+from dqn.config.games import title
+from dqn.storage.run_dir import EPISODES, EVALUATIONS, SUMMARY
 from dqn.training.metrics import RECENT_EPISODES
 
 

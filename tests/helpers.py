@@ -11,13 +11,12 @@ import torch
 from ale_py import ALEInterface, roms
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from dqn import assembly
-from dqn.cli import typed_keys
-from dqn.composing import compose_settings
-from dqn.environments.interface import Episode, Outcome
-from dqn.preprocessing.spaces import Spaces
-from dqn.training import launch
-from dqn.training.request import Request
+from dqn.cli.common import typed_keys
+from dqn.cli.compose import compose_settings
+from dqn.environments.spec import Spaces
+from dqn.environments.vector.interface import Episode, Outcome
+from dqn.training import build, launch
+from dqn.training.resume_rules import Request
 
 CPU = torch.device("cpu")
 
@@ -49,7 +48,7 @@ def composed(*overrides):
 
 @cache
 def settings(*overrides):
-    return assembly.resolve(composed(*overrides))
+    return build.resolve(composed(*overrides))
 
 
 def tiny(*overrides):
@@ -77,7 +76,7 @@ def scalars(folder):
 
 def catch_loop(*overrides):
     config = tiny(*overrides)
-    return assembly.build_loop(config, Catch(config.env.num_envs))
+    return build.build_loop(config, Catch(config.env.num_envs))
 
 
 def run_to_end(loop):

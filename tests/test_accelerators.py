@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from dqn import graphs, hardware
-from dqn.policy_paths import BEST_POLICY
+from dqn.accel import cuda_graphs
+from dqn.storage.policy_paths import BEST_POLICY
+from dqn.system import devices
 from tests.helpers import CPU, catch_loop, run_to_end, train, weights
 from tests.test_capture import VARIANTS
 from tests.test_loop import CATCH
@@ -30,14 +31,14 @@ def trained_weights(*overrides):
 def test_graphs_equal_eager_code(monkeypatch, variant, precision):
     variant = (*variant, f"precision={precision}")
     captured = trained_weights("device=cuda", *variant)
-    monkeypatch.setattr(graphs, "EAGER_CALLS", 10**9)
+    monkeypatch.setattr(cuda_graphs, "EAGER_CALLS", 10**9)
     assert torch.equal(captured, trained_weights("device=cuda", *variant))
 
 
 @needs_cuda
 def test_replay_in_host_memory_changes_nothing(monkeypatch):
     on_card = trained_weights("device=cuda")
-    monkeypatch.setattr(hardware, "room_for_replay", lambda device: {device: 0, CPU: 10**9})
+    monkeypatch.setattr(devices, "room_for_replay", lambda device: {device: 0, CPU: 10**9})
     assert catch_loop("device=cuda").replay.device == CPU
     assert torch.equal(on_card, trained_weights("device=cuda"))
 

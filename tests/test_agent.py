@@ -5,8 +5,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from dqn.optimizers import make_optimizer
-from dqn.replay import Transitions
+from dqn.algorithm.optimizers import make_optimizer
+from dqn.replay.buffer import Transitions
 from tests.helpers import catch_loop, weights
 
 

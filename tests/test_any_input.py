@@ -7,9 +7,9 @@ import pytest
 from PIL import Image
 
 import dqn
-from dqn import assembly
+from dqn.environments.factory import observation_env
 from dqn.errors import UserError
-from dqn.preprocessing.factory import observation_env
+from dqn.training import build
 from tests.helpers import TINY, run_to_end, settings, train
 from tests.test_commands import command
 
@@ -62,8 +62,8 @@ def test_it_trains_and_its_policy_file_is_enough_to_play(tmp_path, options):
 )
 def test_replay_holds_the_very_observations_that_make_env_gives(monkeypatch, options):
     config = settings(*SMALL, *SHORT, "env.num_envs=1", *options.split())
-    monkeypatch.setattr("dqn.environments.rewindable.draw_seed", lambda rng: 5)
-    loop, env = assembly.build_loop(config), observation_env(config.setup)
+    monkeypatch.setattr("dqn.environments.vector.resumable.draw_seed", lambda rng: 5)
+    loop, env = build.build_loop(config), observation_env(config.setup)
     observation, _ = env.reset(seed=5)
     with closing(loop.envs):
         for _ in range(50):
@@ -83,7 +83,7 @@ def test_replay_holds_the_very_observations_that_make_env_gives(monkeypatch, opt
 def test_a_users_environment_is_learned_through_the_same_loop():
     options = ("game=tests.toys:GreyLanes-v0", "preprocess.size=36", "preprocess.stack=1")
     learning = ("steps=2500", "recipe=cleanrl", "optimizer.lr=2e-3", "agent.discount=0.3")
-    episodes = run_to_end(assembly.build_loop(settings(*SMALL, *options, *learning)))[-50:]
+    episodes = run_to_end(build.build_loop(settings(*SMALL, *options, *learning)))[-50:]
     assert sum(game.score for game in episodes) / sum(game.steps for game in episodes) > 2.3
 
 

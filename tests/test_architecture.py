@@ -1,13 +1,34 @@
-"""The table in docs/architecture.md is true."""
+"""Imports follow one order, and the package stays light to import."""
 
 import ast
-import re
 import subprocess
 import sys
 from graphlib import TopologicalSorter
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
+
+# A module may import from its own line and from those before it. The longest prefix places it.
+ORDER = [
+    ["errors", "arrays"],
+    ["config", "baselines"],
+    ["system", "storage"],
+    ["accel", "accel.cuda_graphs"],
+    ["preprocessing"],
+    ["wrappers"],
+    ["environments"],
+    ["environments.vector"],
+    ["networks", "replay"],
+    ["algorithm"],
+    ["accel.space_to_depth", "accel.compiled", "accel.torch_learner"],
+    ["policies"],
+    ["evaluation", "conversion"],
+    ["training", "reporting"],
+    ["cli"],
+    ["sweeping"],
+    ["train", "evaluate", "report", "preview", "convert", "check"],
+]
+RANKS = {f"dqn.{prefix}": rank for rank, line in enumerate(ORDER) for prefix in line}
 
 
 def name_of(path):
@@ -26,14 +47,25 @@ def imports_of(module):
     return found & set(MODULES)
 
 
-def test_imports_point_up_the_table_and_make_no_cycle():
-    table = (ROOT / "docs/architecture.md").read_text().split("\n\n")[2].splitlines()
-    rows = {name: row for row, line in enumerate(table) for name in re.findall(r"`(\w+)/?`", line)}
+def rank_of(module):
+    prefixes = [prefix for prefix in RANKS if f"{module}.".startswith(f"{prefix}.")]
+    assert prefixes, f"{module} has no place in ORDER"
+    return RANKS[max(prefixes, key=len)]
+
+
+def test_imports_follow_the_order_and_make_no_cycle():
     graph = {module: imports_of(module) for module in MODULES}
-    row_of = {module: rows[module.split(".")[1]] for module in MODULES}
-    downward = [(a, b) for a in graph for b in graph[a] if row_of[b] > row_of[a]]
-    assert downward == []
+    ranks = {module: rank_of(module) for module in MODULES}
+    assert [(a, b) for a in graph for b in graph[a] if ranks[b] > ranks[a]] == []
     TopologicalSorter(graph).prepare()
+
+
+def test_importing_a_package_runs_no_code():
+    """So that `--help` and the environments' workers load only the modules that they name."""
+    for module, path in MODULES.items():
+        if path.name == "__init__.py" and module != "dqn.baselines":
+            tree = ast.parse(path.read_text())
+            assert ast.get_docstring(tree) and len(tree.body) == 1, module
 
 
 def test_the_public_names_need_only_the_package_imported():

@@ -4,7 +4,8 @@ import statistics
 
 import pytest
 
-from dqn import baselines, games
+from dqn import baselines
+from dqn.config import games
 
 
 @pytest.mark.parametrize(("table", "human"), [("atari57", 14.6), ("nature", 9.3)])

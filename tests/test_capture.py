@@ -9,7 +9,7 @@ from torch._subclasses.fake_tensor import DataDependentOutputException, FakeCopy
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from dqn import graphs
+from dqn.accel import cuda_graphs
 from dqn.networks.cells import Cells
 from tests.helpers import catch_loop, run_to_end, weights
 
@@ -113,8 +113,8 @@ def test_replaying_recorded_operations_trains_exactly_as_eager_code(monkeypatch,
     monkeypatch.setattr(torch.cuda, "Stream", lambda: None)
     monkeypatch.setattr(torch.cuda, "stream", nullcontext)
     monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
-    for user in ("dqn.loop.graphed", "dqn.sampling.graphed"):
-        monkeypatch.setattr(user, lambda f, _: graphs.graphed(f, PretendCard("cpu")))
+    for user in ("dqn.algorithm.loop.graphed", "dqn.replay.samplers.graphed"):
+        monkeypatch.setattr(user, lambda f, _: cuda_graphs.graphed(f, PretendCard("cpu")))
     recorded = catch_loop(*overrides)
     run_to_end(recorded)
 

@@ -12,7 +12,7 @@ import pytest
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from PIL import Image
 
-from dqn.cli import quote_paths
+from dqn.cli.common import quote_paths
 from tests.helpers import TINY
 from tests.test_policy import VERSION_1
 

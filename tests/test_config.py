@@ -1,10 +1,10 @@
 import pytest
 
-from dqn.composing import compose_settings
-from dqn.config import TrainConfig
+from dqn.cli.compose import compose_settings
+from dqn.config.settings import TrainConfig
+from dqn.config.validation import flatten, parse, to_plain
 from dqn.errors import UserError
-from dqn.schema import flatten, parse, to_plain
-from dqn.training.naming import run_name
+from dqn.storage.run_name import run_name
 from tests.helpers import settings
 
 # Published values: the Nature paper with its code, Dopamine's dqn.gin, CleanRL's dqn_atari.py.

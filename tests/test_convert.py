@@ -19,10 +19,10 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecTran
 from torch import nn
 
 import dqn
-from dqn.config import ConvertConfig
+from dqn.config.games import title
+from dqn.config.settings import ConvertConfig
 from dqn.conversion.command import convert
 from dqn.errors import UserError
-from dqn.games import title
 from tests.helpers import train
 from tests.test_commands import command
 from tests.test_resume import VECTORS

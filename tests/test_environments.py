@@ -7,13 +7,13 @@ import numpy as np
 import psutil
 import pytest
 
-from dqn import games
-from dqn.environments.choose import make_environments
-from dqn.environments.interface import Episode
-from dqn.environments.native import NativeEnvironments
-from dqn.environments.workers import WorkerEnvironments
-from dqn.environments.wrapped import WrappedEnvironments
-from dqn.preprocessing.spaces import Spaces, probe
+from dqn.config import games
+from dqn.environments.spec import Spaces, probe
+from dqn.environments.vector.ale import NativeEnvironments
+from dqn.environments.vector.interface import Episode
+from dqn.environments.vector.make import make_environments
+from dqn.environments.vector.subprocess import WorkerEnvironments
+from dqn.environments.vector.sync import WrappedEnvironments
 from tests.helpers import CPU, BareEmulator, settings
 
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from dqn.environments.interface import Episode
-from dqn.playing.evaluation import play, summarize
-from dqn.policy import load_policy
-from dqn.seeding import Stream
+from dqn.environments.vector.interface import Episode
+from dqn.evaluation.rollouts import play, summarize
+from dqn.policies.policy import load_policy
+from dqn.system.seeding import Stream
 from tests.helpers import CPU, BareEmulator
 from tests.test_policy import VERSION_1
 

@@ -2,7 +2,7 @@ import gymnasium
 import pytest
 from ale_py import ALEInterface, roms
 
-from dqn import games
+from dqn.config import games
 from dqn.errors import UserError
 
 

@@ -6,9 +6,10 @@ import psutil
 import pytest
 import torch
 
-from dqn import hardware, limits, memory
 from dqn.errors import UserError
-from dqn.replay import ReplayLayout
+from dqn.replay.buffer import ReplayLayout
+from dqn.system import cgroups, devices
+from dqn.training import placement
 from tests.helpers import CPU, catch_loop, settings
 
 GB = 10**9
@@ -28,7 +29,7 @@ def machine(tmp_path, monkeypatch):
         for name, content in {"proc/self/cgroup": membership, **files}.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(f"{content}\n")
-        return limits.free_memory_bytes(tmp_path), limits.usable_cores(tmp_path)
+        return cgroups.free_memory_bytes(tmp_path), cgroups.usable_cores(tmp_path)
 
     return write
 
@@ -60,8 +61,8 @@ def test_version_1_in_a_container_that_sees_only_its_own_group(machine):
 
 
 def place(monkeypatch, room, layout=MILLION_STEPS):
-    monkeypatch.setattr(hardware, "room_for_replay", lambda device: room)
-    return memory.place_replay(layout, settings("game=Pong"))
+    monkeypatch.setattr(devices, "room_for_replay", lambda device: room)
+    return placement.place_replay(layout, settings("game=Pong"))
 
 
 def test_replay_goes_on_the_card_if_it_fits_and_else_in_host_memory(monkeypatch):
@@ -70,17 +71,17 @@ def test_replay_goes_on_the_card_if_it_fits_and_else_in_host_memory(monkeypatch)
 
 
 def test_replay_stays_on_the_host_if_asked_to(monkeypatch):
-    monkeypatch.setattr(hardware, "room_for_replay", lambda device: {device: 8 * GB})
+    monkeypatch.setattr(devices, "room_for_replay", lambda device: {device: 8 * GB})
     for asked, expected in ((False, CUDA), (True, CPU)):
         config = replace(settings("game=Pong", f"replay.on_host={asked}"), device="cuda")
-        assert memory.place_replay(MILLION_STEPS, config) == expected
+        assert placement.place_replay(MILLION_STEPS, config) == expected
 
 
 def test_an_apple_gpu_gets_no_ring_too_large_for_it_to_index(monkeypatch):
-    monkeypatch.setattr(hardware, "free_memory_bytes", lambda: 64 * GB)
+    monkeypatch.setattr(devices, "free_memory_bytes", lambda: 64 * GB)
     config = replace(settings("game=Pong"), device="mps")
-    assert memory.place_replay(MILLION_STEPS, config) == CPU
-    assert memory.place_replay(replace(MILLION_STEPS, capacity=100_000), config).type == "mps"
+    assert placement.place_replay(MILLION_STEPS, config) == CPU
+    assert placement.place_replay(replace(MILLION_STEPS, capacity=100_000), config).type == "mps"
 
 
 def test_where_it_fits_nowhere_the_error_gives_the_bytes_and_an_override_that_fits(monkeypatch):

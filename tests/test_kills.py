@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from dqn.errors import UserError
+from dqn.storage.run_dir import read_summary
 from dqn.training.checkpoint import read_state
-from dqn.training.folder import read_summary
 from tests.helpers import TINY, train
 from tests.test_commands import ROOT
 from tests.test_resume import BUSY, record
@@ -87,15 +87,15 @@ def unbroken(tmp_path_factory):
     return record(folder)
 
 
-TURN = "dqn.loop:TrainingLoop turn"
+TURN = "dqn.algorithm.loop:TrainingLoop turn"
 
 
 def test_hard_kills_lose_nothing_and_leave_no_process(tmp_path, unbroken):
     for place in [
         "dqn.training.checkpoint:Checkpoint save 1",  # before there is any state
         f"{TURN} 73",  # mid-game, with games logged and replay written since the only save
-        "dqn.policy:Policy q_values 5",  # mid-evaluation
-        "dqn.training.policies:Policies write 2",  # between the state and the best policy
+        "dqn.policies.policy:Policy q_values 5",  # mid-evaluation
+        "dqn.training.best_policy:Policies write 2",  # between the state and the best policy
         "pathlib:Path replace 3",  # mid-save
     ]:
         process = paused_in(tmp_path, place)
@@ -111,7 +111,7 @@ def test_each_signal_saves_and_stops(tmp_path, unbroken):
     for number, place, steps in [
         (signal.SIGINT, f"{TURN} 10", 40),  # in the warm-up
         (signal.SIGTERM, f"{TURN} 30", 160),
-        (signal.SIGUSR1, "dqn.policy:Policy q_values 5", 300),
+        (signal.SIGUSR1, "dqn.policies.policy:Policy q_values 5", 300),
         (signal.SIGUSR2, f"{TURN} 20", 380),
     ]:
         process = paused_in(tmp_path, place)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from dqn.config import ExplorationConfig
-from dqn.exploration import epsilon_at
+from dqn.algorithm.exploration import epsilon_at
+from dqn.config.settings import ExplorationConfig
 from tests.helpers import catch_loop, run_to_end, weights
 
 
@@ -85,7 +85,7 @@ def test_two_seeds_share_no_environment_seed(monkeypatch):
     seeds = []
     for seed in range(6):
         with monkeypatch.context() as patch:
-            patch.setattr("dqn.replay.Replay.start", lambda self, pictures: None)
+            patch.setattr("dqn.replay.buffer.Replay.start", lambda self, pictures: None)
             patch.setattr("tests.helpers.Catch.reset", lambda _, s: seeds.extend(s.values()))
             catch_loop(f"seed={seed}", "env.num_envs=64")
     assert len(set(seeds)) == 6 * 64

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import tensor
 
-from dqn import losses
-from dqn.losses import huber_loss, mse_loss, of_actions, td_targets
+from dqn.algorithm import losses
+from dqn.algorithm.losses import huber_loss, mse_loss, of_actions, td_targets
 
 RETURNS = tensor([1.0, -1.0, 0.5])
 DISCOUNTS = tensor([0.9, 0.0, 0.81])

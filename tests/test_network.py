@@ -5,10 +5,10 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from dqn.environments.spec import Spaces
 from dqn.networks.heads import DuelingHead
 from dqn.networks.layers import NoisyLinear, SpectralConv
 from dqn.networks.q_network import QNetwork, initialize
-from dqn.preprocessing.spaces import Spaces
 from tests.helpers import settings, weights
 
 

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 import torch
 
-from dqn import assembly
-from dqn.environments.interface import Outcome
+from dqn.algorithm.objectives import make_bootstrap, make_objective
+from dqn.environments.spec import Spaces
+from dqn.environments.vector.interface import Outcome
 from dqn.networks.heads import Prediction
-from dqn.objectives import make_bootstrap, make_objective
-from dqn.preprocessing.spaces import Spaces
-from dqn.replay import Transitions
+from dqn.replay.buffer import Transitions
+from dqn.training import build
 from tests.helpers import catch_loop, run_to_end, settings, tiny, weights
 from tests.test_agent import random_transitions
 
@@ -147,7 +147,7 @@ class Lottery:
 )
 def test_a_distributional_head_recovers_a_two_valued_return(head):
     options = f"game=CartPole-v1 recipe=vector steps=6000 optimizer.lr=3e-3 network.head={head}"
-    loop = assembly.build_loop(settings(*options.split(), "network.hidden_units=32"), Lottery())
+    loop = build.build_loop(settings(*options.split(), "network.hidden_units=32"), Lottery())
     run_to_end(loop)
     q_values, outputs, support = loop.agent.online.eval().predict(torch.ones(1, 1, 1))
     if head.startswith("c51"):

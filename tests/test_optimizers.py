@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from dqn.config import OptimizerConfig
-from dqn.optimizers import make_optimizer
+from dqn.algorithm.optimizers import make_optimizer
+from dqn.config.settings import OptimizerConfig
 
 
 def descend(config, start, gradients):

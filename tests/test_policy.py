@@ -8,12 +8,12 @@ import safetensors.torch
 import torch
 from safetensors import safe_open
 
+from dqn.environments.spec import Spaces
 from dqn.errors import UserError
+from dqn.evaluation.rollouts import play
 from dqn.networks.q_network import QNetwork
-from dqn.playing.evaluation import play
-from dqn.policy import Policy, load_policy
-from dqn.preprocessing.spaces import Spaces
-from dqn.seeding import Stream
+from dqn.policies.policy import Policy, load_policy
+from dqn.system.seeding import Stream
 from tests.helpers import CPU, settings
 
 # Files of the first release. They must open and play for good: never regenerate them.

@@ -12,7 +12,8 @@ from gymnasium.utils.env_checker import check_env
 from PIL import Image
 
 import dqn
-from dqn.preprocessing import pictures, presets
+from dqn.preprocessing import frames as pictures
+from dqn.preprocessing import presets
 from tests.helpers import BareEmulator
 
 PRESETS = ["standard", "background", "opencv", "pillow", "stochastic_skip", "torch"]

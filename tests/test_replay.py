@@ -7,8 +7,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dqn.environments.interface import Outcome
-from dqn.replay import Replay, ReplayLayout
+from dqn.environments.vector.interface import Outcome
+from dqn.replay.buffer import Replay, ReplayLayout
 from tests.helpers import CPU
 
 DISCOUNT = 0.5  # exact in binary, so returns can be compared with ==

@@ -15,7 +15,8 @@ import numpy as np
 import pytest
 
 from dqn import baselines
-from dqn.composing import compose_settings
+from dqn.cli.compose import compose_settings
+from dqn.config.validation import override, parse
 from dqn.errors import UserError
 from dqn.reporting import figures, output
 from dqn.reporting.build import build_report
@@ -24,8 +25,7 @@ from dqn.reporting.results import of_group
 from dqn.reporting.settings import ReportConfig
 from dqn.reporting.study import study_runs
 from dqn.reporting.tables import tabulate, to_csv
-from dqn.schema import override, parse
-from dqn.training import folder
+from dqn.storage import run_dir
 from tests.helpers import contents, train
 
 ROOT = Path(__file__).parent.parent
@@ -51,17 +51,17 @@ def make_run(
     values = {"run_dir": path, "env.num_envs": 16, "precision": "float32"}
     config = override(recipe_settings(*choices), values | top_level | (changes or {}))
     path.mkdir(parents=True)
-    folder.write_config(config)
+    run_dir.write_config(config)
     epsilon, cap = config.eval.epsilon, config.eval.max_episode_frames
     steps = np.linspace(0, config.steps, len(evaluations) + 1, dtype=int)[1:].tolist()
     rows = [
         f"{s},{m},10,0,{epsilon},{cap},{s * 3.6}\n" for s, m in zip(steps, evaluations, strict=True)
     ]
     header = "step,mean,episodes,timed_out,epsilon,max_episode_frames,seconds\n"
-    (path / folder.EVALUATIONS).write_text(header + "".join(rows))
+    (path / run_dir.EVALUATIONS).write_text(header + "".join(rows))
     rows = [f"{step},{score},100,0,0,{step * 3.6}\n" for step, score in games]
     header = "step,score,episode_steps,timed_out,env,seconds\n"
-    (path / folder.EPISODES).write_text(header + "".join(rows))
+    (path / run_dir.EPISODES).write_text(header + "".join(rows))
     protocol = {"epsilon": epsilon, "max_episode_frames": cap}
     last = {"step": config.steps, "mean": evaluations[-1], "protocol": protocol} if steps else None
     usual = {
@@ -74,7 +74,7 @@ def make_run(
         "hardware": {},
         "versions": {"dqn": "0.1.0"},
     }
-    folder.write_summary(path, usual | (summary or {}))
+    run_dir.write_summary(path, usual | (summary or {}))
     return path
 
 
@@ -118,8 +118,8 @@ def test_the_command_reports_on_real_runs_without_torch(tmp_path):
     evaluated = ("eval.episodes=1", "eval.every_steps=200", "env.max_episode_frames=200")
     summary = train(tmp_path / "runs/a", *evaluated)
     other = shutil.copytree(tmp_path / "runs/a", tmp_path / "runs/deep/b")
-    folder.write_config(
-        override(folder.read_config(other), {"run_dir": other, "agent.double": True})
+    run_dir.write_config(
+        override(run_dir.read_config(other), {"run_dir": other, "agent.double": True})
     )
     result = command(tmp_path, "reference=nature")
     assert result.returncode == 0, result.stderr[-2000:]
@@ -206,9 +206,9 @@ def test_the_final_score_is_the_last_evaluation_and_kinds_stay_apart(tmp_path):
 
 
 def test_a_run_with_no_evaluation_at_its_end_has_no_evaluation_score(tmp_path):
-    (make_run(tmp_path / "never", evaluations=()) / folder.EVALUATIONS).unlink()
+    (make_run(tmp_path / "never", evaluations=()) / run_dir.EVALUATIONS).unlink()
     extended = make_run(tmp_path / "extended", seed=1)
-    folder.write_config(override(folder.read_config(extended), {"steps": 2 * STEPS}))
+    run_dir.write_config(override(run_dir.read_config(extended), {"steps": 2 * STEPS}))
     assert table(tmp_path, "final_scores") == []
     assert "2 runs finished with no final evaluation" in flags(tmp_path)["No final score"]
 
@@ -312,7 +312,7 @@ def test_unlike_runs_are_kept_apart_and_flagged(tmp_path, changes, title, detail
 
 
 def test_evaluations_under_an_earlier_protocol_leave_the_curve(tmp_path):
-    file = make_run(tmp_path / "a", evaluations=(7, 8)) / folder.EVALUATIONS
+    file = make_run(tmp_path / "a", evaluations=(7, 8)) / run_dir.EVALUATIONS
     file.write_text(file.read_text().replace(",0.05,", ",0.5,", 1))
     curve = [row["mean"] for row in table(tmp_path, "curves") if row["scores"] == "evaluation"]
     assert curve == [8]
@@ -331,7 +331,7 @@ def test_unfinished_runs_are_listed_and_drawn_but_not_counted(tmp_path):
     make_run(tmp_path / "a", evaluations=(1, 2))
     make_run(tmp_path / "b", (50, 50), seed=1, summary={"status": "failed", "error": "Diverged."})
     running = make_run(tmp_path / "c", (60, 60), seed=2, summary={"status": "running"})
-    with (running / folder.EPISODES).open("a") as file:
+    with (running / run_dir.EPISODES).open("a") as file:
         file.write("1001,-")
     assert [row["mean"] for row in table(tmp_path, "final_scores")] == [2]
     assert "Diverged." in table(tmp_path, "runs")[1]["note"]
@@ -343,17 +343,17 @@ def test_unfinished_runs_are_listed_and_drawn_but_not_counted(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        (folder.CONFIG, None),
-        (folder.CONFIG, b"game: [pong"),
-        (folder.SUMMARY, None),
-        (folder.SUMMARY, b'{"format_ver'),
-        (folder.SUMMARY, b'{"format_version": 1, "status": "finished"}'),
-        (folder.SUMMARY, b'{"format_version": 99}'),
-        (folder.SUMMARY, b'{"format_version": "one"}'),
-        (folder.EPISODES, b"\xff\x00\n\xfe\n"),
-        (folder.EPISODES, b"step,score,seconds\n1,nan,1\n"),
-        (folder.EPISODES, b"step,score,seconds\n1\n2,2,2\n"),
-        (folder.EVALUATIONS, b"a,b\n1,2\n"),
+        (run_dir.CONFIG, None),
+        (run_dir.CONFIG, b"game: [pong"),
+        (run_dir.SUMMARY, None),
+        (run_dir.SUMMARY, b'{"format_ver'),
+        (run_dir.SUMMARY, b'{"format_version": 1, "status": "finished"}'),
+        (run_dir.SUMMARY, b'{"format_version": 99}'),
+        (run_dir.SUMMARY, b'{"format_version": "one"}'),
+        (run_dir.EPISODES, b"\xff\x00\n\xfe\n"),
+        (run_dir.EPISODES, b"step,score,seconds\n1,nan,1\n"),
+        (run_dir.EPISODES, b"step,score,seconds\n1\n2,2,2\n"),
+        (run_dir.EVALUATIONS, b"a,b\n1,2\n"),
     ],
 )
 def test_a_damaged_run_is_listed_with_the_file_at_fault(tmp_path, name, content):
@@ -366,7 +366,7 @@ def test_a_damaged_run_is_listed_with_the_file_at_fault(tmp_path, name, content)
 
 
 def test_a_report_on_nothing_but_damage_says_so(tmp_path):
-    (make_run(tmp_path / "a") / folder.SUMMARY).write_text(json.dumps([]))
+    (make_run(tmp_path / "a") / run_dir.SUMMARY).write_text(json.dumps([]))
     build_report(settings(tmp_path, out=tmp_path / "report", reference="rainbow"))
     assert "summary.json is damaged" in (tmp_path / "report/index.html").read_text()
 
@@ -448,7 +448,7 @@ def test_the_users_words_stay_text(tmp_path, monkeypatch):
 def test_several_processes_write_the_same_report_as_one(tmp_path, monkeypatch):
     for seed in range(2):
         make_run(tmp_path / f"runs/{seed}", game="CartPole-v1", seed=seed)
-    (make_run(tmp_path / "runs/damaged", seed=2) / folder.CONFIG).write_text("[")
+    (make_run(tmp_path / "runs/damaged", seed=2) / run_dir.CONFIG).write_text("[")
     config = settings(tmp_path / "runs", out=tmp_path / "report")
     build_report(config)
     alone = contents(config.out)

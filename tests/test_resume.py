@@ -9,13 +9,14 @@ import numpy as np
 import pytest
 
 import dqn
-from dqn import hardware
-from dqn.environments import rewindable
+from dqn.algorithm.loop import TrainingLoop
+from dqn.environments.vector import resumable
 from dqn.errors import UserError
-from dqn.loop import TrainingLoop
-from dqn.stopping import Stopped
-from dqn.training import checkpoint, packing
-from dqn.training.folder import STATE, read_config, read_summary
+from dqn.storage import serialization
+from dqn.storage.run_dir import STATE, read_config, read_summary
+from dqn.system import devices
+from dqn.system.signals import Stopped
+from dqn.training import checkpoint
 from tests.helpers import TINY, contents, scalars, train
 
 # Replay wraps around twice, and games time out often.
@@ -39,7 +40,7 @@ VECTORS += ["game=CartPole-v1", "replay.capacity=150", "log.every_steps=70"]
 @pytest.fixture(autouse=True)
 def small_chunks_and_logs(monkeypatch):
     monkeypatch.setattr(checkpoint, "_CHUNK_STEPS", 34)
-    monkeypatch.setattr(rewindable, "reseed_after_turns", lambda num_envs: 100)
+    monkeypatch.setattr(resumable, "reseed_after_turns", lambda num_envs: 100)
 
 
 def record(folder):
@@ -53,7 +54,7 @@ def record(folder):
     del state["seconds"]
     return {
         "policies": {path.name: path.read_bytes() for path in folder.rglob("*.safetensors")},
-        "state": packing.pack(state),
+        "state": serialization.pack(state),
         **tables,
         "scalars": {k: v for k, v in scalars(folder).items() if k.startswith(("train", "eval"))},
         "summary": {k: v for k, v in summary.items() if "second" not in k and k != "replay"},
@@ -172,7 +173,7 @@ def test_an_edited_config_is_refused(finished):
 def test_other_hardware_gets_a_notice_and_a_precision_that_suits_it(tmp_path, monkeypatch, capsys):
     for steps, precision in [(120, "bfloat16"), (160, "float32"), (200, "bfloat16")]:
         native = precision == "bfloat16"
-        monkeypatch.setattr(hardware, "has_native_bfloat16", lambda _, native=native: native)
+        monkeypatch.setattr(devices, "has_native_bfloat16", lambda _, native=native: native)
         assert train(tmp_path, f"steps={steps}", "precision=auto", base=VECTORS)["steps"] == steps
         assert read_config(tmp_path).precision == precision
     assert "Note: precision was bfloat16 and is float32" in capsys.readouterr().out
@@ -207,7 +208,7 @@ def test_a_damaged_checkpoint_is_named_and_never_trained_on(finished, pattern, d
 
 
 def test_a_newer_format_is_refused_by_name(finished):
-    (finished / STATE).write_bytes(packing.pack({"format_version": 7}))
+    (finished / STATE).write_bytes(serialization.pack({"format_version": 7}))
     with pytest.raises(UserError, match=r"state\.safetensors\.zst has format version 7"):
         train(finished, "steps=800", base=VECTORS)
     (finished / "summary.json").write_text(json.dumps({"format_version": 8}))

@@ -9,12 +9,12 @@ import pytest
 from omegaconf import OmegaConf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from dqn.config import TrainConfig
-from dqn.environments.native import NativeEnvironments
+from dqn.algorithm.loop import TrainingLoop
+from dqn.config.settings import TrainConfig
+from dqn.config.validation import parse
+from dqn.environments.vector.ale import NativeEnvironments
 from dqn.errors import UserError
-from dqn.loop import TrainingLoop
-from dqn.policy import load_policy
-from dqn.schema import parse
+from dqn.policies.policy import load_policy
 from dqn.training import progress
 from dqn.training.checkpoint import read_state
 from tests.helpers import CPU, BareEmulator, contents, scalars, tiny, train
@@ -86,7 +86,7 @@ def test_evaluating_logging_and_saving_leave_the_weights_alone(tmp_path):
 def test_the_best_policy_is_kept(tmp_path, monkeypatch):
     means = iter([-5, -1, -3, -2])
     monkeypatch.setattr(
-        "dqn.playing.evaluation.summarize",
+        "dqn.evaluation.rollouts.summarize",
         lambda episodes: {"mean": next(means), "episodes": 1, "timed_out": 0},
     )
     result = train(tmp_path, SHORT_GAMES, "eval.episodes=1", "eval.every_steps=100")

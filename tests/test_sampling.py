@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from dqn.environments.interface import Outcome
-from dqn.replay import Replay, ReplayLayout
-from dqn.sampling import PrioritizedSampler
-from dqn.sum_tree import SumTree
+from dqn.environments.vector.interface import Outcome
+from dqn.replay.buffer import Replay, ReplayLayout
+from dqn.replay.samplers import PrioritizedSampler
+from dqn.replay.sum_tree import SumTree
 from tests.helpers import CPU, tiny
 
 

@@ -6,10 +6,10 @@ import shutil
 import hydra
 import pytest
 
-from dqn.cli import read_settings
-from dqn.config import EvaluateConfig
+from dqn.cli.common import read_settings
+from dqn.config.settings import EvaluateConfig
 from dqn.errors import UserError
-from dqn.playing.scorecard import score_checkpoint
+from dqn.evaluation.command import score_checkpoint
 from tests.helpers import documented, train
 from tests.test_commands import command
 from tests.test_policy import VERSION_1
@@ -38,7 +38,7 @@ def in_a_folder_of_its_own(tmp_path, monkeypatch):
     ],
 )
 def test_a_named_protocol_is_used_and_stated(monkeypatch, capsys, name, protocol, table, human):
-    monkeypatch.setattr("dqn.playing.evaluation.Player.choose", lambda *_: 1)  # serves, and loses
+    monkeypatch.setattr("dqn.evaluation.rollouts.Player.choose", lambda *_: 1)  # serves, and loses
     result = evaluate(VERSION_1, f"protocol={name}", "episodes=2", "out=scores.json")
     assert list(result["protocol"].values()) == protocol
     assert (

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 import dqn
-from dqn.playing.evaluation import play
-from dqn.policy_paths import LAST_POLICY
+from dqn.evaluation.rollouts import play
 from dqn.reporting.runs import read_runs
-from dqn.seeding import Stream
+from dqn.storage.policy_paths import LAST_POLICY
+from dqn.system.seeding import Stream
 from dqn.training.checkpoint import read_state
 from tests.helpers import scalars, train
 

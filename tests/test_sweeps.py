@@ -12,16 +12,17 @@ import psutil
 import pytest
 import torch
 
-from dqn import assembly, hardware, sharing
+from dqn.config.games import identify
 from dqn.errors import UserError
-from dqn.games import identify
-from dqn.sharing import Share
+from dqn.storage.run_dir import read_summary
 from dqn.sweeping import resources, table
 from dqn.sweeping.game_sets import GAME_SETS, expand_game_sets
 from dqn.sweeping.ledger import Record
 from dqn.sweeping.plugins import set_plugin_defaults
+from dqn.system import devices, job_resources
+from dqn.system.job_resources import Share
+from dqn.training import build
 from dqn.training.checkpoint import read_state
-from dqn.training.folder import read_summary
 from tests.helpers import settings, train
 from tests.test_commands import ROOT, command
 from tests.test_kills import assert_ended
@@ -220,14 +221,14 @@ def as_job(monkeypatch, tmp_path):
 
 
 def test_jobs_share_the_cores_and_take_the_cards_in_turn(monkeypatch, as_job):
-    monkeypatch.setattr(sharing, "usable_cores", lambda: 8)
+    monkeypatch.setattr(job_resources, "usable_cores", lambda: 8)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 8)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     shares = []
     for slot in range(3):
         as_job(3, slot)
-        device = str(hardware.pick_device("auto"))
-        shares.append((sharing.current_share().cores, hardware.auto_threads(), device))
+        device = str(devices.pick_device("auto"))
+        shares.append((job_resources.current_share().cores, devices.auto_threads(), device))
     assert shares == [(3, 2, "cuda:0"), (3, 2, "cuda:1"), (2, 2, "cuda:0")]
 
 
@@ -238,11 +239,11 @@ def test_a_jobs_memory_check_counts_the_replay_of_another(monkeypatch, as_job):
     as_job(2, 0)
     ceiling = psutil.Process().memory_info().rss + 1_250_000_000  # 500 MB are kept free
     monkeypatch.setattr(
-        hardware, "free_memory_bytes", lambda: ceiling - psutil.Process().memory_info().rss
+        devices, "free_memory_bytes", lambda: ceiling - psutil.Process().memory_info().rss
     )
-    first = assembly.build_loop(config)
+    first = build.build_loop(config)
     with pytest.raises(UserError, match="fewer than 2 jobs at once"):
-        assembly.build_loop(config)
+        build.build_loop(config)
     assert first.steps == 0
 
 

@@ -12,12 +12,13 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import dqn
 from dqn.errors import UserError
-from dqn.playing import video
-from dqn.playing.camera import make_camera
-from dqn.playing.evaluation import Player, play
-from dqn.playing.panel import WIDTH_PIXELS
-from dqn.preprocessing import pictures, presets
-from dqn.seeding import Stream
+from dqn.evaluation.rollouts import Player, play
+from dqn.evaluation.video import video
+from dqn.evaluation.video.camera import make_camera
+from dqn.evaluation.video.panel import WIDTH_PIXELS
+from dqn.preprocessing import frames as pictures
+from dqn.preprocessing import presets
+from dqn.system.seeding import Stream
 from tests.helpers import train
 from tests.test_evaluation import policy_with, twitchy
 from tests.test_resume import VECTORS

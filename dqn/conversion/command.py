@@ -2,13 +2,13 @@
 
 from importlib.util import find_spec
 
-from dqn import games
-from dqn.config import ConvertConfig
+from dqn.config import games
+from dqn.config.settings import ConvertConfig
 from dqn.conversion.importing import import_policy
 from dqn.errors import UserError
-from dqn.files import prepare_output
-from dqn.policy import Policy, load_policy
-from dqn.policy_paths import find_policy
+from dqn.policies.policy import Policy, load_policy
+from dqn.storage.atomic import prepare_output
+from dqn.storage.policy_paths import find_policy
 
 
 def convert(config: ConvertConfig) -> None:

@@ -12,10 +12,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dqn.files import write_whole
-from dqn.networks.first_layer import PixelConv, StandardizingPixelConv
-from dqn.policy import Policy
-from dqn.schema import to_plain
+from dqn.config.validation import to_plain
+from dqn.networks.input_layers import PixelConv, StandardizingPixelConv
+from dqn.policies.policy import Policy
+from dqn.storage.atomic import write_whole
 
 _TOLERANCE = 1e-4
 

@@ -17,13 +17,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dqn import games
-from dqn.config import GameRules, GameSetup, NetworkConfig, PreprocessConfig
+from dqn.config import games
+from dqn.config.settings import GameRules, GameSetup, NetworkConfig, PreprocessConfig
+from dqn.environments.non_atari import fit_to_game
+from dqn.environments.spec import probe
 from dqn.errors import UserError
-from dqn.policy import Policy, PolicyInfo, Protocol
+from dqn.policies.policy import Policy, PolicyInfo, Protocol
 from dqn.preprocessing import presets
-from dqn.preprocessing.fitting import fit_to_game
-from dqn.preprocessing.spaces import probe
 
 _CONVOLUTIONAL = ("conv1", "conv2", "conv3", "head.hidden", "head.output")
 _DENSE = ("dense", "head.hidden", "head.output")

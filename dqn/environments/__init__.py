@@ -1,1 +1,1 @@
-"""Many copies of one game behind one interface, whatever runs them."""
+"""Gymnasium environments, built from the settings, and what they observe."""

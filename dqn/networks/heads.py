@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dqn.config import NetworkConfig
+from dqn.config.settings import NetworkConfig
 from dqn.networks.layers import NoisyLinear
 
 

@@ -7,14 +7,13 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 
-from dqn import custom
-from dqn.config import NetworkConfig, PreprocessConfig
-from dqn.networks import cells
+from dqn.config.settings import NetworkConfig, PreprocessConfig
+from dqn.environments.spec import Spaces
+from dqn.networks import cells, custom
 from dqn.networks.cells import Cells
-from dqn.networks.first_layer import PixelConv, Standardizing
+from dqn.networks.encoders import make_trunk
 from dqn.networks.heads import Prediction, make_head, make_readout, outputs_per_action
-from dqn.networks.trunks import make_trunk
-from dqn.preprocessing.spaces import Spaces
+from dqn.networks.input_layers import PixelConv, Standardizing
 
 
 class QNetwork(nn.Sequential):

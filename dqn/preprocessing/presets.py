@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import yaml
 
-from dqn.config import PreprocessConfig
+from dqn.config.settings import PreprocessConfig
+from dqn.config.validation import parse, to_plain
 from dqn.errors import UserError
-from dqn.schema import parse, to_plain
 
 _FOLDER = files("dqn.conf") / "preprocess"
 

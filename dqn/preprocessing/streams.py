@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from dqn.arrays import Array
-from dqn.preprocessing import pictures, presets
+from dqn.preprocessing import frames, presets
 
 
 class SlidingWindow:
@@ -62,7 +62,7 @@ class FrameStream:
             raise ValueError(f"expected a screen_shape (height, width, 3), got {screen_shape}")
         self._config = config = presets.load(preprocess, **options)
         self._screen_shape = tuple(screen_shape)
-        shape = pictures.picture_shape(screen_shape, config)
+        shape = frames.picture_shape(screen_shape, config)
         self._window = SlidingWindow(config.stack, shape, config.dtype, config.padding)
         stack_shape = self._window.output_shape
         self.output_shape = (math.prod(stack_shape),) if config.flatten else stack_shape
@@ -76,11 +76,11 @@ class FrameStream:
         """Takes one screen of bytes, and returns a new array of `output_shape`."""
         screen = _checked(screen, self._screen_shape, np.dtype(np.uint8))
         # The emulator's grey comes before pooling. The copy is in case the caller reuses its array.
-        screen = pictures.ale_grey(screen) if self._config.color == "ale" else screen.copy()
+        screen = frames.ale_grey(screen) if self._config.color == "ale" else screen.copy()
         first, previous = self._first_and_previous or (screen, np.zeros_like(screen))
         self._first_and_previous = first, screen
         pooled = np.maximum(screen, previous) if self._config.pool == "max" else screen
-        stack = self._window(pictures.process(pooled, self._config, first))
+        stack = self._window(frames.process(pooled, self._config, first))
         return stack.reshape(self.output_shape)
 
 

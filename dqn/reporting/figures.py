@@ -16,7 +16,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Bbox
 
-from dqn import baselines, games
+from dqn import baselines
+from dqn.config import games
 from dqn.reporting import words
 from dqn.reporting.comparisons import METRICS, Comparison
 from dqn.reporting.estimates import Estimate

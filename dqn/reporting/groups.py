@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from dqn.config.validation import dotted
 from dqn.reporting.labels import label_groups
 from dqn.reporting.runs import Run
-from dqn.schema import dotted
-from dqn.training.naming import is_neutral
+from dqn.storage.run_name import is_neutral
 
 
 @dataclass(frozen=True)

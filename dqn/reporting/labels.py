@@ -11,9 +11,9 @@ import hydra
 from hydra.core.global_hydra import GlobalHydra
 from omegaconf import OmegaConf
 
-from dqn import games
+from dqn.config import games
+from dqn.config.validation import as_override, flatten
 from dqn.preprocessing import presets
-from dqn.schema import as_override, flatten
 
 Values = Mapping[str, Any]  # settings, by dotted key
 

@@ -6,10 +6,10 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from dqn import baselines
+from dqn.config.validation import as_override, dotted
 from dqn.reporting import words
 from dqn.reporting.results import Result
 from dqn.reporting.study import Study
-from dqn.schema import as_override, dotted
 
 _ENOUGH_SEEDS = 5
 _MOST_NAMED = 4

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from dqn.errors import UserError
-from dqn.files import write_whole
 from dqn.reporting.runs import is_run
+from dqn.storage.atomic import write_whole
 
 PAGE = "index.html"
 _WRITTEN = ".report-files"

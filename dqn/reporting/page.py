@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 
 import jinja2
 
-from dqn import __version__, baselines, games
+from dqn import __version__, baselines
+from dqn.config import games
+from dqn.config.validation import as_override
 from dqn.reporting import figures, words
 from dqn.reporting.comparisons import METRICS
 from dqn.reporting.estimates import RESAMPLES
@@ -13,7 +15,6 @@ from dqn.reporting.labels import differing_keys
 from dqn.reporting.notices import Notice
 from dqn.reporting.study import Study
 from dqn.reporting.tables import Row
-from dqn.schema import as_override
 
 
 def render(

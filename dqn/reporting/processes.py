@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from joblib import Parallel, delayed
 
-from dqn.limits import usable_cores
+from dqn.system.cgroups import usable_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

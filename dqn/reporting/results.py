@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dqn import baselines
-from dqn.exploration import epsilon_at
+from dqn.algorithm.exploration import epsilon_at
 from dqn.reporting.curves import Curve, Floats, over_seeds
 from dqn.reporting.groups import Group
 from dqn.reporting.runs import frames_per_step

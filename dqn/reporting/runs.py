@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 from pydantic import FiniteFloat
 
-from dqn.config import TrainConfig
+from dqn.config.settings import TrainConfig
+from dqn.config.validation import parse
 from dqn.errors import UserError
-from dqn.policy_paths import LAST_POLICY
 from dqn.reporting.curves import Curve, Floats, smooth, window_frames
 from dqn.reporting.processes import spread
 from dqn.reporting.settings import ScoreKind
-from dqn.schema import parse
-from dqn.training import folder
+from dqn.storage import run_dir
+from dqn.storage.policy_paths import LAST_POLICY
 
-_RUN_FILES = {folder.CONFIG, folder.SUMMARY, folder.EPISODES, LAST_POLICY}
+_RUN_FILES = {run_dir.CONFIG, run_dir.SUMMARY, run_dir.EPISODES, LAST_POLICY}
 _SECONDS_PER_HOUR = 3600
 
 
@@ -80,7 +80,7 @@ def frames_per_step(config: TrainConfig) -> float:
 
 def is_run(path: Path) -> bool:
     """A damaged one too."""
-    return folder.is_run(path) or sum(os.path.lexists(path / name) for name in _RUN_FILES) > 1
+    return run_dir.is_run(path) or sum(os.path.lexists(path / name) for name in _RUN_FILES) > 1
 
 
 def find_runs(roots: Sequence[Path]) -> list[Path]:
@@ -131,21 +131,23 @@ def _run_or_fault(path: Path) -> Run | str:
 
 
 def _read_run(path: Path) -> Run:
-    config, summary = folder.read_config(path), _read_summary(path)
+    config, summary = run_dir.read_config(path), _read_summary(path)
     cap = min(config.eval.max_episode_frames, config.env.max_episode_frames)
     rules = summary.last_eval.protocol if summary.last_eval else EvalRules(config.eval.epsilon, cap)
     skip, is_closed = frames_per_step(config), summary.status == "finished"
     curves: dict[ScoreKind, Curve] = {}
 
     columns = ["step", "seconds", "mean", "epsilon", "max_episode_frames"]
-    steps, seconds, means, epsilons, caps = _read_log(path / folder.EVALUATIONS, columns, is_closed)
+    steps, seconds, means, epsilons, caps = _read_log(
+        path / run_dir.EVALUATIONS, columns, is_closed
+    )
     alike = np.isclose(epsilons, rules.epsilon) & (caps == rules.max_episode_frames)
     if alike.any():
         hours = seconds[alike] / _SECONDS_PER_HOUR
         curves["evaluation"] = Curve(steps[alike] * skip, hours, means[alike])
 
     columns = ["step", "seconds", "score"]
-    steps, seconds, scores = _read_log(path / folder.EPISODES, columns, is_closed)
+    steps, seconds, scores = _read_log(path / run_dir.EPISODES, columns, is_closed)
     if len(steps):
         # The log of a run in progress is ahead of its summary.
         curves["training"] = smooth(
@@ -158,13 +160,13 @@ def _read_run(path: Path) -> Run:
 
 
 def _read_summary(path: Path) -> Summary:
-    values = folder.read_summary(path)
+    values = run_dir.read_summary(path)
     if not values:
-        raise UserError(f"{folder.SUMMARY} is missing.")
+        raise UserError(f"{run_dir.SUMMARY} is missing.")
     try:
         return parse(Summary, values)
     except UserError as error:
-        raise UserError(f"{folder.SUMMARY} is damaged. {error}") from None
+        raise UserError(f"{run_dir.SUMMARY} is damaged. {error}") from None
 
 
 def _read_log(file: Path, columns: Sequence[str], is_closed: bool) -> Floats:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator
 
 from dqn.baselines import Table
-from dqn.schema import Settings, UserPath
+from dqn.config.validation import Settings, UserPath
 
 ScoreKind = Literal["evaluation", "training"]
 XAxis = Literal["frames", "hours"]

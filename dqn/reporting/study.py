@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
-from dqn import games
+from dqn.config import games
 from dqn.reporting import comparisons, results
 from dqn.reporting.comparisons import Comparison
 from dqn.reporting.estimates import Estimate

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from dqn import games
+from dqn.config import games
 
 
 def compact(value: float) -> str:

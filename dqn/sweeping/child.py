@@ -13,12 +13,12 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from dqn.cli import run_command
-from dqn.config import TrainConfig
-from dqn.schema import parse, to_plain
-from dqn.sharing import Share
-from dqn.stopping import STOP_SIGNALS
-from dqn.training.request import Request
+from dqn.cli.common import run_command
+from dqn.config.settings import TrainConfig
+from dqn.config.validation import parse, to_plain
+from dqn.system.job_resources import Share
+from dqn.system.signals import STOP_SIGNALS
+from dqn.training.resume_rules import Request
 
 _POLL_SECONDS = 0.1
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from dqn import baselines, games
+from dqn import baselines
+from dqn.config import games
 from dqn.errors import UserError
 
 # Those of Atari-100k (Kaiser et al. 2020).

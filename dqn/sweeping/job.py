@@ -10,14 +10,14 @@ from hydra.conf import HydraConf
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from dqn.composing import training_request
+from dqn.cli.compose import training_request
 from dqn.errors import UserError
-from dqn.sharing import Share
-from dqn.stopping import STOP_SIGNALS, Stopped
+from dqn.storage import run_dir as folder
 from dqn.sweeping.child import run_in_child
 from dqn.sweeping.ledger import KILL, STOP, Ledger, Record
-from dqn.training import folder
-from dqn.training.request import Request, finished_notice, is_finished
+from dqn.system.job_resources import Share
+from dqn.system.signals import STOP_SIGNALS, Stopped
+from dqn.training.resume_rules import Request, finished_notice, is_finished
 
 
 def run_job(composed: DictConfig) -> float | None:

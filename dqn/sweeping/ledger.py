@@ -14,8 +14,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from dqn.files import write_json
-from dqn.sharing import Share
+from dqn.storage.atomic import write_json
+from dqn.system.job_resources import Share
 
 
 @dataclass(frozen=True)

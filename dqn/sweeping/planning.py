@@ -12,8 +12,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig, ListConfig, OmegaConf, open_dict
 
-from dqn.composing import training_request
-from dqn.config import TrainConfig
+from dqn.cli.compose import training_request
+from dqn.config.settings import TrainConfig
 from dqn.errors import UserError
 
 

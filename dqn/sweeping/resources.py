@@ -7,11 +7,11 @@ from contextlib import suppress
 import numpy as np
 from omegaconf import DictConfig
 
-from dqn import games
-from dqn.config import TrainConfig
+from dqn.config import games
+from dqn.config.settings import TrainConfig
+from dqn.environments.spec import probe
 from dqn.errors import UserError
-from dqn.limits import free_memory_bytes, usable_cores
-from dqn.preprocessing.spaces import probe
+from dqn.system.cgroups import free_memory_bytes, usable_cores
 
 _PROCESS_BYTES = 1_500_000_000  # beside replay, on a CPU
 _GPU_JOB_GB = 6  # beside replay, which is in host memory if the card turns out too small

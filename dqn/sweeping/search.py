@@ -15,11 +15,11 @@ from filelock import FileLock, Timeout
 from omegaconf import DictConfig
 from optuna.trial import TrialState
 
-from dqn.config import TrainConfig
+from dqn.config.settings import TrainConfig
+from dqn.config.validation import dotted
 from dqn.errors import UserError
-from dqn.schema import dotted
+from dqn.storage.run_name import is_neutral
 from dqn.sweeping.planning import plan_job, sweep_overrides
-from dqn.training.naming import is_neutral
 
 _INTERRUPTED = "dqn_interrupted"  # a study's attribute: the trials that were queued again
 _SQLITE = "sqlite:///"

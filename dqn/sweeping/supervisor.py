@@ -16,11 +16,11 @@ from hydra.errors import HydraException
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 
-from dqn.cli import as_message
+from dqn.cli.common import as_message
 from dqn.errors import UserError
-from dqn.stopping import STOP_SIGNALS, Stopped, StopRequest
 from dqn.sweeping import planning, resources, table
 from dqn.sweeping.ledger import KILL, STOP, Ledger, Record, Terms
+from dqn.system.signals import STOP_SIGNALS, Stopped, StopRequest
 
 if TYPE_CHECKING:
     from dqn.sweeping.search import Search

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dqn.errors import UserError
-from dqn.files import check_version, write_whole
-from dqn.policy_paths import LAST_POLICY
-from dqn.replay import Replay
-from dqn.training.folder import STATE
-from dqn.training.packing import UNPACKING_ERRORS, pack, unpack
+from dqn.replay.buffer import Replay
+from dqn.storage.atomic import check_version, write_whole
+from dqn.storage.policy_paths import LAST_POLICY
+from dqn.storage.run_dir import STATE
+from dqn.storage.serialization import UNPACKING_ERRORS, pack, unpack
 
 FORMAT_VERSION = 1
 CHUNK_BYTES = 16_000_000  # of pictures, before compression

@@ -7,15 +7,16 @@ from typing import Any
 
 import torch
 
-from dqn import assembly, hardware
-from dqn.config import SHARES_OF_STEPS, TrainConfig
+from dqn.config.settings import SHARES_OF_STEPS, TrainConfig
+from dqn.config.validation import dotted, parse
 from dqn.errors import UserError
-from dqn.schema import dotted, parse
-from dqn.sharing import current_share
-from dqn.stopping import StopRequest, stop_requests
-from dqn.training import folder, metrics
+from dqn.storage import run_dir
+from dqn.system import devices
+from dqn.system.job_resources import current_share
+from dqn.system.signals import StopRequest, stop_requests
+from dqn.training import build, metrics
 from dqn.training.checkpoint import read_state
-from dqn.training.request import (
+from dqn.training.resume_rules import (
     Request,
     continue_settings,
     finished_notice,
@@ -23,7 +24,7 @@ from dqn.training.request import (
     left_open,
     refuse_changes,
 )
-from dqn.training.run import Run
+from dqn.training.trainer import Run
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -35,11 +36,11 @@ def train(request: Request) -> dict[str, Any]:
         print(f"Note: {note}")
     if is_finished(request):
         print(finished_notice(request))
-        return folder.read_summary(path)
+        return run_dir.read_summary(path)
     with stop_requests() as stop:
         stop.check()
         try:
-            with folder.claim(path):
+            with run_dir.claim(path):
                 _resume(request, stop) if _has_begun(request) else _begin(request, stop)
         except torch.OutOfMemoryError:
             raise UserError(
@@ -54,17 +55,17 @@ def train(request: Request) -> dict[str, Any]:
                 "Make room, then run the same command to continue from it."
             ) from None
         stop.check()
-    return folder.read_summary(path)
+    return run_dir.read_summary(path)
 
 
 def _has_begun(request: Request) -> bool:
     """A run killed before its first save has not, and has nothing to lose."""
     path = request.config.run_dir
-    return (path / folder.STATE).exists() or folder.read_summary(path).get("steps", 0) > 0
+    return (path / run_dir.STATE).exists() or run_dir.read_summary(path).get("steps", 0) > 0
 
 
 def _begin(request: Request, stop: StopRequest) -> None:
-    loop = assembly.build_loop(assembly.resolve(request.config))
+    loop = build.build_loop(build.resolve(request.config))
     with closing(loop.envs), closing(Run(loop, stop, left_open(request.config))) as run:
         run.execute()
 
@@ -72,10 +73,10 @@ def _begin(request: Request, stop: StopRequest) -> None:
 def _resume(request: Request, stop: StopRequest) -> None:
     path = request.config.run_dir
     state = read_state(path)
-    config = assembly.resolve(_settings(request, state["origin"]))
+    config = build.resolve(_settings(request, state["origin"]))
     saved = replace(parse(TrainConfig, state["config"]), run_dir=path)
     edited = dotted(replace(config, precision=saved.precision))
-    refuse_changes(dotted(saved), edited, f"The edited {folder.CONFIG}")
+    refuse_changes(dotted(saved), edited, f"The edited {run_dir.CONFIG}")
     # Replay is sized by `steps`, and has to take in all that was saved.
     config = replace(config, steps=max(config.steps, state["loop"]["steps"]))
     if differences := _differences(saved, state["origin"], config):
@@ -93,7 +94,7 @@ def _resume(request: Request, stop: StopRequest) -> None:
             f"Note: to continue exactly, it keeps threads={config.threads}, more than its share "
             f"of the cores. threads={share.threads} would be faster."
         )
-    loop = assembly.build_loop(config, sittings_before=state["sitting"])
+    loop = build.build_loop(config, sittings_before=state["sitting"])
     with closing(loop.envs), closing(Run(loop, stop, state["origin"]["left_open"])) as run:
         run.load_state_dict(state)
         state.clear()  # or its arrays would stay in memory for the whole run
@@ -101,9 +102,9 @@ def _resume(request: Request, stop: StopRequest) -> None:
 
 
 def _settings(request: Request, origin: dict[str, Any]) -> TrainConfig:
-    stored = replace(folder.read_config(request.config.run_dir), run_dir=request.config.run_dir)
-    device = hardware.pick_device(request.config.device)
-    moved = _machine(origin["hardware"]) != _machine(hardware.describe(device))
+    stored = replace(run_dir.read_config(request.config.run_dir), run_dir=request.config.run_dir)
+    device = devices.pick_device(request.config.device)
+    moved = _machine(origin["hardware"]) != _machine(devices.describe(device))
     return continue_settings(request, stored, origin["left_open"], moved)
 
 
@@ -122,7 +123,7 @@ def _machine(description: dict[str, Any]) -> dict[str, Any]:
 def _differences(saved: TrainConfig, origin: dict[str, Any], config: TrainConfig) -> list[str]:
     old = dotted(saved) | _machine(origin["hardware"]) | origin["versions"]
     new = {key: getattr(config, key) for key in ("device", "precision", "threads")}
-    new |= _machine(hardware.describe(torch.device(config.device))) | metrics.versions()
+    new |= _machine(devices.describe(torch.device(config.device))) | metrics.versions()
     del new["cores"]  # only the number of threads matters
     for each in (old, new):
         each["device"] = torch.device(each["device"]).type  # nor which of two like cards it is

@@ -14,10 +14,10 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 from torch.utils.tensorboard.summary import hparams
 
-from dqn.config import TrainConfig
-from dqn.environments.interface import Episode
-from dqn.schema import dotted
-from dqn.training.folder import EPISODES, EVALUATIONS
+from dqn.config.settings import TrainConfig
+from dqn.config.validation import dotted
+from dqn.environments.vector.interface import Episode
+from dqn.storage.run_dir import EPISODES, EVALUATIONS
 
 _EVENTS = "events.out.tfevents.{sitting}.dqn"
 _COLUMNS = {

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from dqn import __version__
-from dqn.environments.interface import Episode
-from dqn.loop import TrainingLoop
-from dqn.stopwatch import shares
+from dqn.algorithm.loop import TrainingLoop
+from dqn.environments.vector.interface import Episode
+from dqn.system.stopwatch import shares
 
 RECENT_EPISODES = 20
 

@@ -4,8 +4,8 @@ import argparse
 import sys
 from importlib.metadata import version
 
-from dqn import hardware
 from dqn.errors import UserError
+from dqn.system import devices
 from scripts.speed import (
     evaluation,
     presets,
@@ -49,8 +49,8 @@ def main() -> None:
     if not set(arguments.parts) <= set(PARTS):
         parser.error(f"the parts are {', '.join(PARTS)}")
 
-    device = hardware.pick_device(arguments.device)
-    print(", ".join(f"{key}: {value}" for key, value in hardware.describe(device).items()))
+    device = devices.pick_device(arguments.device)
+    print(", ".join(f"{key}: {value}" for key, value in devices.describe(device).items()))
     print(", ".join(f"{name} {version(name)}" for name in ("torch", "ale-py", "stable-baselines3")))
     for name in arguments.parts or USUAL_PARTS:
         print(f"\n== {PARTS[name].__doc__.splitlines()[0]}", flush=True)

@@ -9,10 +9,11 @@ import time
 
 import torch
 
-from dqn import assembly, hardware
-from dqn.playing import evaluation
-from dqn.seeding import Stream
-from dqn.training.policies import Policies
+from dqn.evaluation import rollouts
+from dqn.system import devices
+from dqn.system.seeding import Stream
+from dqn.training import build
+from dqn.training.best_policy import Policies
 from scripts.speed import trials
 from scripts.speed.timing import in_own_process
 
@@ -46,10 +47,10 @@ def _compare(device: torch.device, game: str, rounds: int) -> None:
 def ours(device: str, game: str) -> float:
     """Making and seeding the environments is timed too."""
     config = trials.our_settings(device, f"game={game}", "env.num_envs=1")
-    policy = Policies(assembly.build_loop(config)).current()
+    policy = Policies(build.build_loop(config)).current()
     started = time.perf_counter()
-    episodes = evaluation.play(
-        policy, EPISODES, seed=0, stream=Stream.EVALUATION, num_envs=evaluation.auto_num_envs()
+    episodes = rollouts.play(
+        policy, EPISODES, seed=0, stream=Stream.EVALUATION, num_envs=rollouts.auto_num_envs()
     )
     return sum(episode.steps for episode in episodes) / (time.perf_counter() - started)
 
@@ -60,7 +61,7 @@ def stable_baselines3(device: str, game: str, num_envs: int) -> float:
     from stable_baselines3.common.evaluation import evaluate_policy
     from stable_baselines3.common.vec_env import VecFrameStack
 
-    torch.set_num_threads(hardware.auto_threads())
+    torch.set_num_threads(devices.auto_threads())
     env = VecFrameStack(make_atari_env(lambda: trials.bare_game(game), num_envs, seed=0), 4)
     model = DQN("CnnPolicy", env, buffer_size=100, device=device, seed=0)
     steps = []

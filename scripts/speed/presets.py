@@ -10,7 +10,7 @@ from gymnasium import wrappers
 from stable_baselines3.common.atari_wrappers import AtariWrapper, MaxAndSkipEnv, NoopResetEnv
 
 import dqn
-from dqn.preprocessing import pictures, presets
+from dqn.preprocessing import frames, presets
 from scripts.speed import trials
 from scripts.speed.timing import in_own_process, repeat
 
@@ -52,7 +52,7 @@ def _peer(preset: str) -> tuple[str, gymnasium.Env]:
         name = "CleanRL's stack of their wrappers"
         env = wrappers.ResizeObservation(MaxAndSkipEnv(NoopResetEnv(env)), config.size)
         space = gymnasium.spaces.Box(0, 255, config.size, np.uint8)
-        env = wrappers.TransformObservation(env, pictures.opencv_grey, space)
+        env = wrappers.TransformObservation(env, frames.opencv_grey, space)
     elif config.color == "opencv":
         name = "Stable-Baselines3's AtariWrapper"
         env = AtariWrapper(env, terminal_on_life_loss=False, clip_reward=False)
@@ -63,9 +63,9 @@ def _peer(preset: str) -> tuple[str, gymnasium.Env]:
         else:
             env = gymnasium.make("ALE/Pong-v5", repeat_action_probability=0)  # it skips 4
         first, _ = env.reset()
-        space = gymnasium.spaces.Box(0, 255, pictures.picture_shape(first.shape, config), np.uint8)
+        space = gymnasium.spaces.Box(0, 255, frames.picture_shape(first.shape, config), np.uint8)
         env = wrappers.TransformObservation(
-            env, lambda screen: pictures.process(screen, config, first), space
+            env, lambda screen: frames.process(screen, config, first), space
         )
     return name, wrappers.FrameStackObservation(env, config.stack)
 

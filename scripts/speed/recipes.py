@@ -4,8 +4,8 @@ import statistics
 
 import torch
 
-from dqn import assembly
-from dqn.composing import compose_settings
+from dqn.cli.compose import compose_settings
+from dqn.training import build
 from scripts.speed import trials
 from scripts.speed.timing import in_own_process, repeat
 
@@ -29,7 +29,7 @@ def steps_per_second(device: str, recipe: str, seconds: float) -> float:
     """With its own capacity, so that a prioritized one draws from a tree of the full size."""
     overrides = ["game=Pong", f"recipe={recipe}", f"device={device}", "exploration.decay_steps=0"]
     overrides.append(f"replay.warmup_steps={trials.WARMUP_STEPS}")
-    loop = assembly.build_loop(assembly.resolve(compose_settings(overrides)))
+    loop = build.build_loop(build.resolve(compose_settings(overrides)))
     while loop.updates == 0:
         loop.turn()
     repeat(loop.turn, trials.SETTLING_SECONDS)

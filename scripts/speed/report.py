@@ -10,10 +10,10 @@ import numpy as np
 import torch
 
 from dqn import baselines
-from dqn.composing import compose_settings
-from dqn.config import TrainConfig
-from dqn.schema import override
-from dqn.training import folder
+from dqn.cli.compose import compose_settings
+from dqn.config.settings import TrainConfig
+from dqn.config.validation import override
+from dqn.storage import run_dir
 
 SEEDS = 5
 STEPS_PER_SECOND = 5000
@@ -52,7 +52,7 @@ def write_run(config: TrainConfig, level: float, rng: np.random.Generator) -> No
 
     steps = np.sort(rng.integers(1, config.steps, rng.integers(20_000, 50_000)))
     rows = zip(steps.tolist(), scores(steps, 0.4).tolist(), strict=True)
-    (config.run_dir / folder.EPISODES).write_text(
+    (config.run_dir / run_dir.EPISODES).write_text(
         "step,score,episode_steps,timed_out,env,seconds\n"
         + "".join(
             f"{step},{score},1500,0,7,{step / STEPS_PER_SECOND:.1f}\n" for step, score in rows
@@ -61,7 +61,7 @@ def write_run(config: TrainConfig, level: float, rng: np.random.Generator) -> No
     steps = np.arange(1, config.steps // config.eval.every_steps + 1) * config.eval.every_steps
     means = scores(steps, 0.1).tolist()
     epsilon, cap = config.eval.epsilon, config.eval.max_episode_frames
-    (config.run_dir / folder.EVALUATIONS).write_text(
+    (config.run_dir / run_dir.EVALUATIONS).write_text(
         "step,mean,episodes,timed_out,epsilon,max_episode_frames,seconds\n"
         + "".join(
             f"{step},{mean},10,0,{epsilon},{cap},{step / STEPS_PER_SECOND}\n"
@@ -77,5 +77,5 @@ def write_run(config: TrainConfig, level: float, rng: np.random.Generator) -> No
         "left_open": {},
         "hardware": {},
     }
-    folder.write_summary(config.run_dir, summary)
-    folder.write_config(config)
+    run_dir.write_summary(config.run_dir, summary)
+    run_dir.write_config(config)

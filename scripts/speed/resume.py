@@ -15,11 +15,11 @@ from unittest.mock import patch
 import psutil
 import torch
 
-from dqn.cli import typed_keys
-from dqn.composing import compose_settings
+from dqn.cli.common import typed_keys
+from dqn.cli.compose import compose_settings
 from dqn.training import launch
-from dqn.training.request import Request
-from dqn.training.run import Run
+from dqn.training.resume_rules import Request
+from dqn.training.trainer import Run
 from scripts.speed.timing import in_own_process, peak_memory_bytes
 from scripts.speed.trials import SETTLING_TURNS
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from dqn.training.folder import read_summary
+from dqn.storage.run_dir import read_summary
 from scripts.speed import recipes, trials
 from scripts.speed.timing import in_own_process
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from dqn import hardware
-from dqn.limits import free_memory_bytes, usable_cores
+from dqn.system import devices
+from dqn.system.cgroups import free_memory_bytes, usable_cores
 from scripts.speed import trials
 from scripts.speed.timing import in_own_process
 from scripts.speed.trials import Measurement
@@ -42,7 +42,7 @@ def benchmark(device: torch.device, seconds: float, rounds: int) -> None:
 
 
 def peer_settings(device: torch.device) -> list[Settings]:
-    threads = hardware.auto_threads()
+    threads = devices.auto_threads()
     workers = min(4 * -(-usable_cores() // 4), 32)  # a multiple of 4 makes whole updates
     layouts = [(1, False, threads), (4, False, threads), (16, False, threads)]
     layouts += [(workers, True, threads), (workers, True, 1)]

@@ -12,11 +12,12 @@ import numpy as np
 import torch
 from ale_py import ALEInterface, LoggerMode
 
-from dqn import assembly, stopwatch
-from dqn.composing import compose_settings
-from dqn.config import TrainConfig
-from dqn.environments.choose import make_environments
-from dqn.loop import TrainingLoop
+from dqn.algorithm.loop import TrainingLoop
+from dqn.cli.compose import compose_settings
+from dqn.config.settings import TrainConfig
+from dqn.environments.vector.make import make_environments
+from dqn.system import stopwatch
+from dqn.training import build
 from scripts.speed.timing import repeat
 
 REPLAY_STEPS = 50_000
@@ -54,12 +55,12 @@ def our_settings(device: str, *overrides: str) -> TrainConfig:
         f"exploration.final_epsilon={EPSILON}",
         "exploration.decay_steps=0",
     ]
-    return assembly.resolve(compose_settings([*equal_work, *overrides]))
+    return build.resolve(compose_settings([*equal_work, *overrides]))
 
 
 def ours(device: str, seconds: float, *, num_envs: int, precision: str) -> Measurement:
     config = our_settings(device, f"env.num_envs={num_envs}", f"precision={precision}")
-    return time_loop(assembly.build_loop(config), seconds)
+    return time_loop(build.build_loop(config), seconds)
 
 
 def settle(loop: TrainingLoop) -> None:

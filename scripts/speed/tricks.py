@@ -14,10 +14,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dqn import assembly
-from dqn.limits import usable_cores
-from dqn.loop import TrainingLoop
-from dqn.networks.first_layer import PixelConv
+from dqn.algorithm.loop import TrainingLoop
+from dqn.networks.input_layers import PixelConv
+from dqn.system.cgroups import usable_cores
+from dqn.training import build
 from scripts.speed import trials
 from scripts.speed.timing import own_process, peak_memory_bytes, repeat
 
@@ -40,11 +40,13 @@ WITHOUT = {
     "whole screens": [_WHOLE_SCREENS],
     "a plain first layer": [
         _WHOLE_SCREENS,
-        ("dqn.networks.first_layer.PixelConv.forward", _plain_convolution),
+        ("dqn.networks.input_layers.PixelConv.forward", _plain_convolution),
     ],
-    "weights channels-first": [("dqn.assembly.QNetwork.lay_out_channels_last", lambda _: None)],
-    "freed memory given back": [("dqn.hardware.keep_freed_memory", lambda: None)],
-    "no CUDA graphs": [("dqn.loop.graphed", _eager)],
+    "weights channels-first": [
+        ("dqn.training.build.QNetwork.lay_out_channels_last", lambda _: None)
+    ],
+    "freed memory given back": [("dqn.system.devices.keep_freed_memory", lambda: None)],
+    "no CUDA graphs": [("dqn.algorithm.loop.graphed", _eager)],
 }
 
 
@@ -101,7 +103,7 @@ def start(device: str, overrides: Sequence[str] = (), without: str = "", cores: 
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
     for target, replacement in WITHOUT.get(without, []):
         patch(target, replacement).start()
-    _loop = assembly.build_loop(trials.our_settings(device, *overrides))
+    _loop = build.build_loop(trials.our_settings(device, *overrides))
     trials.settle(_loop)
 
 

@@ -1,0 +1,100 @@
+"""The online and target networks, and how they learn."""
+
+import copy
+from collections.abc import Mapping
+from functools import partial
+from itertools import starmap
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from dqn.algorithm.losses import of_actions
+from dqn.algorithm.objectives import make_bootstrap, make_objective
+from dqn.algorithm.optimizers import make_optimizer
+from dqn.config.settings import TrainConfig
+from dqn.networks import custom
+from dqn.networks.heads import Prediction
+from dqn.networks.q_network import QNetwork
+from dqn.replay.buffer import Transitions
+
+
+class Agent:
+    """Its methods read nothing back from the device, so that a CUDA graph can capture them."""
+
+    def __init__(self, network: QNetwork, config: TrainConfig) -> None:
+        self.device = torch.device(config.device)
+        self.online = network.to(self.device)
+        self.target = copy.deepcopy(self.online).requires_grad_(False)
+        self.optimizer = make_optimizer(list(self.online.parameters()), config.optimizer)
+        self._bootstrap = make_bootstrap(config.agent)
+        node = config.agent.custom_loss
+        own_loss = custom.Loss(node).to(self.device) if node else None
+        self._objective = make_objective(config.agent, config.network, own_loss)
+        self._modules: dict[str, nn.Module] = {"online": self.online, "target": self.target}
+        if own_loss is not None:
+            self._modules["own_loss"] = own_loss
+        self._batch_size = config.agent.batch_size
+        self._bfloat16 = config.precision == "bfloat16"
+
+    @torch.no_grad()
+    def greedy_actions(self, stacks: Tensor) -> Tensor:
+        """Stacks [E, stack, *picture_shape] to actions int64 [E]."""
+        return self._predict(self.online, stacks).q_values.argmax(dim=1)
+
+    def learn(self, weights: Tensor, *transitions: Tensor) -> tuple[Tensor, Tensor]:
+        """Makes one update from each `batch_size` of N `Transitions` and their weights, in order.
+
+        Returns float32 [2], the loss and the mean Q-value of the actions taken, each summed over
+        the updates; and the transitions' new priorities, float32 [N].
+        """
+        batch = Transitions(*transitions)
+        targets = self._targets(batch)
+        columns = (batch.stacks, batch.actions, targets, weights)
+        minibatches = zip(*(column.split(self._batch_size) for column in columns), strict=True)
+        losses, q_values = map(torch.cat, zip(*starmap(self._update, minibatches), strict=True))
+        q_taken = of_actions(q_values, batch.actions)
+        sums = torch.stack([losses.dot(weights), q_taken.sum() / self._batch_size])
+        return sums, self._objective.priorities(q_taken, targets, losses)
+
+    def sync_target(self) -> None:
+        # This copies in place, so captured graphs see the new weights.
+        self.target.load_state_dict(self.online.state_dict())
+
+    def state_dict(self) -> dict[str, Any]:
+        weights = self.online.named_parameters()
+        return {
+            **{key: module.state_dict() for key, module in self._modules.items()},
+            "optimizer": {name: self.optimizer.state[weight] for name, weight in weights},
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        for key, module in self._modules.items():
+            module.load_state_dict({name: torch.as_tensor(state[key][name]) for name in state[key]})
+        for name, weight in self.online.named_parameters():
+            for key, array in state["optimizer"][name].items():
+                self.optimizer.state[weight][key].copy_(torch.as_tensor(array))
+
+    @torch.no_grad()
+    def _targets(self, batch: Transitions) -> Tensor:
+        """[N], or [N, M] for a distribution. One pass serves all the updates of a turn."""
+        online, target = (partial(self._predict, each) for each in (self.online, self.target))
+        return self._objective.targets(self._bootstrap(batch, online, target))
+
+    def _update(
+        self, stacks: Tensor, actions: Tensor, targets: Tensor, weights: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """One gradient step on B rows. Returns the losses [B] and the Q-values [B, actions]."""
+        prediction = self._predict(self.online, stacks)
+        losses = self._objective.losses(prediction, actions, targets)
+        self.optimizer.zero_grad()
+        losses.backward(weights)  # the gradient of their weighted sum
+        self.optimizer.step()
+        return losses.detach(), prediction.q_values.detach()
+
+    def _predict(self, network: QNetwork, stacks: Tensor) -> Prediction:
+        # Autocast's cache of converted weights must not outlive a graph capture.
+        with torch.autocast(
+            self.device.type, torch.bfloat16, enabled=self._bfloat16, cache_enabled=False
+        ):
+            return network.predict(stacks)

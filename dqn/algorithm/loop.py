@@ -1,0 +1,127 @@
+"""Deep Q-learning with experience replay: Algorithm 1 of Mnih et al. 2015, for E games at once.
+
+Updates per step and the target period are the paper's for any E. Updates run while the emulator
+does, so they cannot yet draw that turn's own transitions. `Agent.learn` has the targets and loss.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dqn.accel.cuda_graphs import graphed
+from dqn.algorithm.agent import Agent
+from dqn.algorithm.exploration import epsilon_at
+from dqn.config.settings import TrainConfig
+from dqn.environments.vector.interface import Environments, Episode
+from dqn.environments.vector.resumable import RewindableEnvironments
+from dqn.replay.buffer import Replay
+from dqn.replay.samplers import make_sampler
+from dqn.system.devices import seed_device
+from dqn.system.seeding import Stream, draw_seed, generator
+from dqn.system.stopwatch import Stopwatch
+
+
+class TrainingLoop:
+    def __init__(
+        self, config: TrainConfig, envs: Environments, replay: Replay, agent: Agent
+    ) -> None:
+        self.config, self.replay, self.agent = config, replay, agent
+        self.envs = RewindableEnvironments(envs, generator(config.seed, Stream.GAMES))
+        self.steps = self.updates = self.target_syncs = 0
+        self.loss_and_q_sums = np.zeros(2)  # over all updates so far
+        self._exploration_rng = generator(config.seed, Stream.EXPLORATION)
+        self._noise_rng = generator(config.seed, Stream.NOISE)
+        self._sampler = make_sampler(
+            replay, config.agent.batch_size, generator(config.seed, Stream.REPLAY), config.replay
+        )
+
+        # Replay is in host memory where the card is too small, so it has graphs of its own.
+        self._stacks = graphed(replay.stacks, replay.device)
+        self._transitions = graphed(replay.transitions, replay.device)
+        self._greedy_actions = graphed(agent.greedy_actions, agent.device)
+        self._learn = graphed(agent.learn, agent.device)
+
+    def start(self) -> None:
+        """Begins a new run; `load_state_dict` continues one."""
+        self.replay.start(self.envs.start())
+        self.stopwatch = Stopwatch()
+
+    def turn(self) -> list[Episode]:
+        """Takes one step in every environment. Returns the games that ended."""
+        with self.stopwatch("act"):
+            seed_device(self.agent.device, draw_seed(self._noise_rng))
+            actions = self._choose_actions()
+            self.envs.send(actions)
+            self.steps += self.envs.num_envs
+        with self.stopwatch("learn"):
+            self._make_due_updates()  # while the emulator works
+            if self.passed_multiple_of(self.config.agent.target_sync_every_steps):
+                self.agent.sync_target()
+                self.target_syncs += 1
+        with self.stopwatch("emulate"):
+            outcome = self.envs.recv()
+        with self.stopwatch("store"):
+            self.replay.add(actions, outcome)
+        return outcome.episodes
+
+    @property
+    def epsilon(self) -> float:
+        return epsilon_at(self.steps, self.config.exploration, self.config.replay.warmup_steps)
+
+    def passed_multiple_of(self, period_steps: int) -> bool:
+        """Whether the last turn was the first to end at or past some multiple of the period."""
+        return self.steps % period_steps < self.envs.num_envs
+
+    def _choose_actions(self) -> NDArray[np.int64]:
+        """Epsilon-greedy actions [E]."""
+        explore = self._exploration_rng.random(self.envs.num_envs) < self.epsilon
+        num_actions = self.envs.spaces.num_actions
+        random_actions = self._exploration_rng.integers(num_actions, size=len(explore))
+        if explore.all():
+            return random_actions
+        greedy_actions = self._greedy_actions(self._stacks(self.replay.newest()))
+        return np.where(explore, random_actions, greedy_actions.cpu().numpy())
+
+    def _make_due_updates(self) -> None:
+        # Counting from the totals carries over the fraction of an update that a turn leaves.
+        learning_steps = self.steps - self.config.replay.warmup_steps
+        due = learning_steps // self.config.agent.update_every_steps - self.updates
+        if due <= 0 or len(self.replay) == 0:
+            return
+        slots, weights = self._sampler.draw(due, self.steps)
+        sums, priorities = self._learn(weights, *self._transitions(slots))
+        self._sampler.update(slots, priorities)
+        # Reading the result waits for a GPU, at no cost: the emulator has threads of its own.
+        self.loss_and_q_sums += sums.cpu().numpy()
+        self.updates += due
+
+    def state_dict(self) -> dict[str, Any]:
+        """All but replay, which is saved piecemeal."""
+        return {
+            "steps": self.steps,
+            "updates": self.updates,
+            "target_syncs": self.target_syncs,
+            "loss_and_q_sums": self.loss_and_q_sums,
+            "exploration_rng": self._exploration_rng.bit_generator.state,
+            "noise_rng": self._noise_rng.bit_generator.state,
+            "sampler": self._sampler.state_dict(),
+            "seconds": self.stopwatch.seconds(),
+            "agent": self.agent.state_dict(),
+            "envs": self.envs.state_dict(),
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any], on_turn: Callable[[], object]) -> bool:
+        """Call it once replay is restored. Returns whether the games in flight were rebuilt."""
+        self.steps, self.updates = state["steps"], state["updates"]
+        self.target_syncs, self.loss_and_q_sums = state["target_syncs"], state["loss_and_q_sums"]
+        self._exploration_rng.bit_generator.state = state["exploration_rng"]
+        self._noise_rng.bit_generator.state = state["noise_rng"]
+        self._sampler.load_state_dict(state["sampler"])
+        self.agent.load_state_dict(state["agent"])
+        rebuilt = self.envs.load_state_dict(state["envs"], on_turn)
+        if not rebuilt:
+            self.replay.cut(self.envs.start())
+        self.stopwatch = Stopwatch(state["seconds"])
+        return rebuilt

@@ -1,0 +1,90 @@
+"""The paper's centred RMSProp, and Adam. A CUDA graph can capture the step of either."""
+
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+
+from dqn.config.settings import OptimizerConfig
+
+
+class Optimizer(ABC):
+    """Not a `torch.optim.Optimizer`: making one imports torch's compiler, which takes seconds."""
+
+    def __init__(self, weights: list[Tensor], config: OptimizerConfig) -> None:
+        self._config = config
+        self.state = {weight: self._first_state(weight) for weight in weights}
+
+    def zero_grad(self) -> None:
+        for weight in self.state:
+            weight.grad = None
+
+    @torch.no_grad()
+    def step(self) -> None:
+        gradients = {weight: weight.grad for weight in self.state if weight.grad is not None}
+        if (limit := self._config.max_gradient_norm) is not None:
+            torch.nn.utils.clip_grad_norm_(list(gradients), limit)
+        self._step(list(gradients), list(gradients.values()))
+
+    def _states(self, weights: list[Tensor], key: str) -> list[Tensor]:
+        return [self.state[weight][key] for weight in weights]
+
+    @abstractmethod
+    def _first_state(self, weight: Tensor) -> dict[str, Tensor]: ...
+
+    @abstractmethod
+    def _step(self, weights: list[Tensor], gradients: list[Tensor]) -> None: ...
+
+
+class CenteredRMSProp(Optimizer):
+    """Steps by `lr * g / sqrt(v - m**2 + eps)`, with m and v running means of g and g**2.
+
+    `torch.optim.RMSprop` adds its epsilon outside the root, and no value of it gives these steps.
+    """
+
+    def _first_state(self, weight: Tensor) -> dict[str, Tensor]:
+        return {"mean": torch.zeros_like(weight), "mean_square": torch.zeros_like(weight)}
+
+    def _step(self, weights: list[Tensor], gradients: list[Tensor]) -> None:
+        config = self._config
+        means, squares = self._states(weights, "mean"), self._states(weights, "mean_square")
+        torch._foreach_lerp_(means, gradients, 1 - config.gradient_decay)
+        torch._foreach_mul_(squares, config.square_decay)
+        torch._foreach_addcmul_(squares, gradients, gradients, 1 - config.square_decay)
+        scales = torch._foreach_addcmul(squares, means, means, -1)
+        # Under a large, steady gradient, rounding can take the variance below zero.
+        torch._foreach_clamp_min_(scales, 0)
+        torch._foreach_add_(scales, config.eps)
+        torch._foreach_sqrt_(scales)
+        torch._foreach_addcdiv_(weights, gradients, scales, -config.lr)
+
+
+class Adam(Optimizer):
+    """torch's own fused kernel."""
+
+    def _first_state(self, weight: Tensor) -> dict[str, Tensor]:
+        moments = {"exp_avg": torch.zeros_like(weight), "exp_avg_sq": torch.zeros_like(weight)}
+        return {"step": torch.zeros((), device=weight.device), **moments}
+
+    def _step(self, weights: list[Tensor], gradients: list[Tensor]) -> None:
+        adam(
+            weights,
+            gradients,
+            exp_avgs=self._states(weights, "exp_avg"),
+            exp_avg_sqs=self._states(weights, "exp_avg_sq"),
+            max_exp_avg_sqs=[],
+            state_steps=self._states(weights, "step"),
+            lr=self._config.lr,
+            beta1=self._config.gradient_decay,
+            beta2=self._config.square_decay,
+            eps=self._config.eps,
+            fused=True,
+            amsgrad=False,
+            weight_decay=0,
+            maximize=False,
+        )
+
+
+def make_optimizer(weights: list[Tensor], config: OptimizerConfig) -> Optimizer:
+    return (CenteredRMSProp if config.name == "rmsprop" else Adam)(weights, config)

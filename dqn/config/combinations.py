@@ -1,0 +1,111 @@
+"""Refuses, or points out, the combinations of settings that make no sense."""
+
+from collections.abc import Collection
+from typing import Any
+
+from dqn.config.settings import TARGET, TrainConfig
+from dqn.config.validation import as_override, dotted
+from dqn.errors import UserError
+
+# Settings that do something only while another has one of these values.
+_NEEDS: dict[str, tuple[Any, ...]] = {
+    "agent.loss": ("network.head", "scalar"),
+    "network.atoms": ("network.head", "c51"),
+    "network.value_range": ("network.head", "c51"),
+    "network.quantiles": ("network.head", "qrdqn"),
+    "network.iqn_samples": ("network.head", "iqn"),
+    "network.iqn_cosines": ("network.head", "iqn"),
+    "network.noise_scale": ("network.noisy", True),
+    "network.padding": ("network.trunk", "nature", "data_efficient"),
+    "agent.munchausen_temperature": ("agent.munchausen", True),
+    "agent.munchausen_scale": ("agent.munchausen", True),
+    "agent.munchausen_floor": ("agent.munchausen", True),
+    "replay.alpha": ("replay.prioritized", True),
+    "replay.initial_beta": ("replay.prioritized", True),
+    "replay.final_beta": ("replay.prioritized", True),
+    "replay.beta_steps": ("replay.prioritized", True),
+}
+_BUILT_IN_NETWORK = "trunk channels hidden_units padding init standardize_pixels dueling layer_norm"
+_REPLACED_BY = {
+    **{f"network.{name}": "network.custom" for name in _BUILT_IN_NETWORK.split()},
+    "agent.loss": "agent.custom_loss",
+}
+# Settings that do nothing while another has this value. A sweep may well cross them, so they pass.
+_IDLE_WITH: dict[tuple[str, Any], str] = {
+    ("preprocess.flatten", True): "network.channels network.padding",
+    ("preprocess.frame_skip", 1): "preprocess.skip_action preprocess.pool",
+    ("eval.episodes", 0): "eval.every_steps log.clip_seconds",
+}
+
+
+def idle_settings(config: TrainConfig, typed: Collection[str]) -> list[str]:
+    """A note for each of the `typed` keys that will not change this run."""
+    values = dotted(config)
+    return [
+        f"{key} does nothing in a run with {as_override(switch, value)}."
+        for (switch, value), keys in _IDLE_WITH.items()
+        for key in keys.split()
+        if key in typed and values[switch] == value
+    ]
+
+
+def check_parts(config: TrainConfig, departures: Collection[str]) -> None:
+    """`departures` are the keys in which it differs from its recipe."""
+    values = dotted(config)
+    for key, (switch, *wanted) in _NEEDS.items():
+        if key in departures and values[switch] not in wanted:
+            raise UserError(
+                f"{as_override(key, values[key])} would do nothing with "
+                f"{as_override(switch, values[switch])}. Leave it out, or add "
+                f"{as_override(switch, wanted[0])}."
+            )
+    for key, own in _REPLACED_BY.items():
+        if key in departures and f"{own}.{TARGET}" in values:
+            raise UserError(f"{key} would do nothing: {own} replaces it. Leave it out.")
+    if reason := _conflict(config):
+        raise UserError(reason)
+
+
+def _conflict(config: TrainConfig) -> str | None:
+    network, agent = config.network, config.agent
+    if agent.munchausen and agent.double:
+        return (
+            "agent.munchausen=true averages over the next actions, so agent.double=true has none "
+            "to choose. Set one of them to false."
+        )
+    if agent.munchausen and network.head == "c51":
+        return (
+            "agent.munchausen=true shifts each next action's return by a different amount, which "
+            "network.head=c51's fixed atoms cannot hold. Use network.head=qrdqn or iqn."
+        )
+    if agent.custom_loss and network.head != "scalar":
+        return (
+            f"agent.custom_loss takes Q-values, and network.head={network.head} trains a "
+            "distribution. Use network.head=scalar."
+        )
+    if network.custom and (network.noisy or network.head == "iqn"):
+        part, fix = ("noisy=true", "noisy=false") if network.noisy else ("head=iqn", "head=qrdqn")
+        return (
+            f"network.{part} is made of layers that network.custom replaces. Use network.{fix}"
+            + (", and an exploration schedule." if network.noisy else ".")
+        )
+    if (
+        not network.noisy
+        and config.exploration.initial_epsilon == config.exploration.final_epsilon == 0
+    ):
+        return (
+            "With network.noisy=false and an epsilon of 0, nothing would explore. Add, say, "
+            "exploration.initial_epsilon=1 exploration.final_epsilon=0.01 "
+            "exploration.decay_steps=62500."
+        )
+    if network.spectral_norm and network.trunk != "impala":
+        return (
+            f"network.spectral_norm=true applies to residual blocks, and network.trunk="
+            f"{network.trunk} has none. Use network.trunk=impala, or network.spectral_norm=false."
+        )
+    if config.preprocess.flatten and network.trunk != "nature":
+        return (
+            f"network.trunk={network.trunk} convolves pictures, and preprocess.flatten=true leaves "
+            "none. Use network.trunk=nature, which is a dense layer for vectors."
+        )
+    return None

@@ -1,0 +1,145 @@
+"""Stacks the wrappers that a preset picks, around an Atari game or another environment."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+from ale_py import ALEInterface, LoggerMode
+from ale_py.env import AtariEnv
+from gymnasium.spaces import Box, Discrete
+from gymnasium.wrappers import (
+    ClipReward,
+    FlattenObservation,
+    FrameStackObservation,
+    TimeLimit,
+    TransformAction,
+    TransformObservation,
+)
+
+from dqn import wrappers
+from dqn.config import games
+from dqn.config.settings import GameSetup
+from dqn.errors import UserError
+from dqn.wrappers import Env
+
+_FIRE_EACH_LIFE = ("each_life", "if_present")
+
+
+def observation_env(setup: GameSetup, render_mode: str | None = None) -> Env:
+    """Its observations are what the network sees."""
+    config = setup.preprocess
+    padding = "reset" if config.padding == "repeat" else "zero"
+    stack = wrappers.StackEachLife if config.lost_life == "restart" else FrameStackObservation
+    env: Env = stack(picture_env(setup, render_mode), config.stack, padding_type=padding)
+    return FlattenObservation(env) if config.flatten else env
+
+
+def picture_env(setup: GameSetup, render_mode: str | None = None) -> Env:
+    """Its observations are single pictures, since replay builds the stacks itself."""
+    build = _atari_env if games.is_atari(setup.game) else _other_env
+    env = build(setup, render_mode)
+    return ClipReward(env, -1, 1) if setup.preprocess.clip_reward == "sum" else env
+
+
+def frame_cap(setup: GameSetup) -> int:
+    """The frames after which a game is cut: whole steps, where those have a fixed length."""
+    low, high = setup.preprocess.skip_range
+    frames = setup.env.max_episode_frames
+    return -(-frames // low) * low if low == high else frames
+
+
+def min_timeout_steps(setup: GameSetup) -> int:
+    """No game times out in fewer of the agent's steps."""
+    if not games.is_atari(setup.game):
+        return 1  # it may truncate whenever it likes
+    config = setup.preprocess
+    steps = -(-setup.env.max_episode_frames // config.skip_range[1])
+    # Presses come at the start and at each step that loses a life, and any of them may idle too.
+    presses = 2 * (config.fire in _FIRE_EACH_LIFE)
+    each = 2 if config.lost_life == "restart" else 1
+    return max(1, (steps - presses * each) // ((1 + presses) * each))
+
+
+def _atari_env(setup: GameSetup, render_mode: str | None) -> Env:
+    config, rules = setup.preprocess, setup.env
+    if config.fire in _FIRE_EACH_LIFE and frame_cap(setup) <= 2 * config.skip_range[1]:
+        raise UserError(
+            f"max_episode_frames={rules.max_episode_frames} ends a game before "
+            f"preprocess.fire={config.fire} has taken its two steps. Raise it."
+        )
+    ALEInterface.setLoggerMode(LoggerMode.Error)  # or it prints a banner
+    atari = AtariEnv(
+        setup.game,
+        obs_type="ram",  # the cheapest; `FrameSkip` takes the screens that it needs
+        frameskip=1,
+        repeat_action_probability=rules.sticky,
+        render_mode=render_mode,  # type: ignore[arg-type]  # it checks
+    )
+    env: Env = atari
+    env.metadata = {**env.metadata, "render_fps": round(120 / sum(config.skip_range)) or 1}
+    if rules.noop_max:
+        env = wrappers.NoopReset(env, config.noop_min, config.noop_min + rules.noop_max - 1)
+    if config.fire == "once":
+        env = wrappers.FireReset(env)
+    env = wrappers.FrameSkip(
+        _scored_frames(env, setup),
+        config.frame_skip,
+        skip_action=config.skip_action,
+        pool=config.pool,
+        grey=config.color == "ale",
+        info_frames=config.info_frames,
+    )
+    if config.lost_life == "restart":
+        env = wrappers.IdleEachLife(env)
+    has_fire = "FIRE" in atari.get_action_meanings()
+    if config.fire == "each_life" or (config.fire == "if_present" and has_fire):
+        env = wrappers.FireEachLife(env)
+    return wrappers.ProcessScreens(env, config)
+
+
+def _other_env(setup: GameSetup, render_mode: str | None) -> Env:
+    env = _scored_frames(registered_env(setup.game, render_mode), setup)
+    if wrappers.is_screen(env.observation_space):
+        return wrappers.ProcessScreens(env, setup.preprocess)
+    return env
+
+
+def _scored_frames(env: Env, setup: GameSetup) -> Env:
+    env = wrappers.RecordScore(TimeLimit(env, frame_cap(setup)))
+    return ClipReward(env, -1, 1) if setup.preprocess.clip_reward == "frame" else env
+
+
+def registered_env(game: str, render_mode: str | None = None) -> Env:
+    """The environment of a Gymnasium id, with actions from 0 and arrays of bytes or float32."""
+    env = _make(game, render_mode)
+    actions = wrappers.require_discrete_actions(env, f"game={game}")
+    if actions.start != 0:
+        env = TransformAction(env, lambda action: actions.start + action, Discrete(actions.n))
+
+    space = env.observation_space
+    if not isinstance(space, Box):
+        raise UserError(
+            f"game={game}: the observations must be a Box of pictures or vectors, and these are "
+            f"{space}. Register it inside gymnasium.wrappers.FlattenObservation, and give that id."
+        )
+    dtype = np.uint8 if wrappers.is_bytes(space) else np.float32
+    shape = space.shape[:2] if space.shape[2:] == (1,) else space.shape or (1,)
+    # The bounds take in zero, which pads the first stacks.
+    with np.errstate(over="ignore"):
+        low = np.minimum(space.low.astype(dtype), 0).reshape(shape)
+        high = np.maximum(space.high.astype(dtype), 0).reshape(shape)
+    return TransformObservation(
+        env, lambda value: np.array(value, dtype).reshape(shape), Box(low, high, shape, dtype)
+    )
+
+
+def _make(game: str, render_mode: str | None) -> Env:
+    module, _, _ = game.rpartition(":")
+    if games.imports_code(game) and not all(part.isidentifier() for part in module.split(".")):
+        raise UserError(f"game={game}: write it as module:Name-v0, with a module's import name.")
+    # An environment that cannot render need not take the argument.
+    arguments: dict[str, Any] = {"render_mode": render_mode} if render_mode else {}
+    try:
+        return gymnasium.make(game, **arguments)
+    except (gymnasium.error.Error, ModuleNotFoundError) as error:
+        raise UserError(f"game={game}: {error}") from None

@@ -1,0 +1,66 @@
+"""Recipes and presets are written for Atari. This fits them to any other environment."""
+
+from collections.abc import Collection
+from typing import Any, TypeVar
+
+from dqn import wrappers
+from dqn.config import games
+from dqn.config.settings import GameSetup, TrainConfig
+from dqn.config.validation import dotted, override
+from dqn.environments.spec import can_convolve, own_space
+from dqn.errors import UserError
+
+Config = TypeVar("Config", GameSetup, TrainConfig)
+
+_WITHOUT_EMULATOR = {
+    "env.sticky": 0,
+    "env.noop_max": 0,
+    "env.terminal_on_life_loss": False,
+    "preprocess.fire": "none",
+    "preprocess.lost_life": "continue",
+    "preprocess.frame_skip": 1,
+    "preprocess.skip_action": "repeat",
+    "preprocess.pool": "last",
+    "preprocess.info_frames": "none",
+}
+
+
+def fit_to_game(config: Config, chosen: Collection[str]) -> Config:
+    """Switches off what cannot apply. Where the user chose it, by these keys, it is refused."""
+    if games.is_atari(config.game):
+        if config.preprocess.lost_life == "restart":  # no transition can span two stacks
+            reason = "is played with preprocess.lost_life=restart"
+            return _impose(config, chosen, {"env.terminal_on_life_loss": True}, reason)
+        return config
+    space = own_space(config.game)
+    config = _impose(config, chosen, _WITHOUT_EMULATOR, "is not an Atari game")
+    if wrappers.is_screen(space):
+        return config
+
+    values: dict[str, Any] = {
+        "preprocess.subtract_background": False,
+        "preprocess.color": "rgb",
+        "preprocess.resize": "none",
+        "preprocess.dtype": str(space.dtype),
+    }
+    if not can_convolve(space.shape or ()):
+        values["preprocess.flatten"] = True
+        values |= {"network.trunk": "nature", "network.spectral_norm": False}
+    if not wrappers.is_bytes(space):
+        values["network.standardize_pixels"] = False
+    reason = f"gives {space.dtype} arrays of shape {space.shape}, not screens"
+    for key in {"preprocess.size", "preprocess.stride"}.intersection(chosen):
+        raise UserError(f"{key}: {config.game} {reason}. Leave this setting out.")
+    return _impose(config, chosen, values, reason)
+
+
+def _impose(config: Config, chosen: Collection[str], values: dict[str, Any], reason: str) -> Config:
+    current = dotted(config)
+    changes = {key: value for key, value in values.items() if current.get(key, value) != value}
+    for key in changes:
+        if key in chosen:
+            raise UserError(
+                f"{key}={current[key]}: {config.game} {reason}, so this cannot apply. "
+                "Leave this setting out."
+            )
+    return override(config, changes)

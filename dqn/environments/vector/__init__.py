@@ -1,0 +1,1 @@
+"""Many copies of one game behind one interface, whatever runs them."""

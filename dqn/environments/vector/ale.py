@@ -1,0 +1,130 @@
+"""Many copies of one game, stepped and preprocessed together in C++ threads."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from ale_py import ALEInterface, AtariVectorEnv, LoggerMode
+from gymnasium.vector import AutoresetMode
+from numpy.typing import NDArray
+
+from dqn.config import games
+from dqn.config.settings import GameSetup
+from dqn.environments.factory import frame_cap
+from dqn.environments.spec import Spaces
+from dqn.environments.vector.interface import Episode, Outcome
+
+# The emulator's own cap ends a game on a stale picture, and a time-out bootstraps from that
+# picture. So its cap is put out of reach and steps are counted here.
+_UNREACHABLE_FRAMES = 2**30
+
+
+def can_run(setup: GameSetup) -> bool:
+    """Stacking, padding and flattening are not asked of it, so any of those will do."""
+    config = setup.preprocess
+    low, high = config.skip_range
+    return (
+        games.is_atari(setup.game)
+        and (config.noop_min == 0 or setup.env.noop_max == 0)
+        and config.fire == "none"  # its own FIRE comes before the no-ops
+        and config.lost_life == "continue"
+        and low == high
+        and config.skip_action == "repeat"
+        and not config.subtract_background
+        and config.color in ("ale", "rgb")
+        and config.resize in ("opencv", "none")
+        and config.dtype == "uint8"
+        and config.clip_reward != "frame"
+    )
+
+
+class NativeEnvironments:
+    """`Environments` on ale-py's vector environment."""
+
+    description = "ale-py's C++ vector environment"
+
+    def __init__(
+        self,
+        setup: GameSetup,
+        spaces: Spaces,
+        num_envs: int,
+        terminal_on_life_loss: bool,
+        threads: int,
+    ) -> None:
+        preprocess, rules = setup.preprocess, setup.env
+        frame_skip, _ = preprocess.skip_range
+        ALEInterface.setLoggerMode(LoggerMode.Error)
+        self._env = AtariVectorEnv(
+            setup.game,
+            num_envs,
+            num_threads=min(threads, num_envs),
+            repeat_action_probability=rules.sticky,
+            noop_max=rules.noop_max,
+            max_num_frames_per_episode=_UNREACHABLE_FRAMES,
+            autoreset_mode=AutoresetMode.SAME_STEP,  # so that every turn is a real step
+            frameskip=frame_skip,
+            maxpool=preprocess.pool == "max" and frame_skip > 1,
+            grayscale=preprocess.color == "ale",
+            img_height=spaces.picture_shape[0],
+            img_width=spaces.picture_shape[1],
+            stack_num=1,  # replay builds the stacks
+            reward_clipping=False,  # scores need the raw rewards
+            use_fire_reset=False,
+            episodic_life=False,  # it would restart the whole game at each lost life
+            life_loss_info=False,  # it would look the same as game over
+        )
+        self.num_envs, self.spaces = num_envs, spaces
+        self._clip_reward = preprocess.clip_reward == "sum"
+        self._terminal_on_life_loss = terminal_on_life_loss
+        self._max_steps = frame_cap(setup) // frame_skip
+        self._lives = np.zeros(num_envs, np.int32)
+        self._scores = np.zeros(num_envs, np.int64)
+        self._steps = np.zeros(num_envs, np.int64)
+
+    def reset(self, seeds: Mapping[int, int]) -> NDArray[np.uint8]:
+        mask = np.isin(np.arange(self.num_envs), list(seeds))
+        return self._restart(mask, np.array([seeds[env] for env in sorted(seeds)]))
+
+    def send(self, actions: NDArray[np.int64]) -> None:
+        last_action = self.spaces.num_actions - 1
+        if actions.min() < 0 or actions.max() > last_action:
+            # The emulator would hang for ever, deaf to Ctrl-C.
+            raise ValueError(f"actions must be from 0 to {last_action}, got {actions}")
+        self._env.send(actions)
+
+    def recv(self) -> Outcome:
+        stacks, raw_rewards, game_over, _, info = self._env.recv()
+        pictures = stacks[:, 0]
+        self._scores += raw_rewards
+        self._steps += 1
+
+        lost_life = info["lives"] < self._lives
+        self._lives = info["lives"]
+        timed_out = (self._steps >= self._max_steps) & ~game_over
+        ended = game_over | timed_out
+        episodes = [
+            Episode(env, float(self._scores[env]), int(self._steps[env]), bool(timed_out[env]))
+            for env in np.flatnonzero(ended).tolist()
+        ]
+        self._scores[ended] = self._steps[ended] = 0
+
+        timeout_pictures = {env: pictures[env] for env in np.flatnonzero(timed_out).tolist()}
+        if timeout_pictures:
+            pictures = self._restart(timed_out, seeds=None)
+
+        rewards = raw_rewards.clip(-1, 1) if self._clip_reward else raw_rewards
+        terminal = game_over | lost_life if self._terminal_on_life_loss else game_over
+        return Outcome(
+            pictures, rewards.astype(np.float32), terminal, ended, timeout_pictures, episodes
+        )
+
+    def close(self) -> None:
+        del self._env  # its threads end with it
+
+    def _restart(
+        self, mask: NDArray[np.bool_], seeds: NDArray[np.int64] | None
+    ) -> NDArray[np.uint8]:
+        stacks: NDArray[np.uint8]
+        stacks, info = self._env.reset(seed=seeds, options={"reset_mask": mask})
+        self._lives = info["lives"]
+        self._scores[mask] = self._steps[mask] = 0
+        return stacks[:, 0]

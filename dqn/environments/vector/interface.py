@@ -1,0 +1,53 @@
+"""What training and evaluation need of a set of environments."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dqn.arrays import Array
+from dqn.environments.spec import Spaces
+
+
+@dataclass(frozen=True)
+class Episode:
+    """One whole game, over all its lives."""
+
+    env: int
+    score: float  # unclipped
+    steps: int
+    timed_out: bool
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What came of one action in each of E environments."""
+
+    pictures: Array  # [E, *picture_shape]; where a game ended, the first of the next game
+    rewards: NDArray[np.float32]  # [E], as the agent learns from them
+    terminal: NDArray[np.bool_]  # [E]; the return stops here: game over, or a lost life
+    ended: NDArray[np.bool_]  # [E]; a new stack begins: a new game, or `lost_life=restart`
+    timeout_pictures: dict[int, Array]  # by environment, the last picture of a timed-out game
+    episodes: list[Episode]  # one for each game that ended
+
+
+class Environments(Protocol):
+    """An ended game restarts by itself."""
+
+    num_envs: int
+    spaces: Spaces
+    description: str  # what runs them, for the start-up line
+
+    def reset(self, seeds: Mapping[int, int]) -> Array:
+        """Restarts the environments named, all of them at first. Returns every one's picture."""
+
+    def send(self, actions: NDArray[np.int64]) -> None:
+        """Starts one step with actions [E], and returns at once."""
+
+    def recv(self) -> Outcome:
+        """Waits for the step that `send` started."""
+
+    def close(self) -> None:
+        """Ends whatever threads or processes run them."""

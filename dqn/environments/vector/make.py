@@ -1,0 +1,88 @@
+"""The fastest way to run a game that gives exactly what its settings describe."""
+
+import statistics
+import time
+from dataclasses import replace
+from functools import cache
+from typing import Literal
+
+import torch
+
+from dqn.config import games
+from dqn.config.settings import GameSetup
+from dqn.environments import factory
+from dqn.environments.spec import own_space, probe
+from dqn.environments.vector import ale
+from dqn.environments.vector.interface import Environments
+from dqn.environments.vector.on_device import OnDeviceEnvironments
+from dqn.environments.vector.subprocess import WorkerEnvironments
+from dqn.environments.vector.sync import WrappedEnvironments
+from dqn.system.job_resources import current_share
+
+# A turn that is shorter than this gains less from workers than their messages cost.
+_WORKERS_PAY_SECONDS = 2e-3
+_TIMED_STEPS = 20
+
+
+def make_environments(
+    setup: GameSetup,
+    num_envs: int,
+    device: torch.device,
+    *,
+    workers: int | Literal["auto"] = "auto",
+    cores: int | None = None,
+    terminal_on_life_loss: bool = False,
+) -> Environments:
+    spaces, source = probe(setup), _source(setup)
+    if workers == "auto":
+        workers = auto_workers(setup, num_envs)
+    arguments = (source, probe(source), num_envs, terminal_on_life_loss)
+    envs: Environments
+    if ale.can_run(source):
+        envs = ale.NativeEnvironments(*arguments, threads=cores or current_share().cores)
+    elif workers:
+        envs = WorkerEnvironments(*arguments, workers=min(workers, num_envs))
+    else:
+        envs = WrappedEnvironments(*arguments)
+    return OnDeviceEnvironments(envs, spaces, device) if _is_batched(setup) else envs
+
+
+def auto_workers(setup: GameSetup, num_envs: int) -> int:
+    """One for each core, or none. The results are the same either way."""
+    source, workers = _source(setup), min(current_share().cores, num_envs)
+    if ale.can_run(source) or workers == 1:
+        return 0
+    return workers if num_envs * _step_seconds(source) > _WORKERS_PAY_SECONDS else 0
+
+
+def runs_natively(setup: GameSetup) -> bool:
+    return ale.can_run(_source(setup))
+
+
+def _is_batched(setup: GameSetup) -> bool:
+    config = setup.preprocess
+    has_color = games.is_atari(setup.game) or (own_space(setup.game).shape or ())[2:] == (3,)
+    in_order = config.resize == "torch" and not config.resize_first
+    return in_order and config.color in ("luma", "rgb") and has_color
+
+
+def _source(setup: GameSetup) -> GameSetup:
+    """The part of the work that the environments do themselves."""
+    config = replace(setup.preprocess, info_frames="none")  # nothing here reads them
+    if _is_batched(setup):
+        config = replace(config, color="rgb", resize="none", dtype="uint8")
+    return replace(setup, preprocess=config)
+
+
+@cache
+def _step_seconds(setup: GameSetup) -> float:
+    durations = []
+    with factory.picture_env(setup) as env:
+        env.reset(seed=0)
+        for _ in range(_TIMED_STEPS):
+            started = time.perf_counter()
+            _, _, terminated, truncated, _ = env.step(0)
+            durations.append(time.perf_counter() - started)
+            if terminated or truncated:
+                env.reset()
+    return statistics.median(durations)

@@ -1,0 +1,140 @@
+"""`WrappedEnvironments` shared out among processes, since the emulator holds Python's lock.
+
+A worker is a fresh interpreter that runs this module. Unlike one from `multiprocessing`, it imports
+neither torch nor the user's script, and it can be started from a sweep's own worker processes.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from dataclasses import replace
+from itertools import pairwise
+from multiprocessing.connection import Connection, Pipe
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from dqn.arrays import Array
+from dqn.config.settings import GameSetup
+from dqn.environments.spec import Spaces
+from dqn.environments.vector.interface import Outcome
+from dqn.environments.vector.sync import WrappedEnvironments
+from dqn.system.signals import STOP_SIGNALS
+
+_CLOSING_SECONDS = 2.0
+
+
+class WorkerEnvironments:
+    def __init__(
+        self,
+        setup: GameSetup,
+        spaces: Spaces,
+        num_envs: int,
+        terminal_on_life_loss: bool,
+        workers: int,
+    ) -> None:
+        self.num_envs, self.spaces = num_envs, spaces
+        self.description = f"Gymnasium wrappers in {workers} worker processes"
+        bounds = [num_envs * index // workers for index in range(workers + 1)]
+        self._workers = [_Worker(range(start, stop)) for start, stop in pairwise(bounds)]
+        for worker in self._workers:
+            worker.send((setup, spaces, len(worker.envs), terminal_on_life_loss))
+
+    def reset(self, seeds: Mapping[int, int]) -> Array:
+        for worker in self._workers:
+            envs = worker.envs
+            worker.send({env - envs.start: seed for env, seed in seeds.items() if env in envs})
+        return np.concatenate([worker.recv() for worker in self._workers])
+
+    def send(self, actions: NDArray[np.int64]) -> None:
+        for worker in self._workers:
+            worker.send(actions[worker.envs])
+
+    def recv(self) -> Outcome:
+        parts: list[Outcome] = [worker.recv() for worker in self._workers]
+        timeout_pictures: dict[int, Array] = {}
+        episodes = []
+        for worker, part in zip(self._workers, parts, strict=True):
+            timeout_pictures |= {worker.envs[e]: last for e, last in part.timeout_pictures.items()}
+            episodes += [replace(game, env=worker.envs[game.env]) for game in part.episodes]
+        pictures, rewards, terminal, ended = (
+            np.concatenate([getattr(part, column) for part in parts])
+            for column in ("pictures", "rewards", "terminal", "ended")
+        )
+        return Outcome(pictures, rewards, terminal, ended, timeout_pictures, episodes)
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.connection.close()
+        for worker in self._workers:
+            worker.process.communicate()  # closes its standard input, and waits
+
+
+class _Worker:
+    def __init__(self, envs: range) -> None:
+        self.envs = envs
+        self.connection, theirs = Pipe()
+        # Terminals and batch systems signal every process of a job, but the run still needs its
+        # workers to finish the turn. A mask is inherited, so it holds from their first instant.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+        try:
+            self.process = subprocess.Popen(
+                [sys.executable, "-m", __name__, str(theirs.fileno())],
+                stdin=subprocess.PIPE,
+                pass_fds=[theirs.fileno()],
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"},
+            )
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            theirs.close()
+
+    def send(self, request: object) -> None:
+        with suppress(ConnectionError):  # `recv` says what became of it
+            self.connection.send(request)
+
+    def recv(self) -> Any:
+        try:
+            reply = self.connection.recv()
+        except (EOFError, ConnectionError):
+            reply = f"It ended with status {self.process.wait()}."
+        if isinstance(reply, str):
+            raise RuntimeError(f"An environment's worker process failed. {reply}")
+        return reply
+
+
+def _serve(connection: Connection) -> None:
+    """Answers seeds with pictures and actions with an outcome, until the run hangs up."""
+    cv2.setNumThreads(1)
+    with closing(WrappedEnvironments(*connection.recv())) as envs:
+        while True:
+            request = connection.recv()
+            if isinstance(request, dict):
+                connection.send(envs.reset(request))
+            else:
+                envs.send(request)
+                connection.send(envs.recv())
+
+
+def _end_with_parent() -> None:
+    """Standard input closes even if the run is killed, and even if an environment is stuck."""
+    os.read(0, 1)
+    time.sleep(_CLOSING_SECONDS)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    with Connection(int(sys.argv[1])) as parent:
+        try:
+            _serve(parent)
+        except Exception:
+            with suppress(ConnectionError):  # the usual end: the run has hung up
+                parent.send(traceback.format_exc())

@@ -1,0 +1,64 @@
+"""Gymnasium environments under the wrappers, stepped one after another."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dqn.arrays import Array
+from dqn.config.settings import GameSetup
+from dqn.environments.factory import picture_env
+from dqn.environments.spec import Spaces
+from dqn.environments.vector.interface import Episode, Outcome
+
+
+class WrappedEnvironments:
+    description = "Gymnasium wrappers in this process"
+
+    def __init__(
+        self, setup: GameSetup, spaces: Spaces, num_envs: int, terminal_on_life_loss: bool
+    ) -> None:
+        self.num_envs, self.spaces = num_envs, spaces
+        self._envs = [picture_env(setup) for _ in range(num_envs)]
+        self._terminal_on_life_loss = terminal_on_life_loss
+        self._restarts_stack = setup.preprocess.lost_life == "restart"
+        self._pictures = np.zeros((num_envs, *spaces.picture_shape), spaces.dtype)
+        self._lives = [0] * num_envs
+        self._steps = [0] * num_envs
+
+    def reset(self, seeds: Mapping[int, int]) -> Array:
+        for env, seed in seeds.items():
+            self._restart(env, seed)
+        return self._pictures.copy()
+
+    def send(self, actions: NDArray[np.int64]) -> None:
+        self._actions: list[int] = actions.tolist()
+
+    def recv(self) -> Outcome:
+        rewards = np.zeros(self.num_envs, np.float32)
+        terminal, ended = np.zeros((2, self.num_envs), np.bool_)
+        timeout_pictures, episodes = {}, []
+        for env, action in enumerate(self._actions):
+            picture, rewards[env], game_over, truncated, info = self._envs[env].step(action)
+            self._pictures[env] = self.spaces.as_stored(picture)
+            self._steps[env] += 1
+            lives = info.get("lives", 0)
+            lost_life, self._lives[env] = lives < self._lives[env], lives
+            terminal[env] = game_over or (lost_life and self._terminal_on_life_loss)
+            ended[env] = lost_life and lives > 0 and self._restarts_stack
+            if game_over or truncated:
+                ended[env] = True
+                episodes.append(Episode(env, info["score"], self._steps[env], not game_over))
+                if not game_over:
+                    timeout_pictures[env] = self._pictures[env].copy()
+                self._restart(env, seed=None)
+        return Outcome(self._pictures.copy(), rewards, terminal, ended, timeout_pictures, episodes)
+
+    def close(self) -> None:
+        for env in self._envs:
+            env.close()
+
+    def _restart(self, env: int, seed: int | None) -> None:
+        picture, info = self._envs[env].reset(seed=seed)
+        self._pictures[env] = self.spaces.as_stored(picture)
+        self._lives[env], self._steps[env] = info.get("lives", 0), 0

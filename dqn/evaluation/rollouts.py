@@ -1,0 +1,159 @@
+"""Scoring a policy on whole games, several at once.
+
+Episode k has a seed and a generator of its own, and all that are begun are played to their end. So
+short games are not favoured, and a score does not depend on the number of environments.
+"""
+
+import math
+import statistics
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtrit
+
+from dqn.arrays import Array
+from dqn.config import games
+from dqn.config.validation import Auto
+from dqn.environments.vector.interface import Environments, Episode
+from dqn.environments.vector.make import make_environments
+from dqn.policies.policy import BATCH_SIZE, Policy
+from dqn.preprocessing.streams import SlidingWindow
+from dqn.system.devices import single_threaded
+from dqn.system.job_resources import current_share
+from dqn.system.seeding import Stream, draw_seed, generator
+
+_REPORT_SECONDS = 0.05
+
+
+class Player:
+    """What one episode has to itself: a seed for its game, a stack, and its random actions."""
+
+    def __init__(self, policy: Policy, seed: int, stream: Stream, episode: int) -> None:
+        info, self.episode = policy.info, episode
+        self._rng = generator(seed, stream, episode)
+        self._epsilon = info.protocol.epsilon
+        self.game_seed = draw_seed(self._rng)
+        self.window = SlidingWindow(
+            info.preprocess.stack,
+            info.spaces.picture_shape,
+            info.spaces.dtype,
+            info.preprocess.padding,
+        )
+
+    def choose(self, q_values: Array) -> int:
+        """An epsilon-greedy action, from Q-values [actions]."""
+        explores = self._rng.random() < self._epsilon
+        return int(self._rng.integers(len(q_values)) if explores else q_values.argmax())
+
+
+def auto_num_envs() -> int:
+    return BATCH_SIZE * max(2, current_share().cores)
+
+
+def play(
+    policy: Policy,
+    episodes: int,
+    *,
+    seed: int,
+    stream: Stream,
+    num_envs: int,
+    on_turn: Callable[[int], object] = lambda episodes_ended: None,
+) -> list[Episode]:
+    """Plays under the policy's own protocol. Returns the episodes in the order they began.
+
+    Each core plays a batch of games in a thread of its own. That is about twice as fast as sharing
+    out every pass of so small a batch, with the emulator and torch waiting for each other.
+    """
+    waiting = iter([Player(policy, seed, stream, episode) for episode in range(episodes)])
+    first, *others = _batch_sizes(policy, min(num_envs, episodes))
+    cores = current_share().cores // (1 + len(others))
+    # The wrappers hold Python's lock, so beside other batches they need processes.
+    workers: int | Auto = cores if others else "auto"
+    finished: dict[int, Episode] = {}
+    reported, is_over = 0, threading.Event()
+
+    def play_batch(size: int, after_turn: Callable[[], object] = lambda: None) -> None:
+        setup, device = policy.info.setup, policy.device
+        with closing(make_environments(setup, size, device, workers=workers, cores=cores)) as envs:
+            for ended in _turns(policy, envs, waiting):
+                finished.update(ended)
+                after_turn()
+                if is_over.is_set():
+                    return
+
+    def report() -> None:
+        nonlocal reported
+        on_turn(newly := len(finished) - reported)
+        reported += newly
+
+    with single_threaded(), ThreadPoolExecutor(max(1, len(others))) as pool:
+        try:
+            batches = [pool.submit(play_batch, size) for size in others]
+            play_batch(first, report)
+            for batch in batches:
+                while wait([batch], _REPORT_SECONDS).not_done:
+                    report()
+                batch.result()
+        finally:
+            is_over.set()
+    return [finished[episode] for episode in range(episodes)]
+
+
+def _batch_sizes(policy: Policy, num_envs: int) -> list[int]:
+    count = min(current_share().cores, math.ceil(num_envs / BATCH_SIZE))
+    # Other people's code may not expect threads, and Apple's GPU does not.
+    info = policy.info
+    if not games.is_atari(info.game) or info.network.custom or policy.device.type == "mps":
+        count = 1
+    return [len(part) for part in np.array_split(range(num_envs), count)]
+
+
+def _turns(
+    policy: Policy, envs: Environments, waiting: Iterator[Player]
+) -> Iterator[dict[int, Episode]]:
+    """Plays each player's episode. After each turn, yields those that ended, by number."""
+    playing: dict[int, Player] = {}  # by environment
+    while True:
+        free_envs = [env for env in range(envs.num_envs) if env not in playing]
+        if starting := dict(zip(free_envs, waiting, strict=False)):
+            pictures = envs.reset({env: player.game_seed for env, player in starting.items()})
+            playing |= starting
+        if not playing:
+            return
+
+        stacks = np.stack([player.window(pictures[env]) for env, player in playing.items()])
+        q_values = policy.q_values(stacks.reshape(-1, *policy.observation_shape))
+        actions = np.zeros(envs.num_envs, np.int64)
+        actions[list(playing)] = list(map(Player.choose, playing.values(), q_values))
+        envs.send(actions)
+        outcome = envs.recv()
+        pictures = outcome.pictures
+        for env in playing.keys() & np.flatnonzero(outcome.ended).tolist():
+            playing[env].window.reset()
+        ended = [game for game in outcome.episodes if game.env in playing]
+        yield {playing.pop(game.env).episode: game for game in ended}
+
+
+def summarize(episodes: Sequence[Episode]) -> dict[str, Any]:
+    scores = [episode.score for episode in episodes]
+    count, mean = len(scores), statistics.fmean(scores)
+    std = interval = None
+    if count > 1:
+        std = statistics.stdev(scores)
+        margin = float(stdtrit(count - 1, 0.975)) * std / count**0.5  # Student's t
+        interval = [mean - margin, mean + margin]
+    return {
+        "episodes": count,
+        "mean": mean,
+        "interval_95": interval,
+        "std": std,
+        "median": statistics.median(scores),
+        "min": min(scores),
+        "max": max(scores),
+        "timed_out": sum(episode.timed_out for episode in episodes),
+        "scores": scores,
+    }

@@ -1,0 +1,115 @@
+"""Videos at true speed. Each frame is encoded as it is played, so memory stays flat."""
+
+import io
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from fractions import Fraction
+from itertools import chain, islice
+from pathlib import Path
+from typing import BinaryIO
+
+import av
+import numpy as np
+from PIL import Image
+from tqdm import tqdm
+
+from dqn.arrays import Array
+from dqn.evaluation.rollouts import Player
+from dqn.evaluation.video.camera import Camera, Shot, make_camera
+from dqn.evaluation.video.panel import draw_panel
+from dqn.policies.policy import Policy
+from dqn.storage.atomic import whole_file
+from dqn.system.seeding import Stream
+
+# A GIF's delays are whole hundredths of a second, and browsers slow down the shortest ones. This is
+# every third Atari frame, which also shows both phases of a flickering sprite.
+GIF_FRAMES_PER_SECOND = 20
+_SHOWN_PIXELS = 500  # screens are enlarged by a whole factor, up to this height
+_MIN_PANEL_PIXELS = 420
+
+
+def record(policy: Policy, seed: int, out: Path, show_agent: bool) -> tuple[float, float]:
+    """Films the first game of `dqn.evaluate`. Returns its score, and its length in seconds."""
+    score, count = 0.0, 0
+    with closing(make_camera(policy)) as camera, whole_file(out) as file:
+
+        def frames() -> Iterator[Array]:
+            nonlocal score, count
+            shots = camera.shots(Player(policy, seed, Stream.EVALUATION, 0))
+            for shot in tqdm(shots, "Filming", unit=" steps", leave=False, disable=None):
+                score, count = shot.score, count + len(shot.screens)
+                yield from _frames(shot, camera, show_agent)
+
+        FORMATS[out.suffix.lower()](file, frames(), camera.frames_per_second)
+    return score, count / camera.frames_per_second
+
+
+def clip(policy: Policy, seed: int, seconds: int, on_step: Callable[[], object]) -> bytes:
+    """The start of the first game of a run's evaluations, as a small GIF."""
+    with closing(make_camera(policy)) as camera, io.BytesIO() as file:
+
+        def screens() -> Iterator[Array]:
+            for shot in camera.shots(Player(policy, seed, Stream.PERIODIC_EVALUATION, 0)):
+                on_step()
+                yield from shot.screens
+
+        rate = camera.frames_per_second
+        write_gif(file, islice(screens(), math.ceil(seconds * rate)), rate)
+        return file.getvalue()
+
+
+def _frames(shot: Shot, camera: Camera, show_agent: bool) -> Iterator[Array]:
+    panel = None
+    for screen in shot.screens:
+        zoom = max(1, _SHOWN_PIXELS // max(screen.shape))
+        frame = screen.repeat(zoom, axis=1).repeat(zoom, axis=0)
+        if show_agent:
+            if panel is None:
+                panel = draw_panel(shot, camera.action_names, max(len(frame), _MIN_PANEL_PIXELS))
+            frame = np.hstack(
+                [np.pad(frame, [(0, len(panel) - len(frame)), (0, 0), (0, 0)]), panel]
+            )
+        yield frame
+
+
+def write_mp4(file: BinaryIO, frames: Iterable[Array], frames_per_second: float) -> None:
+    """H.264 in 4:2:0, which is what browsers play, from frames uint8 [H, W, 3]."""
+    first = next(frames := iter(frames))
+    height, width = (side // 2 * 2 for side in first.shape[:2])  # 4:2:0 needs even sides
+    with av.open(file, "w", "mp4") as container:
+        rate = Fraction(frames_per_second).limit_denominator(1001)
+        stream = container.add_stream("libx264", rate, {"preset": "veryfast", "crf": "20"})
+        stream.height, stream.width, stream.pix_fmt = height, width, "yuv420p"
+        for frame in chain([first], frames):
+            container.mux(
+                stream.encode(av.VideoFrame.from_ndarray(frame[:height, :width], "rgb24"))
+            )
+        container.mux(stream.encode())
+
+
+def write_gif(file: BinaryIO, frames: Iterable[Array], frames_per_second: float) -> None:
+    first = next(frames := iter(frames))
+    with av.open(file, "w", "gif") as container:
+        stream = container.add_stream("gif", GIF_FRAMES_PER_SECOND)
+        assert isinstance(stream, av.VideoStream)
+        stream.height, stream.width, stream.pix_fmt = *first.shape[:2], "pal8"
+        last_tick = -1
+        for index, frame in enumerate(chain([first], frames)):
+            if (tick := int(index * GIF_FRAMES_PER_SECOND / frames_per_second)) > last_tick:
+                picture = _with_palette(frame)
+                picture.pts = last_tick = tick
+                container.mux(stream.encode(picture))
+        container.mux(stream.encode())
+
+
+def _with_palette(frame: Array) -> av.VideoFrame:
+    """The encoder's own palette is fixed, and has few of the Atari's colours."""
+    image = Image.fromarray(frame).quantize(255, Image.Quantize.MAXCOVERAGE)
+    colours = np.reshape(image.getpalette() or [], (-1, 3))
+    palette = np.zeros((256, 4), np.uint8)  # alpha, red, green, blue
+    palette[: len(colours), 0], palette[: len(colours), 1:] = 255, colours
+    return av.VideoFrame.from_ndarray((np.asarray(image), palette), "pal8")  # type: ignore[arg-type]
+
+
+FORMATS = {".mp4": write_mp4, ".gif": write_gif}

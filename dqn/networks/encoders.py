@@ -1,0 +1,137 @@
+"""From stacks [B, stack, *picture_shape] to features [B, features]."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from dqn.config.settings import NetworkConfig, PreprocessConfig
+from dqn.environments.spec import Spaces, has_channels_last
+from dqn.networks.input_layers import (
+    ByteConv,
+    Dense,
+    PixelConv,
+    StandardizingByteConv,
+    StandardizingDense,
+    StandardizingPixelConv,
+)
+from dqn.networks.layers import ChannelNorm, SpectralConv
+
+Layers = dict[str, nn.Module]
+Shape = tuple[int, int, int]  # channels, height, width
+
+_KERNELS_AND_STRIDES = {
+    "nature": [(8, 4), (4, 2), (3, 1)],  # Mnih et al. 2015
+    "data_efficient": [(5, 5), (5, 5)],  # van Hasselt et al. 2019
+}
+
+
+def make_trunk(
+    config: NetworkConfig, preprocess: PreprocessConfig, spaces: Spaces
+) -> tuple[Layers, int]:
+    """Its layers, and the number of features."""
+    if preprocess.flatten:
+        return _dense(config, preprocess.stack, spaces)
+    one_stack = torch.empty(1, preprocess.stack, *spaces.picture_shape, device="meta")
+    build = _impala if config.trunk == "impala" else _convolutions
+    layers, shape = build(config, preprocess.stack, StackAsChannels()(one_stack).shape[1:], spaces)
+    return {"channels": StackAsChannels(), **layers, "flatten": nn.Flatten()}, math.prod(shape)
+
+
+class StackAsChannels(nn.Module):
+    """Stacks of pictures [H, W], [H, W, C] or [C, H, W] to [B, stack * C, H, W]."""
+
+    def forward(self, stacks: Tensor) -> Tensor:
+        if has_channels_last(stacks.shape[2:]):
+            stacks = stacks.movedim(4, 2)
+        return stacks.flatten(1, -3)
+
+
+def _dense(config: NetworkConfig, stack: int, spaces: Spaces) -> tuple[Layers, int]:
+    layers: Layers = {}
+    if config.standardize_pixels:
+        layers["dense"] = StandardizingDense(stack, spaces.picture_shape, config.hidden_units)
+    else:
+        layers["dense"] = Dense(stack * math.prod(spaces.picture_shape), config.hidden_units)
+    if config.layer_norm:
+        layers["norm"] = nn.LayerNorm(config.hidden_units)
+    return layers | {"relu": nn.ReLU(inplace=True)}, config.hidden_units
+
+
+def _convolutions(
+    config: NetworkConfig, stack: int, shape: Shape, spaces: Spaces
+) -> tuple[Layers, Shape]:
+    channels, height, width = shape
+    layers: Layers = {}
+    for number, (kernel, stride) in enumerate(_KERNELS_AND_STRIDES[config.trunk], start=1):
+        if config.padding == "same":
+            left, right = _same_padding(width, kernel, stride)
+            top, bottom = _same_padding(height, kernel, stride)
+            layers[f"pad{number}"] = nn.ZeroPad2d((left, right, top, bottom))
+            height, width = top + height + bottom, left + width + right
+        filters = config.channels[number - 1]
+        if number == 1 and spaces.dtype == "uint8":
+            picture = (channels // stack, height, width)
+            layers["conv1"] = _byte_conv(config, stack, picture, kernel, stride)
+        else:
+            layers[f"conv{number}"] = nn.Conv2d(channels, filters, kernel, stride)
+        if config.layer_norm:
+            layers[f"norm{number}"] = ChannelNorm(filters)
+        layers[f"relu{number}"] = nn.ReLU(inplace=True)
+        channels = filters
+        height, width = (height - kernel) // stride + 1, (width - kernel) // stride + 1
+    return layers, (channels, height, width)
+
+
+def _same_padding(size: int, kernel: int, stride: int) -> tuple[int, int]:
+    """Zeros before and after, as in TensorFlow and JAX: an odd one goes after."""
+    total = (math.ceil(size / stride) - 1) * stride + kernel - size
+    return total // 2, total - total // 2
+
+
+def _impala(
+    config: NetworkConfig, stack: int, shape: Shape, spaces: Spaces
+) -> tuple[Layers, Shape]:
+    """Espeholt et al. 2018, with the last pooling of Beyond the Rainbow."""
+    channels, height, width = shape
+    layers: Layers = {}
+    for number, filters in enumerate(config.channels, start=1):
+        if number == 1 and spaces.dtype == "uint8":
+            layers["conv1"] = _byte_conv(config, stack, (channels // stack, height, width), 3, 1, 1)
+        else:
+            layers[f"conv{number}"] = nn.Conv2d(channels, filters, 3, padding=1)
+        if config.layer_norm:
+            layers[f"norm{number}"] = ChannelNorm(filters)
+        layers[f"pool{number}"] = nn.MaxPool2d(3, 2, padding=1)
+        blocks = (Residual(filters, config.spectral_norm) for _ in range(2))
+        layers[f"residual{number}"] = nn.Sequential(*blocks)
+        channels = filters
+    # From 11 to 6, these are the windows of adaptive pooling, which CUDA cannot repeat exactly.
+    layers |= {"relu": nn.ReLU(), "pool": nn.MaxPool2d(3, 2, padding=1)}
+    return layers, (channels, math.ceil(height / 16), math.ceil(width / 16))
+
+
+class Residual(nn.Module):
+    def __init__(self, channels: int, spectral_norm: bool) -> None:
+        super().__init__()
+        conv = SpectralConv if spectral_norm else nn.Conv2d
+        self.first = conv(channels, channels, 3, padding=1)
+        self.second = conv(channels, channels, 3, padding=1)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        change: Tensor = self.second(F.relu(self.first(F.relu(inputs)), inplace=True))
+        return inputs + change
+
+
+def _byte_conv(
+    config: NetworkConfig, stack: int, picture: Shape, kernel: int, stride: int, padding: int = 0
+) -> nn.Module:
+    filters = config.channels[0]
+    if config.trunk == "nature":
+        if config.standardize_pixels:
+            return StandardizingPixelConv(stack, picture, filters)
+        return PixelConv(stack * picture[0], filters)
+    if config.standardize_pixels:
+        return StandardizingByteConv(stack, picture, filters, kernel, stride, padding)
+    return ByteConv(stack * picture[0], filters, kernel, stride, padding)

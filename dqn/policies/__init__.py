@@ -1,0 +1,1 @@
+"""Trained policies: their files, and starting a run from one."""

@@ -1,0 +1,188 @@
+"""Policy files: weights, with all else that playing them takes (docs/formats.md)."""
+
+import json
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+from numpy.typing import ArrayLike, NDArray
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from dqn.arrays import Array
+from dqn.config import games
+from dqn.config.settings import TARGET, GameRules, GameSetup, NetworkConfig, PreprocessConfig
+from dqn.config.validation import Count, Probability, Settings, parse, to_plain
+from dqn.environments import factory
+from dqn.environments.spec import Spaces, can_convolve, probe
+from dqn.errors import UserError
+from dqn.networks.q_network import QNetwork
+from dqn.storage.atomic import check_version, write_whole
+from dqn.storage.policy_paths import find_policy
+from dqn.system import devices
+from dqn.wrappers import Env
+
+FORMAT_VERSION = 1
+# One entry holds everything: safetensors writes several in a random order, and then equal
+# policies would not be equal files.
+_METADATA_KEY = "dqn"
+
+# A Q-value's last bits depend on the batch size, and one flipped action changes a whole game. So
+# the network only ever sees batches of this size, padded where need be.
+BATCH_SIZE = 8
+
+
+@dataclass(frozen=True)
+class Protocol(GameRules):
+    """The conditions under which a policy is scored."""
+
+    epsilon: Probability
+
+
+@dataclass(frozen=True)
+class PolicyInfo(Settings):
+    game: str
+    spaces: Spaces
+    steps: Count | None  # of training; an imported file may not say
+    preprocess: PreprocessConfig
+    network: NetworkConfig
+    protocol: Protocol
+
+    @property
+    def setup(self) -> GameSetup:
+        return GameSetup(self.game, self.preprocess, self.protocol)
+
+
+class Policy:
+    """A float32 network of its own, so that playing it leaves training untouched."""
+
+    def __init__(self, info: PolicyInfo, weights: dict[str, Tensor], device: torch.device) -> None:
+        self.info = info
+        self.device = device
+        # Nothing is allocated on `meta`, whatever sizes a file claims, and nothing is drawn. A
+        # user's network may keep tensors that are not in its weights, so it is really built.
+        with torch.device("cpu" if info.network.custom else "meta"):
+            self.network = QNetwork(info.network, info.preprocess, info.spaces)
+        self.network.load_state_dict(
+            {name: _copy(weight, device) for name, weight in weights.items()}, assign=True
+        )
+        self.network.to(device).requires_grad_(False).eval()
+        if not info.network.custom:
+            self.network.lay_out_channels_last()
+        self._stack_shape = shape = (info.preprocess.stack, *info.spaces.picture_shape)
+        self.observation_shape = (math.prod(shape),) if info.preprocess.flatten else shape
+
+    def q_values(self, observations: ArrayLike) -> NDArray[np.float32]:
+        """Observations [N, *observation_shape], as `make_env` gives them, to [N, actions]."""
+        stacks = self._as_stacks(np.asarray(observations))
+        padding = np.zeros((-len(stacks) % BATCH_SIZE, *stacks.shape[1:]), stacks.dtype)
+        padded = torch.from_numpy(np.concatenate([stacks, padding])).to(self.device)
+        with torch.inference_mode():
+            q_values = torch.cat([self.network(batch) for batch in padded.split(BATCH_SIZE)])
+        return q_values[: len(stacks)].cpu().numpy()
+
+    def act(self, observation: ArrayLike) -> int:
+        """The action with the highest Q-value, for one observation."""
+        return int(self.q_values(np.asarray(observation)[None]).argmax())
+
+    def make_env(self, *, render_mode: str | None = None, game: str | None = None) -> Env:
+        """The environment that it is scored in. A `module:Name-v0` game must be named again."""
+        self.check_game(game)
+        # Clipping is for learning: whoever sums these rewards wants the score.
+        preprocess = replace(self.info.preprocess, clip_reward="none")
+        return factory.observation_env(replace(self.info.setup, preprocess=preprocess), render_mode)
+
+    def check_game(self, named: str | None) -> None:
+        """Refuses to import a module that only the file names, or to play what does not fit."""
+        game = self.info.game
+        if named is None and games.imports_code(game):
+            raise UserError(
+                "This policy's environment comes from a Python module, and a file alone may not "
+                f"import code. If you trust that module, name it again: game={game}"
+            )
+        if named is not None and games.identify(named) != game:
+            raise UserError(f"game={named}: this policy was trained on {games.title(game)}.")
+        if (spaces := probe(self.info.setup)) != self.info.spaces:
+            raise UserError(
+                f"The policy was trained with {self.info.spaces}, but {game} now has {spaces}. "
+                "Use the version of the environment that it was trained with."
+            )
+
+    def _as_stacks(self, observations: Array) -> Array:
+        spaces = self.info.spaces
+        if observations.shape[1:] != self.observation_shape:
+            raise ValueError(
+                f"expected a batch of observations of shape {self.observation_shape}, "
+                f"got an array of shape {observations.shape}"
+            )
+        if spaces.dtype == "uint8" and observations.dtype != np.uint8:
+            is_scaled = observations.dtype.kind == "f" and (observations.clip(0, 1) == observations)
+            if not np.all(is_scaled):
+                raise ValueError(
+                    f"expected uint8 pictures, or floats in [0, 1], got {observations.dtype} "
+                    f"from {observations.min()} to {observations.max()}"
+                )
+        return spaces.as_stored(observations).reshape(-1, *self._stack_shape)
+
+    def save(self, path: Path) -> None:
+        metadata = {"format_version": FORMAT_VERSION, **to_plain(self.info)}
+        # Copies, since safetensors refuses a layer that a user's network holds under two names.
+        weights = {
+            name: _copy(each, torch.device("cpu"))
+            for name, each in self.network.state_dict().items()
+        }
+        write_whole(path, safetensors.torch.save(weights, {_METADATA_KEY: json.dumps(metadata)}))
+
+
+def _copy(weight: Tensor, device: torch.device) -> Tensor:
+    dtype = torch.float32 if weight.is_floating_point() else weight.dtype
+    return weight.to(device, dtype, copy=True, memory_format=torch.contiguous_format)
+
+
+def load_policy(
+    path: str | Path, device: str | torch.device = "cpu", *, network: str | None = None
+) -> Policy:
+    """Opens a policy file, or a run's best. It unpickles nothing.
+
+    If the network is a user's own, its module is imported only if `network` names it again.
+    """
+    path, device = find_policy(Path(path).expanduser(), "path"), devices.pick_device(str(device))
+    try:
+        with safe_open(path, framework="pt") as file:
+            metadata = json.loads((file.metadata() or {})[_METADATA_KEY])
+            weights = file.get_tensors()
+        version = int(metadata.pop("format_version"))
+    except (OSError, SafetensorError, KeyError, ValueError, TypeError) as error:
+        raise UserError(
+            f"{path} is not a policy file, or it is cut off ({error}). "
+            "Give a .safetensors file that dqn.train or dqn.convert wrote."
+        ) from None
+    check_version(path, version, FORMAT_VERSION)
+    damaged = f"{path} is damaged; use another copy of it."
+    try:
+        info = _checked(parse(PolicyInfo, metadata))
+    except UserError as error:
+        raise UserError(f"{damaged}\n{error}") from None
+    if info.network.custom:
+        if network != (target := info.network.custom[TARGET]):
+            raise UserError(
+                f"The network of {path} comes from a Python module, and a file alone may not "
+                f"import code. If you trust that module, name it again: network={target}"
+            )
+        damaged = f"{path} does not fit {target}. Use the code that it was trained with."
+    try:
+        return Policy(info, weights, device)
+    except (RuntimeError, TypeError) as error:
+        raise UserError(f"{damaged}\n{error}") from None
+
+
+def _checked(info: PolicyInfo) -> PolicyInfo:
+    if games.identify(info.game) != info.game:
+        raise UserError(f"game={info.game}: should be a ROM id or a Gymnasium id.")
+    is_convolved = not info.preprocess.flatten and not info.network.custom
+    if is_convolved and not can_convolve(info.spaces.picture_shape):
+        raise UserError(f"picture_shape={info.spaces.picture_shape}: cannot be convolved.")
+    return info

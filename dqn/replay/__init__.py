@@ -1,0 +1,1 @@
+"""The replay buffer, and the samplers that draw from it."""

@@ -1,0 +1,104 @@
+"""A run's folder: telling it from any other, and claiming it (docs/formats.md)."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from dqn.config.settings import TrainConfig
+from dqn.config.validation import parse, to_plain
+from dqn.errors import UserError
+from dqn.storage.atomic import check_version, write_json, write_whole
+from dqn.storage.policy_paths import SUMMARY as SUMMARY
+
+FORMAT_VERSION = 1
+CONFIG = "config.yaml"
+EPISODES = "episodes.csv"
+EVALUATIONS = "evaluations.csv"
+STATE = "state/state.safetensors.zst"
+_LOCK = ".lock"
+# What a run killed in its first instant leaves, and what macOS leaves anywhere.
+_NEGLIGIBLE = {_LOCK, f".{SUMMARY}.partial", ".DS_Store"}
+
+
+def is_run(path: Path) -> bool:
+    try:
+        if (path / STATE).is_file():
+            return True
+        return "dqn" in json.loads((path / SUMMARY).read_bytes())["versions"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
+
+
+def read_summary(path: Path) -> dict[str, Any]:
+    """Of a run. It is empty if the file has been deleted: the training state can do without."""
+    file = path / SUMMARY
+    try:
+        summary: dict[str, Any] = json.loads(file.read_bytes())
+        version = int(summary["format_version"])
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise UserError(f"{file} is damaged ({error}). Delete it; training rewrites it.") from None
+    check_version(file, version, FORMAT_VERSION)
+    return summary
+
+
+def write_summary(path: Path, summary: Mapping[str, Any]) -> None:
+    write_json(path / SUMMARY, {"format_version": FORMAT_VERSION, **summary})
+
+
+def read_config(path: Path) -> TrainConfig:
+    file = path / CONFIG
+    try:
+        return parse(TrainConfig, dict(yaml.load(file.read_bytes(), yaml.CSafeLoader)))
+    except (OSError, yaml.YAMLError, ValueError, TypeError) as error:
+        raise UserError(f"{file} is missing or damaged. Put it back as it was.\n{error}") from None
+
+
+def write_config(config: TrainConfig) -> None:
+    write_whole(config.run_dir / CONFIG, yaml.safe_dump(to_plain(config), sort_keys=False).encode())
+
+
+@contextmanager
+def claim(path: Path) -> Iterator[None]:
+    """Makes and locks a run's folder. One that is still empty afterwards is taken away again."""
+    lock = FileLock(path / _LOCK, blocking=False)
+    made: list[Path] = []
+    try:
+        made = [folder for folder in (path, *path.parents) if not folder.exists()]
+        if not made and not is_run(path) and not _is_empty(path):
+            raise UserError(f"run_dir={path}: this exists and is not a run. Give a new folder.")
+        path.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise UserError(
+            f"{path} is in use by another process. Stop that one, or give another seed or run_dir."
+        ) from None
+    except OSError as error:
+        _remove_empty(made)
+        raise UserError(
+            f"run_dir={path}: cannot write there ({error.strerror}). "
+            "Give a folder that you may write to."
+        ) from None
+    try:
+        yield
+    finally:
+        if _is_empty(path):
+            (path / _LOCK).unlink(missing_ok=True)
+            _remove_empty(made)
+        lock.release()
+
+
+def _is_empty(path: Path) -> bool:
+    return path.is_dir() and all(entry.name in _NEGLIGIBLE for entry in path.iterdir())
+
+
+def _remove_empty(folders: list[Path]) -> None:
+    for folder in folders:
+        with suppress(OSError):  # another run may have moved in
+            folder.rmdir()

@@ -1,0 +1,1 @@
+"""The machine and the process: devices, resource limits, signals, seeds and timing."""

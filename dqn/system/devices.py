@@ -1,0 +1,124 @@
+"""What `auto` means on this machine, and where replay fits."""
+
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from dqn.errors import UserError
+from dqn.system.cgroups import free_memory_bytes, usable_cores
+from dqn.system.job_resources import current_share
+
+# Kept free beside replay, for the networks, their activations, graphs and emulators.
+_HOST_RESERVE_BYTES = 500_000_000
+_CUDA_RESERVE_BYTES = 1_500_000_000
+# Before torch 2.14, `index_select` on MPS silently returns zeros from past this many elements.
+_MPS_MAX_BYTES = 2**31 - 1
+
+
+def pick_device(name: str) -> torch.device:
+    share, cards = current_share(), torch.cuda.device_count()
+    if name in ("auto", "cuda") and cards:
+        return torch.device("cuda", share.slot % cards) if share.jobs > 1 else torch.device("cuda")
+    if name == "auto":
+        return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise UserError(
+            f"device={name}: torch {torch.__version__} finds {torch.cuda.device_count()} CUDA "
+            "cards here. Use device=auto, or check the driver and that torch is a CUDA build."
+        )
+    if device.type == "mps" and not torch.backends.mps.is_available():
+        raise UserError("device=mps: torch finds no Apple GPU here. Use device=auto.")
+    return device
+
+
+def has_native_bfloat16(device: torch.device) -> bool:
+    """Emulated bfloat16 runs, but several times slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)  # Ampere
+    features = torch.cpu.get_capabilities()
+    return device.type == "cpu" and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+
+
+def auto_num_envs(device: torch.device) -> int:
+    """Enough to keep the cores emulating, and to share each turn's fixed costs among updates."""
+    return 16 if device.type == "cpu" else min(max(4 * usable_cores(), 32), 128)
+
+
+def auto_threads() -> int:
+    """Torch's own choice, which heeds OMP_NUM_THREADS; a batch of 32 does not feed more than 8."""
+    return min(torch.get_num_threads(), current_share().threads, 8)
+
+
+def configure_torch(device: torch.device, threads: int) -> None:
+    """Sets the process-wide switches on which the last bits of a result depend."""
+    # The optimizer's moments for a dead unit decay into subnormal numbers and stay there, which
+    # Intel processors work on many times slower. torch's threads inherit this as they start.
+    torch.set_flush_denormal(True)
+    torch.set_num_threads(threads)
+    if device.type == "cuda":
+        torch.cuda.set_device(device.index or 0)
+        torch.backends.cudnn.deterministic = True
+        torch.backends.cudnn.benchmark = False
+        # float32 means float32.
+        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Within this, no last bit of torch's results depends on the number of cores."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def seed_device(device: torch.device, seed: int) -> None:
+    """Seeded at every turn, a device's own generator has no state that a run would have to save."""
+    if device.type == "cuda":
+        torch.cuda.default_generators[device.index or 0].manual_seed(seed)
+    elif device.type == "mps":
+        torch.mps.manual_seed(seed)
+    else:
+        torch.default_generator.manual_seed(seed)
+
+
+def keep_freed_memory() -> None:
+    """Stops glibc giving an update's temporaries back to the kernel, only to fault them in again.
+
+    On a CPU, those page faults take about a sixth of an update.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_threshold, 32 * 2**20)  # the most that it accepts
+        libc.mallopt(trim_threshold, 256 * 2**20)
+
+
+def room_for_replay(device: torch.device) -> dict[torch.device, int]:
+    """The bytes that replay may take in each place it could live, the fastest place first."""
+    host = max(0, free_memory_bytes() - _HOST_RESERVE_BYTES)
+    room = {}
+    if device.type == "cuda":
+        torch.cuda.empty_cache()  # or the replay of a sweep's last job would count as in use
+        room[device] = max(0, torch.cuda.mem_get_info(device)[0] - _CUDA_RESERVE_BYTES)
+    elif device.type == "mps":  # it shares the host's memory
+        room[device] = min(host, _MPS_MAX_BYTES)
+    return {**room, torch.device("cpu"): host}
+
+
+def describe(device: torch.device) -> dict[str, Any]:
+    """For the record of a run or a benchmark."""
+    return {
+        "processor": torch.cpu.get_capabilities().get("cpu_name"),
+        "cores": usable_cores(),
+        "gpu": torch.cuda.get_device_name(device) if device.type == "cuda" else None,
+        "native_bfloat16": has_native_bfloat16(device),
+        "system": platform.platform(),
+    }

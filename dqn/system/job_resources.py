@@ -1,0 +1,40 @@
+"""This process's part of a machine on which a sweep runs several jobs at once."""
+
+import json
+import os
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import asdict, dataclass
+
+from filelock import FileLock
+
+from dqn.system.cgroups import usable_cores
+
+_VARIABLE = "DQN_SHARE"
+
+
+@dataclass(frozen=True)
+class Share:
+    jobs: int = 1  # at once
+    slot: int = 0  # no other running job has the same
+    lock_file: str = ""
+
+    @property
+    def cores(self) -> int:
+        each, left_over = divmod(usable_cores(), self.jobs)
+        return max(1, each + (self.slot < left_over))
+
+    @property
+    def threads(self) -> int:
+        """The same in every slot, since a result's last bits depend on it."""
+        return max(1, usable_cores() // self.jobs)
+
+    def one_at_a_time(self) -> AbstractContextManager[object]:
+        return FileLock(self.lock_file) if self.jobs > 1 else nullcontext()
+
+    def as_environment(self) -> dict[str, str]:
+        threads = {"OMP_NUM_THREADS": str(self.threads)} if self.jobs > 1 else {}
+        return {_VARIABLE: json.dumps(asdict(self)), **threads}
+
+
+def current_share() -> Share:
+    return Share(**json.loads(os.environ.get(_VARIABLE, "{}")))

@@ -1,0 +1,82 @@
+"""A run's policy files: the last, the best that its evaluations have found, and snapshots."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+
+from dqn.algorithm.loop import TrainingLoop
+from dqn.config.validation import parse, to_plain
+from dqn.evaluation import rollouts
+from dqn.policies.policy import Policy, PolicyInfo, Protocol
+from dqn.storage.policy_paths import BEST_POLICY, LAST_POLICY, snapshot_path
+from dqn.system.seeding import Stream
+
+
+class Policies:
+    def __init__(self, loop: TrainingLoop) -> None:
+        self._loop = loop
+        self.last_eval: dict[str, Any] | None = None
+        self.best_eval: dict[str, Any] | None = None
+        self._best: Policy | None = None
+        self._best_is_written = False
+
+    def current(self) -> Policy:
+        loop, config = self._loop, self._loop.config
+        protocol = Protocol(
+            sticky=config.env.sticky,
+            noop_max=config.env.noop_max,
+            max_episode_frames=min(config.eval.max_episode_frames, config.env.max_episode_frames),
+            epsilon=config.eval.epsilon,
+        )
+        info = PolicyInfo(
+            game=config.game,
+            spaces=loop.envs.spaces,
+            steps=loop.steps,
+            preprocess=config.preprocess,
+            network=config.network,
+            protocol=protocol,
+        )
+        return Policy(info, loop.agent.online.state_dict(), loop.agent.device)
+
+    def evaluate(self, on_turn: Callable[[int], object]) -> dict[str, Any]:
+        config, policy = self._loop.config, self.current()
+        episodes = rollouts.play(
+            policy,
+            config.eval.episodes,
+            seed=config.seed,
+            stream=Stream.PERIODIC_EVALUATION,
+            num_envs=rollouts.auto_num_envs(),
+            on_turn=on_turn,
+        )
+        conditions = {"step": self._loop.steps, "protocol": to_plain(policy.info.protocol)}
+        result = self.last_eval = conditions | rollouts.summarize(episodes)
+        # A score under another protocol is no rival, and a tie goes to the longer training.
+        best = self.best_eval
+        if not best or best["protocol"] != result["protocol"] or result["mean"] >= best["mean"]:
+            self._best, self.best_eval, self._best_is_written = policy, result, False
+        return result
+
+    def keep_snapshot(self) -> None:
+        self.current().save(snapshot_path(self._loop.config.run_dir, self._loop.steps))
+
+    def write(self) -> None:
+        """Call after saving the state, so that no file is ever ahead of it."""
+        path = self._loop.config.run_dir
+        self.current().save(path / LAST_POLICY)
+        if self._best is not None and not self._best_is_written:
+            self._best.save(path / BEST_POLICY)
+            self._best_is_written = True
+
+    def state_dict(self) -> dict[str, Any]:
+        best = self._best and {
+            "info": to_plain(self._best.info),
+            "weights": self._best.network.state_dict(),
+        }
+        return {"last_eval": self.last_eval, "best_eval": self.best_eval, "best": best}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.last_eval, self.best_eval = state["last_eval"], state["best_eval"]
+        if best := state["best"]:
+            weights = {name: torch.from_numpy(array) for name, array in best["weights"].items()}
+            self._best = Policy(parse(PolicyInfo, best["info"]), weights, torch.device("cpu"))

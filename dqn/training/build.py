@@ -1,0 +1,148 @@
+"""From settings to a training loop that is ready to turn."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from dqn.algorithm.agent import Agent
+from dqn.algorithm.loop import TrainingLoop
+from dqn.config.settings import SHARES_OF_STEPS, TrainConfig
+from dqn.config.validation import dotted, override
+from dqn.environments.factory import min_timeout_steps
+from dqn.environments.spec import MIN_CONVOLVED_SIDE, Spaces, can_convolve, probe
+from dqn.environments.vector.interface import Environments
+from dqn.environments.vector.make import auto_workers, make_environments
+from dqn.errors import UserError
+from dqn.networks import custom
+from dqn.networks.q_network import QNetwork, initialize
+from dqn.policies.policy import Policy
+from dqn.policies.warm_start import fitting_policy
+from dqn.replay.buffer import ReplayLayout
+from dqn.system import devices
+from dqn.system.seeding import Stream, draw_seed, generator
+from dqn.training import placement
+
+_CALIBRATION_TURNS = 100
+_CALIBRATION_ENVS = 16
+
+
+def resolve(config: TrainConfig) -> TrainConfig:
+    """Fills in each `auto` and percentage, so that the settings alone describe the run."""
+    device = devices.pick_device(config.device)
+    config = replace(config, device=str(device))
+    if config.precision == "auto":
+        # Q-values need float32, and a user's own network would give them in bfloat16.
+        pays = devices.has_native_bfloat16(device) and not config.network.custom
+        config = replace(config, precision="bfloat16" if pays else "float32")
+    if config.threads == "auto":
+        config = replace(config, threads=devices.auto_threads())
+    if config.env.num_envs == "auto":
+        config = replace(config, env=replace(config.env, num_envs=devices.auto_num_envs(device)))
+    if config.env.workers == "auto":
+        workers = auto_workers(config.setup, int(config.env.num_envs))
+        config = replace(config, env=replace(config.env, workers=workers))
+    values = dotted(config)
+    shares = {key: values[key] for key in SHARES_OF_STEPS if isinstance(values[key], str)}
+    steps = {key: round(config.steps * float(share[:-1]) / 100) for key, share in shares.items()}
+    return override(config, steps)
+
+
+def build_loop(
+    config: TrainConfig, envs: Environments | None = None, sittings_before: int = 0
+) -> TrainingLoop:
+    """Takes resolved settings. `envs` stands in for the game that they name.
+
+    After earlier sittings, the loop is left for `load_state_dict` to fill.
+    """
+    device = torch.device(config.device)
+    devices.configure_torch(device, int(config.threads))
+    devices.keep_freed_memory()
+    spaces = envs.spaces if envs else probe(config.setup)
+    network = _build_network(config, spaces)
+    is_new = sittings_before == 0
+    trained = None
+    if is_new and config.init_from:
+        trained = fitting_policy(config.init_from, config, spaces, network)
+        network.load_state_dict(trained.network.state_dict())
+    layout = replace(replay_layout(config, spaces), max_cuts=sittings_before)
+    replay = placement.allocate_replay(layout, config)
+    envs = envs or make_environments(
+        config.setup,
+        layout.num_envs,
+        device,
+        workers=config.env.workers,
+        terminal_on_life_loss=config.env.terminal_on_life_loss,
+    )
+    if not config.network.custom:  # which has its own first weights, and its own layout
+        if is_new:
+            _initialize(network, config, envs, trained)
+        network.lay_out_channels_last()
+    loop = TrainingLoop(config, envs, replay, Agent(network, config))
+    if is_new:
+        loop.start()
+    return loop
+
+
+def _build_network(config: TrainConfig, spaces: Spaces) -> QNetwork:
+    if config.agent.custom_loss:
+        _try_custom_loss(config.agent.custom_loss, spaces)
+    if config.network.custom:
+        return _build_custom_network(config, spaces)
+    if not config.preprocess.flatten and not can_convolve(spaces.picture_shape):
+        key = "stride" if config.preprocess.resize == "stride" else "size"
+        raise UserError(
+            f"The pictures would have shape {list(spaces.picture_shape)}, and the convolutions "
+            f"need {MIN_CONVOLVED_SIDE} pixels each way. Change preprocess.{key}, or use "
+            "preprocess.flatten=true for a network without them."
+        )
+    placement.check_network_fits(config, spaces)
+    return QNetwork(config.network, config.preprocess, spaces)
+
+
+def _build_custom_network(config: TrainConfig, spaces: Spaces) -> QNetwork:
+    torch.manual_seed(draw_seed(generator(config.seed, Stream.WEIGHTS)))
+    network = QNetwork(config.network, config.preprocess, spaces)
+    shape = (2, config.preprocess.stack, *spaces.picture_shape)
+    with torch.no_grad():  # a mistake shows now, and not after the warm-up
+        network.eval()(torch.zeros(shape, dtype=getattr(torch, spaces.dtype)))
+    return network.train()
+
+
+def _try_custom_loss(node: dict[str, Any], spaces: Spaces) -> None:
+    q_values = torch.zeros(2, spaces.num_actions, requires_grad=True)
+    custom.Loss(node)(q_values, torch.zeros(2, dtype=torch.int64), torch.ones(2))
+
+
+def _initialize(
+    network: QNetwork, config: TrainConfig, envs: Environments, trained: Policy | None
+) -> None:
+    if trained is None:
+        initialize(network, config.network.init, draw_seed(generator(config.seed, Stream.WEIGHTS)))
+    # Another game's background would swamp this one's pictures.
+    if config.network.standardize_pixels and (trained is None or trained.info.game != config.game):
+        network.calibrate(_sample_pictures(envs, generator(config.seed, Stream.CALIBRATION)))
+
+
+def replay_layout(config: TrainConfig, spaces: Spaces) -> ReplayLayout:
+    return ReplayLayout(
+        capacity=min(config.replay.capacity, config.steps),
+        num_envs=int(config.env.num_envs),
+        picture_shape=spaces.picture_shape,
+        stack=config.preprocess.stack,
+        n_step=config.agent.n_step,
+        min_timeout_steps=min_timeout_steps(config.setup),
+        dtype=spaces.dtype,
+        padding=config.preprocess.padding,
+    )
+
+
+def _sample_pictures(envs: Environments, rng: np.random.Generator) -> torch.Tensor:
+    """uint8 [N, *picture_shape], from random play that is neither counted nor learned from."""
+    envs.reset({env: draw_seed(rng) for env in range(envs.num_envs)})
+    pictures = []
+    for _ in range(_CALIBRATION_TURNS):
+        envs.send(rng.integers(envs.spaces.num_actions, size=envs.num_envs))
+        pictures.append(envs.recv().pictures[:_CALIBRATION_ENVS])
+    return torch.from_numpy(np.concatenate(pictures))

@@ -1,0 +1,87 @@
+"""What a command asks for, and what that means for a run that has already begun.
+
+A run continues from its own settings, not from today's recipes. Only what the user chose is
+compared with them, so a retuned recipe strands no run.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from dqn.config.settings import SHARES_OF_STEPS, TrainConfig
+from dqn.config.validation import dotted, override
+from dqn.errors import UserError
+from dqn.storage import run_dir
+from dqn.storage.run_name import is_neutral
+
+
+@dataclass(frozen=True)
+class Request:
+    config: TrainConfig
+    chosen: Collection[str] = ()  # the dotted keys that were typed, or that depart from the recipe
+    notes: Sequence[str] = ()  # for the user, on how it was understood
+
+
+def is_finished(request: Request) -> bool:
+    """Whether its folder already holds the run that it asks for. It writes nothing."""
+    path = request.config.run_dir
+    summary = run_dir.read_summary(path) if run_dir.is_run(path) else {}
+    if summary.get("status") != "finished":
+        return False
+    stored = replace(run_dir.read_config(path), run_dir=path)
+    if (request.config if "steps" in request.chosen else stored).steps > summary["steps"]:
+        return False
+    continue_settings(request, stored, summary["left_open"], moved=False)  # refuses another run
+    return True
+
+
+def finished_notice(request: Request) -> str:
+    path = request.config.run_dir
+    steps, asked = run_dir.read_summary(path)["steps"], request.config.steps
+    more = f"Adding the recipe's steps={asked}" if asked > steps else "A larger steps"
+    return (
+        f"The run in {path} is already finished, at step {steps:,}, and is left as it is. "
+        f"{more} extends it."
+    )
+
+
+def left_open(config: TrainConfig) -> dict[str, str]:
+    """The settings that the machine or `steps` will decide: each `auto` and percentage."""
+    values = dotted(config).items()
+    return {
+        key: value
+        for key, value in values
+        if value == "auto" or (key in SHARES_OF_STEPS and isinstance(value, str))
+    }
+
+
+def continue_settings(
+    request: Request, stored: TrainConfig, first_open: Mapping[str, str], moved: bool
+) -> TrainConfig:
+    """The stored settings with what may change. `moved` says that the hardware is another."""
+    asked, old = dotted(request.config), dotted(stored)
+    chosen = {
+        key: value
+        for key, value in asked.items()
+        if key in request.chosen and value not in ("auto", first_open.get(key, "auto"))
+    }
+    if moved:
+        old["precision"] = chosen.get("precision", old["precision"])
+    refuse_changes(old, chosen, "This command")
+
+    changes = {"run_dir": asked["run_dir"], "device": asked["device"], "env.workers": "auto"}
+    if moved:
+        changes |= {key: "auto" for key in ("precision", "threads") if key in first_open}
+        if stored.precision == "bfloat16":  # emulated, it would be several times slower
+            changes["precision"] = "auto"
+    return override(stored, changes | chosen)
+
+
+def refuse_changes(old: Mapping[str, Any], new: Mapping[str, Any], culprit: str) -> None:
+    changed = [key for key in new if not is_neutral(key) and new[key] != old.get(key)]
+    if changed:
+        lines = "".join(f"\n  {key}: {old.get(key)} in the run, {new[key]} now" for key in changed)
+        raise UserError(
+            f"{culprit} would change the result of the run in {old['run_dir']}:{lines}\n"
+            "Go back to the run's values to continue it, or give a new run_dir for a separate run."
+        )
