@@ -10,7 +10,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from dqn.accel import cuda_graphs
-from dqn.networks.cells import Cells
 from tests.helpers import catch_loop, run_to_end, weights
 
 VARIANTS = [
@@ -24,12 +23,6 @@ VARIANTS = [
     ("recipe=der", "agent.update_every_steps=4", "network.layer_norm=true"),
     ("recipe=btr", "agent.update_every_steps=4"),
 ]
-
-
-@pytest.fixture(autouse=True)
-def without_cells(monkeypatch):
-    """These tests' CPU stands in for a card, where pixels are never read by the host."""
-    monkeypatch.setattr(Cells, "of_blocks", lambda pixels: None)
 
 
 @pytest.mark.parametrize("variant", VARIANTS, ids=" ".join)

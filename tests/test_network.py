@@ -5,6 +5,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from dqn.accel.space_to_depth import accelerate
 from dqn.environments.spec import Spaces
 from dqn.networks.heads import DuelingHead
 from dqn.networks.layers import NoisyLinear, SpectralConv
@@ -23,6 +24,27 @@ def build(recipe="nature", shape=(4, 84, 84), seed=0, flatten=False, dtype="uint
 
 def pixels(*shape):
     return torch.randint(256, shape, dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
+
+
+PIXEL_NETWORKS = {
+    "nature": {"shape": (4, 84, 84)},
+    "one small frame": {"shape": (1, 36, 36)},
+    "odd sides": {"shape": (3, 70, 53)},
+    "colour": {"shape": (2, 40, 44, 3)},
+    "same padding": {"shape": (4, 42, 42), "padding": "same"},
+    "data_efficient": {"shape": (4, 42, 42), "trunk": "data_efficient"},
+    "impala": {"shape": (2, 36, 36), "trunk": "impala", "channels": (4, 8, 8)},
+    "flattened": {"shape": (2, 5, 6), "flatten": True},
+}
+
+
+def calibrated(kind, standardize):
+    """One of `PIXEL_NETWORKS`, and a batch of bytes for it."""
+    options = PIXEL_NETWORKS[kind]
+    network = build(standardize_pixels=standardize, hidden_units=32, **options)
+    if standardize:
+        network.calibrate(pixels(7, *options["shape"][1:]))
+    return network, pixels(3, *options["shape"])
 
 
 SAME_PADDINGS = [(2, 2, 2, 2), (1, 2, 1, 2), (1, 1, 1, 1)]
@@ -94,6 +116,40 @@ def test_bytes_are_divided_by_255_once_and_floats_never(flatten):
         build(shape=(4, 36, 36), flatten=flatten, dtype=dtype) for dtype in ("uint8", "float32")
     )
     torch.testing.assert_close(for_bytes(stacks), for_floats(stacks / 255))
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("kind", PIXEL_NETWORKS)
+def test_floats_in_0_to_1_give_the_q_values_of_their_bytes_and_get_a_gradient(kind, standardize):
+    network, stacks = calibrated(kind, standardize)
+    floats = (stacks / 255).requires_grad_()
+    torch.testing.assert_close(network(floats), network(stacks))
+    torch.testing.assert_close(network(stacks.double() / 255), network(stacks))
+    assert torch.autograd.grad(network(floats).sum(), floats)[0].any()
+
+
+def test_float_observations_are_not_scaled():
+    network, states = build(shape=(1, 4), flatten=True, dtype="float32"), torch.randn(3, 1, 4) * 300
+    expected = F.linear(states.flatten(1), network.dense.weight, network.dense.bias)
+    assert torch.equal(network.dense(states), expected)
+
+
+@pytest.mark.parametrize("fast", [False, True])
+@pytest.mark.parametrize("training", [False, True])
+@pytest.mark.parametrize("screens", ["still", "busy", "floats"])
+def test_hooks_on_the_convolutions_always_fire(screens, training, fast):
+    network, stacks = build(shape=(4, 36, 36)).train(training), pixels(8, 4, 36, 36)
+    stacks = {"still": stacks * 0, "busy": stacks, "floats": stacks / 255}[screens]
+    if fast:
+        accelerate(network)
+    outputs, backward = [], []
+    for conv in (network.conv1, network.conv2, network.conv3):
+        conv.register_forward_hook(lambda _layer, _inputs, output: outputs.append(output))
+    network.conv3.register_full_backward_hook(lambda layer, *_: backward.append(layer))
+    network(stacks).sum().backward()
+    assert [each.shape[1:] for each in outputs] == [(32, 8, 8), (64, 3, 3), (64, 1, 1)]
+    assert all((each < 0).any() for each in outputs), "a ReLU overwrote what a hook kept"
+    assert backward == [network.conv3]
 
 
 def test_flattened_pictures_are_standardized_too():

@@ -1,6 +1,5 @@
 """A policy's network as an ONNX file, checked against onnxruntime before it is written."""
 
-import copy
 import json
 import logging
 import warnings
@@ -9,11 +8,10 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dqn.config.validation import to_plain
-from dqn.networks.input_layers import PixelConv, StandardizingPixelConv
+from dqn.networks.q_network import QNetwork
 from dqn.policies.policy import Policy
 from dqn.storage.atomic import write_whole
 
@@ -52,29 +50,12 @@ def export_onnx(policy: Policy, out: Path) -> float:
 class _Portable(nn.Module):
     def __init__(self, policy: Policy) -> None:
         super().__init__()
-        self._stack_shape = (policy.info.preprocess.stack, *policy.info.spaces.picture_shape)
-        self.network = copy.deepcopy(policy.network)
-        for name, layer in list(self.network.named_modules()):
-            if isinstance(layer, PixelConv):
-                self.network.set_submodule(name, _PlainConv(layer))
+        info = policy.info
+        self._stack_shape = (info.preprocess.stack, *info.spaces.picture_shape)
+        # A plain network: the policy's own reads four bytes as one int32, which ONNX cannot.
+        self.network = QNetwork(info.network, info.preprocess, info.spaces).requires_grad_(False)
+        self.network.load_state_dict(policy.network.state_dict())
 
     def forward(self, observations: Tensor) -> Tensor:
         q_values: Tensor = self.network(observations.reshape(-1, *self._stack_shape))
         return q_values
-
-
-class _PlainConv(nn.Module):
-    """The first layer as a textbook has it: ONNX cannot read four bytes as one int32."""
-
-    def __init__(self, layer: PixelConv) -> None:
-        super().__init__()
-        self.layer = layer
-
-    def forward(self, pixels: Tensor) -> Tensor:
-        layer, inputs = self.layer, pixels.float()
-        if isinstance(layer, StandardizingPixelConv):
-            stack = layer.in_channels // len(layer.background)
-            inputs = (inputs - layer.background.float().repeat(stack, 1, 1)) * layer.scale
-        else:
-            inputs = inputs / 255
-        return F.conv2d(inputs, layer.weight, layer.bias, layer.stride)

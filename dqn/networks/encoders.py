@@ -8,14 +8,7 @@ from torch import Tensor, nn
 
 from dqn.config.settings import NetworkConfig, PreprocessConfig
 from dqn.environments.spec import Spaces, has_channels_last
-from dqn.networks.input_layers import (
-    ByteConv,
-    Dense,
-    PixelConv,
-    StandardizingByteConv,
-    StandardizingDense,
-    StandardizingPixelConv,
-)
+from dqn.networks.input_layers import PixelConv, PixelLinear, VectorLinear
 from dqn.networks.layers import ChannelNorm, SpectralConv
 
 Layers = dict[str, nn.Module]
@@ -49,14 +42,14 @@ class StackAsChannels(nn.Module):
 
 
 def _dense(config: NetworkConfig, stack: int, spaces: Spaces) -> tuple[Layers, int]:
-    layers: Layers = {}
-    if config.standardize_pixels:
-        layers["dense"] = StandardizingDense(stack, spaces.picture_shape, config.hidden_units)
-    else:
-        layers["dense"] = Dense(stack * math.prod(spaces.picture_shape), config.hidden_units)
+    linear = PixelLinear if spaces.dtype == "uint8" else VectorLinear
+    dense = linear(stack * math.prod(spaces.picture_shape), config.hidden_units)
+    if config.standardize_pixels and isinstance(dense, PixelLinear):
+        dense.add_standardization(spaces.picture_shape)
+    layers: Layers = {"dense": dense}
     if config.layer_norm:
         layers["norm"] = nn.LayerNorm(config.hidden_units)
-    return layers | {"relu": nn.ReLU(inplace=True)}, config.hidden_units
+    return layers | {"relu": nn.ReLU()}, config.hidden_units
 
 
 def _convolutions(
@@ -73,12 +66,12 @@ def _convolutions(
         filters = config.channels[number - 1]
         if number == 1 and spaces.dtype == "uint8":
             picture = (channels // stack, height, width)
-            layers["conv1"] = _byte_conv(config, stack, picture, kernel, stride)
+            layers["conv1"] = _pixel_conv(config, stack, picture, kernel, stride)
         else:
             layers[f"conv{number}"] = nn.Conv2d(channels, filters, kernel, stride)
         if config.layer_norm:
             layers[f"norm{number}"] = ChannelNorm(filters)
-        layers[f"relu{number}"] = nn.ReLU(inplace=True)
+        layers[f"relu{number}"] = nn.ReLU()
         channels = filters
         height, width = (height - kernel) // stride + 1, (width - kernel) // stride + 1
     return layers, (channels, height, width)
@@ -98,7 +91,9 @@ def _impala(
     layers: Layers = {}
     for number, filters in enumerate(config.channels, start=1):
         if number == 1 and spaces.dtype == "uint8":
-            layers["conv1"] = _byte_conv(config, stack, (channels // stack, height, width), 3, 1, 1)
+            layers["conv1"] = _pixel_conv(
+                config, stack, (channels // stack, height, width), 3, 1, 1
+            )
         else:
             layers[f"conv{number}"] = nn.Conv2d(channels, filters, 3, padding=1)
         if config.layer_norm:
@@ -120,18 +115,14 @@ class Residual(nn.Module):
         self.second = conv(channels, channels, 3, padding=1)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        change: Tensor = self.second(F.relu(self.first(F.relu(inputs)), inplace=True))
+        change: Tensor = self.second(F.relu(self.first(F.relu(inputs))))
         return inputs + change
 
 
-def _byte_conv(
+def _pixel_conv(
     config: NetworkConfig, stack: int, picture: Shape, kernel: int, stride: int, padding: int = 0
 ) -> nn.Module:
-    filters = config.channels[0]
-    if config.trunk == "nature":
-        if config.standardize_pixels:
-            return StandardizingPixelConv(stack, picture, filters)
-        return PixelConv(stack * picture[0], filters)
+    conv = PixelConv(stack * picture[0], config.channels[0], kernel, stride, padding)
     if config.standardize_pixels:
-        return StandardizingByteConv(stack, picture, filters, kernel, stride, padding)
-    return ByteConv(stack * picture[0], filters, kernel, stride, padding)
+        conv.add_standardization(picture)
+    return conv

@@ -2,22 +2,24 @@
 
 import math
 from collections import OrderedDict
-from typing import Any, cast
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from dqn.config.settings import NetworkConfig, PreprocessConfig
 from dqn.environments.spec import Spaces
-from dqn.networks import cells, custom
-from dqn.networks.cells import Cells
+from dqn.networks import custom
 from dqn.networks.encoders import make_trunk
 from dqn.networks.heads import Prediction, make_head, make_readout, outputs_per_action
-from dqn.networks.input_layers import PixelConv, Standardizing
+from dqn.networks.input_layers import PixelInput
 
 
 class QNetwork(nn.Sequential):
-    """Stacks [B, stack, *picture_shape] to Q-values float32 [B, actions]."""
+    """Stacks [B, stack, *picture_shape] to Q-values float32 [B, actions].
+
+    Pixels may be uint8, or floats in [0, 1]. Observations that are not pixels are not scaled.
+    """
 
     def __init__(self, config: NetworkConfig, preprocess: PreprocessConfig, spaces: Spaces) -> None:
         if config.custom:
@@ -32,41 +34,16 @@ class QNetwork(nn.Sequential):
         return self.predict(stacks).q_values
 
     def predict(self, stacks: Tensor) -> Prediction:
-        # Not in evaluation, where a Q-value's last bits must not depend on the rest of the batch.
-        sparing = self.training and stacks.is_cpu and not torch.is_autocast_enabled("cpu")
-        outputs: Any = stacks
-        for layer in self:
-            outputs = _apply_sparingly(layer, outputs) if sparing else layer(outputs)
-        return cast(Prediction, outputs)
-
-    def lay_out_channels_last(self) -> None:
-        """As the first layer's output is, so that no convolution has to reorder its weights."""
-        # torch's type hints lack this overload before 2.14.
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
+        return cast(Prediction, super().forward(stacks))
 
     def calibrate(self, pictures: Tensor) -> None:
         """Fits a standardizing first layer to a sample uint8 [N, *picture_shape] of the game."""
         inputs = pictures[:, None]  # stacks of one
         for layer in self:
-            if isinstance(layer, Standardizing):
+            if isinstance(layer, PixelInput) and layer.standardizes:
                 return layer.calibrate(inputs.reshape(-1, *layer.background.shape))
             inputs = layer(inputs)
         raise ValueError("this network has no standardizing layer")
-
-
-def _apply_sparingly(layer: nn.Module, inputs: Any) -> Any:
-    """`layer(inputs)`, kept as `Cells` from the pixels on for as long as that saves work."""
-    if isinstance(layer, PixelConv) and (blocks := Cells.of_blocks(inputs)):
-        return layer.of_cells(blocks)
-    if not isinstance(inputs, Cells):
-        return layer(inputs)
-    if isinstance(layer, nn.ReLU):
-        return Cells(inputs.stored, layer(inputs.values))
-    if isinstance(layer, nn.Conv2d) and layer.padding == (0, 0):
-        kernel, stride = layer.kernel_size[0], layer.stride[0]
-        if inputs.windows_to_compute(kernel, stride).mean() <= cells.MAX_SHARE_OF_WINDOWS:
-            return inputs.convolve(layer.weight, layer.bias, stride)
-    return layer(inputs.dense())
 
 
 def initialize(network: nn.Module, scheme: str, seed: int) -> None:

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
+from dqn.accel.space_to_depth import accelerate
 from dqn.arrays import Array
 from dqn.config import games
 from dqn.config.settings import TARGET, GameRules, GameSetup, NetworkConfig, PreprocessConfig
@@ -70,8 +71,7 @@ class Policy:
             {name: _copy(weight, device) for name, weight in weights.items()}, assign=True
         )
         self.network.to(device).requires_grad_(False).eval()
-        if not info.network.custom:
-            self.network.lay_out_channels_last()
+        accelerate(self.network)
         self._stack_shape = shape = (info.preprocess.stack, *info.spaces.picture_shape)
         self.observation_shape = (math.prod(shape),) if info.preprocess.flatten else shape
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from dqn.accel.space_to_depth import accelerate
 from dqn.algorithm.agent import Agent
 from dqn.algorithm.loop import TrainingLoop
 from dqn.config.settings import SHARES_OF_STEPS, TrainConfig
@@ -78,7 +79,7 @@ def build_loop(
     if not config.network.custom:  # which has its own first weights, and its own layout
         if is_new:
             _initialize(network, config, envs, trained)
-        network.lay_out_channels_last()
+        accelerate(network)
     loop = TrainingLoop(config, envs, replay, Agent(network, config))
     if is_new:
         loop.start()

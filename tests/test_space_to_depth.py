@@ -1,0 +1,77 @@
+"""The accelerated network against the plain one."""
+
+import copy
+
+import pytest
+import torch
+
+from dqn.accel.space_to_depth import ByteConv, SpaceToDepthConv, accelerate
+from dqn.networks.input_layers import PixelConv
+from tests.helpers import catch_loop
+from tests.test_network import PIXEL_NETWORKS, build, calibrated, pixels
+
+
+def accelerated(network):
+    network = copy.deepcopy(network)
+    accelerate(network)
+    return network
+
+
+def values_and_gradients(network, stacks):
+    q_values = network(stacks)
+    return q_values, torch.autograd.grad(q_values.square().sum(), list(network.parameters()))
+
+
+@pytest.mark.parametrize("as_floats", [False, True])
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("kind", PIXEL_NETWORKS)
+def test_values_and_gradients_equal_the_plain_networks(kind, standardize, as_floats):
+    plain, stacks = calibrated(kind, standardize)
+    stacks = stacks / 255 if as_floats else stacks
+    before = stacks.clone()
+    torch.testing.assert_close(
+        values_and_gradients(accelerated(plain), stacks), values_and_gradients(plain, stacks)
+    )
+    assert torch.equal(stacks, before)
+
+
+@pytest.mark.parametrize("trunk, fast", [("nature", SpaceToDepthConv), ("impala", ByteConv)])
+def test_it_keeps_the_parameters_the_state_dict_and_the_hooks(trunk, fast):
+    network, calls = build("quick", (4, 36, 36), trunk=trunk), []
+    parameters, state = list(network.parameters()), copy.deepcopy(network.state_dict())
+    network.conv1.register_forward_hook(lambda *_: calls.append(1))
+    assert type(network.conv1) is PixelConv
+    accelerate(network)
+    network(pixels(2, 4, 36, 36))
+    assert type(network.conv1) is type(copy.deepcopy(network).conv1) is fast
+    assert network.conv2.weight.is_contiguous(memory_format=torch.channels_last)
+    assert list(map(id, network.parameters())) == list(map(id, parameters))
+    assert list(network.state_dict()) == list(state)
+    torch.testing.assert_close(network.state_dict(), state, atol=0, rtol=0)
+    assert calls == [1]
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("kind", ["nature", "data_efficient"])
+def test_bfloat16_gives_nearly_the_same_values(kind, standardize):
+    plain, stacks = calibrated(kind, standardize)
+    network = accelerated(plain)
+    with torch.autocast("cpu", torch.bfloat16):
+        q_values = network(stacks)
+        assert network.conv1(stacks).dtype == torch.bfloat16
+    torch.testing.assert_close(q_values, plain(stacks), atol=2e-3, rtol=0)
+
+
+def test_gradients_repeat_bit_for_bit_on_several_threads():
+    network, stacks, threads = accelerated(build()), pixels(32, 4, 84, 84), torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        first, *others = (values_and_gradients(network, stacks) for _ in range(3))
+    finally:
+        torch.set_num_threads(threads)
+    torch.testing.assert_close(others, [first] * 2, atol=0, rtol=0)
+
+
+def test_training_uses_it():
+    agent = catch_loop().agent
+    assert type(agent.online.conv1) is type(agent.target.conv1) is SpaceToDepthConv
