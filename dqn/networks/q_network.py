@@ -2,7 +2,7 @@
 
 import math
 from collections import OrderedDict
-from typing import cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -34,7 +34,10 @@ class QNetwork(nn.Sequential):
         return self.predict(stacks).q_values
 
     def predict(self, stacks: Tensor) -> Prediction:
-        return cast(Prediction, super().forward(stacks))
+        outputs: Any = stacks
+        for layer in self:
+            outputs = layer(outputs)
+        return cast(Prediction, outputs)
 
     def calibrate(self, pictures: Tensor) -> None:
         """Fits a standardizing first layer to a sample uint8 [N, *picture_shape] of the game."""
