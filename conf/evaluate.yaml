@@ -14,6 +14,7 @@ show_agent: false   # put the agent's input and Q-values beside the screen
 human: atari57      # the table of human and random scores; or nature
 seed: 0
 device: auto        # or cpu, cuda, cuda:N, mps
+learner: auto       # what computes the Q-values: torch or compiled, as in dqn.train
 
 # The protocol. A part that is null is taken from the policy file.
 protocol: ???

@@ -11,8 +11,9 @@ game: ???
 recipe: ???
 seed: 0
 device: auto        # or cpu, cuda, cuda:N, mps
+learner: auto       # or torch, compiled; auto takes the compiled one on a CPU, wherever it applies
 precision: auto     # or float32, bfloat16
-threads: auto       # torch's, on the CPU
+threads: auto       # the learner's, on the CPU
 run_dir: auto       # runs/GAME-RECIPE-seedN, plus the departures from the recipe
 init_from: null     # a policy file or a run, whose weights a new run starts from
 

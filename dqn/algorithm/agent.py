@@ -61,6 +61,9 @@ class Agent:
         # This copies in place, so captured graphs see the new weights.
         self.target.load_state_dict(self.online.state_dict())
 
+    def policy_weights(self) -> dict[str, Tensor]:
+        return self.online.state_dict()
+
     def state_dict(self) -> dict[str, Any]:
         weights = self.online.named_parameters()
         return {
@@ -87,10 +90,14 @@ class Agent:
         """One gradient step on B rows. Returns the losses [B] and the Q-values [B, actions]."""
         prediction = self._predict(self.online, stacks)
         losses = self._objective.losses(prediction, actions, targets)
-        self.optimizer.zero_grad()
-        losses.backward(weights)  # the gradient of their weighted sum
-        self.optimizer.step()
+        self._descend(losses, weights)
         return losses.detach(), prediction.q_values.detach()
+
+    def _descend(self, losses: Tensor, weights: Tensor) -> None:
+        """One step down the gradient of the weighted sum of losses [B]."""
+        self.optimizer.zero_grad()
+        losses.backward(weights)
+        self.optimizer.step()
 
     def _predict(self, network: QNetwork, stacks: Tensor) -> Prediction:
         # Autocast's cache of converted weights must not outlive a graph capture.

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dqn.accel.cuda_graphs import graphed
-from dqn.algorithm.agent import Agent
 from dqn.algorithm.exploration import epsilon_at
+from dqn.algorithm.learner import Learner
 from dqn.config.settings import TrainConfig
 from dqn.environments.vector.interface import Environments, Episode
 from dqn.environments.vector.resumable import RewindableEnvironments
@@ -25,9 +24,9 @@ from dqn.system.stopwatch import Stopwatch
 
 class TrainingLoop:
     def __init__(
-        self, config: TrainConfig, envs: Environments, replay: Replay, agent: Agent
+        self, config: TrainConfig, envs: Environments, replay: Replay, learner: Learner
     ) -> None:
-        self.config, self.replay, self.agent = config, replay, agent
+        self.config, self.replay, self.learner = config, replay, learner
         self.envs = RewindableEnvironments(envs, generator(config.seed, Stream.GAMES))
         self.steps = self.updates = self.target_syncs = 0
         self.loss_and_q_sums = np.zeros(2)  # over all updates so far
@@ -37,12 +36,6 @@ class TrainingLoop:
             replay, config.agent.batch_size, generator(config.seed, Stream.REPLAY), config.replay
         )
 
-        # Replay is in host memory where the card is too small, so it has graphs of its own.
-        self._stacks = graphed(replay.stacks, replay.device)
-        self._transitions = graphed(replay.transitions, replay.device)
-        self._greedy_actions = graphed(agent.greedy_actions, agent.device)
-        self._learn = graphed(agent.learn, agent.device)
-
     def start(self) -> None:
         """Begins a new run; `load_state_dict` continues one."""
         self.replay.start(self.envs.start())
@@ -51,14 +44,14 @@ class TrainingLoop:
     def turn(self) -> list[Episode]:
         """Takes one step in every environment. Returns the games that ended."""
         with self.stopwatch("act"):
-            seed_device(self.agent.device, draw_seed(self._noise_rng))
+            seed_device(self.learner.device, draw_seed(self._noise_rng))
             actions = self._choose_actions()
             self.envs.send(actions)
             self.steps += self.envs.num_envs
         with self.stopwatch("learn"):
             self._make_due_updates()  # while the emulator works
             if self.passed_multiple_of(self.config.agent.target_sync_every_steps):
-                self.agent.sync_target()
+                self.learner.sync_target()
                 self.target_syncs += 1
         with self.stopwatch("emulate"):
             outcome = self.envs.recv()
@@ -81,7 +74,7 @@ class TrainingLoop:
         random_actions = self._exploration_rng.integers(num_actions, size=len(explore))
         if explore.all():
             return random_actions
-        greedy_actions = self._greedy_actions(self._stacks(self.replay.newest()))
+        greedy_actions = self.learner.act(self.replay.newest())
         return np.where(explore, random_actions, greedy_actions.cpu().numpy())
 
     def _make_due_updates(self) -> None:
@@ -91,7 +84,7 @@ class TrainingLoop:
         if due <= 0 or len(self.replay) == 0:
             return
         slots, weights = self._sampler.draw(due, self.steps)
-        sums, priorities = self._learn(weights, *self._transitions(slots))
+        sums, priorities = self.learner.learn_from(slots, weights)
         self._sampler.update(slots, priorities)
         # Reading the result waits for a GPU, at no cost: the emulator has threads of its own.
         self.loss_and_q_sums += sums.cpu().numpy()
@@ -108,7 +101,7 @@ class TrainingLoop:
             "noise_rng": self._noise_rng.bit_generator.state,
             "sampler": self._sampler.state_dict(),
             "seconds": self.stopwatch.seconds(),
-            "agent": self.agent.state_dict(),
+            "agent": self.learner.state_dict(),
             "envs": self.envs.state_dict(),
         }
 
@@ -119,7 +112,7 @@ class TrainingLoop:
         self._exploration_rng.bit_generator.state = state["exploration_rng"]
         self._noise_rng.bit_generator.state = state["noise_rng"]
         self._sampler.load_state_dict(state["sampler"])
-        self.agent.load_state_dict(state["agent"])
+        self.learner.load_state_dict(state["agent"])
         rebuilt = self.envs.load_state_dict(state["envs"], on_turn)
         if not rebuilt:
             self.replay.cut(self.envs.start())

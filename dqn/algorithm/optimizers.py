@@ -12,6 +12,8 @@ from dqn.config.settings import OptimizerConfig
 class Optimizer(ABC):
     """Not a `torch.optim.Optimizer`: making one imports torch's compiler, which takes seconds."""
 
+    MOMENTS: tuple[str, str]  # the keys in `state` of the running means of g and g**2
+
     def __init__(self, weights: list[Tensor], config: OptimizerConfig) -> None:
         self._config = config
         self.state = {weight: self._first_state(weight) for weight in weights}
@@ -30,8 +32,8 @@ class Optimizer(ABC):
     def _states(self, weights: list[Tensor], key: str) -> list[Tensor]:
         return [self.state[weight][key] for weight in weights]
 
-    @abstractmethod
-    def _first_state(self, weight: Tensor) -> dict[str, Tensor]: ...
+    def _first_state(self, weight: Tensor) -> dict[str, Tensor]:
+        return {key: torch.zeros_like(weight) for key in self.MOMENTS}
 
     @abstractmethod
     def _step(self, weights: list[Tensor], gradients: list[Tensor]) -> None: ...
@@ -43,8 +45,7 @@ class CenteredRMSProp(Optimizer):
     `torch.optim.RMSprop` adds its epsilon outside the root, and no value of it gives these steps.
     """
 
-    def _first_state(self, weight: Tensor) -> dict[str, Tensor]:
-        return {"mean": torch.zeros_like(weight), "mean_square": torch.zeros_like(weight)}
+    MOMENTS = ("mean", "mean_square")
 
     def _step(self, weights: list[Tensor], gradients: list[Tensor]) -> None:
         config = self._config
@@ -63,9 +64,10 @@ class CenteredRMSProp(Optimizer):
 class Adam(Optimizer):
     """torch's own fused kernel."""
 
+    MOMENTS = ("exp_avg", "exp_avg_sq")
+
     def _first_state(self, weight: Tensor) -> dict[str, Tensor]:
-        moments = {"exp_avg": torch.zeros_like(weight), "exp_avg_sq": torch.zeros_like(weight)}
-        return {"step": torch.zeros((), device=weight.device), **moments}
+        return {"step": torch.zeros((), device=weight.device), **super()._first_state(weight)}
 
     def _step(self, weights: list[Tensor], gradients: list[Tensor]) -> None:
         adam(

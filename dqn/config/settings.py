@@ -25,6 +25,7 @@ from dqn.errors import UserError
 
 Percentage = Annotated[str, matching(r"\d+(\.\d+)?%", "a share of `steps`, such as 10%")]
 DeviceName = Annotated[str, matching(r"auto|cpu|mps|cuda(:\d+)?", "auto, cpu, cuda, cuda:N or mps")]
+LearnerName = Literal["auto", "torch", "compiled"]
 # Rows and columns; one number stands for both.
 Pair = Annotated[
     tuple[SmallCount, SmallCount],
@@ -225,6 +226,7 @@ class TrainConfig(Settings):
     eval: EvalConfig
     checkpoint: CheckpointConfig
     log: LogConfig
+    learner: LearnerName = "torch"
 
     @property
     def setup(self) -> GameSetup:
@@ -264,6 +266,7 @@ class EvaluateConfig(Settings):
     episodes: PositiveCount
     seed: Count
     device: DeviceName
+    learner: LearnerName
     out: UserPath | None
     video: UserPath | None
     show_agent: bool

@@ -85,7 +85,7 @@ def _load(path: Path, config: EvaluateConfig, device: torch.device) -> Policy:
             )
     policy.info = replace(policy.info, protocol=override(policy.info.protocol, changes))
     policy.check_game(config.game)
-    return policy
+    return rollouts.on_learner(policy, config.learner)
 
 
 def _protocol_changes(config: EvaluateConfig) -> dict[str, Any]:

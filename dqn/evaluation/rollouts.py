@@ -15,8 +15,10 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
+from dqn.accel.compiled.support import choose_learner, obstacle
 from dqn.arrays import Array
 from dqn.config import games
+from dqn.config.settings import LearnerName
 from dqn.config.validation import Auto
 from dqn.environments.vector.interface import Environments, Episode
 from dqn.environments.vector.make import make_environments
@@ -48,6 +50,19 @@ class Player:
         """An epsilon-greedy action, from Q-values [actions]."""
         explores = self._rng.random() < self._epsilon
         return int(self._rng.integers(len(q_values)) if explores else q_values.argmax())
+
+
+def on_learner(policy: Policy, learner: LearnerName) -> Policy:
+    """The same policy, with its Q-values computed as the `learner` setting says."""
+    info = policy.info
+    if (
+        choose_learner(learner, obstacle(info.network, info.preprocess, info.spaces, policy.device))
+        == "torch"
+    ):
+        return policy
+    from dqn.accel.compiled.policy import CompiledPolicy
+
+    return CompiledPolicy(policy)
 
 
 def auto_num_envs() -> int:

@@ -63,15 +63,18 @@ class DuelingHead(nn.Module):
 
     def __init__(self, config: NetworkConfig, features: int, num_actions: int) -> None:
         super().__init__()
-        self._num_actions = num_actions
         self.value = Head(config, features, 1)
         self.advantage = Head(config, features, num_actions)
 
     def forward(self, features: Tensor) -> Tensor:
         """As `Head`."""
-        advantages = self.advantage(features).unflatten(1, (self._num_actions, -1))
-        outputs: Tensor = self.value(features)[:, None] + advantages - advantages.mean(1, True)
-        return outputs.flatten(1)
+        return dueling(self.advantage(features), self.value(features))
+
+
+def dueling(advantages: Tensor, values: Tensor) -> Tensor:
+    """From [B, actions * N] and [B, N], to [B, actions * N]."""
+    advantages = advantages.unflatten(1, (-1, values.shape[1]))
+    return (values[:, None] + advantages - advantages.mean(1, True)).flatten(1)
 
 
 class Scalar(nn.Module):

@@ -1,16 +1,24 @@
 """Layers that stand in for a linear layer or a convolution."""
 
 import math
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 
+class Noise(NamedTuple):
+    """The noise of a weight is the product of its input's and its output's."""
+
+    inputs: Tensor  # [in_features]
+    outputs: Tensor  # [out_features]
+
+
 class NoisyLinear(nn.Linear):
     """Weights with learned, factorised noise (Fortunato et al. 2018); none in evaluation mode.
 
-    Each call draws once, for its whole batch.
+    Each call draws once, for its whole batch, unless it is given its noise.
     """
 
     def __init__(self, in_features: int, out_features: int, scale: float) -> None:
@@ -19,13 +27,16 @@ class NoisyLinear(nn.Linear):
         self.weight_sigma = nn.Parameter(torch.full(self.weight.shape, sigma))
         self.bias_sigma = nn.Parameter(torch.full((out_features,), sigma))
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    def draw_noise(self) -> Noise:
+        normal = torch.randn(self.in_features + self.out_features, device=self.weight.device)
+        noise = normal.abs().sqrt().copysign(normal)
+        return Noise(*noise.split([self.in_features, self.out_features]))
+
+    def forward(self, inputs: Tensor, noise: Noise | None = None) -> Tensor:
         outputs = super().forward(inputs)
         if not self.training:
             return outputs
-        normal = torch.randn(self.in_features + self.out_features, device=inputs.device)
-        noise = normal.abs().sqrt().copysign(normal).to(outputs.dtype)
-        in_noise, out_noise = noise.split([self.in_features, self.out_features])
+        in_noise, out_noise = (each.to(outputs.dtype) for each in noise or self.draw_noise())
         # Scaling the inputs and the outputs is cheaper than forming a matrix of noisy weights.
         spread = F.linear(inputs * in_noise, self.weight_sigma, self.bias_sigma)
         return outputs.addcmul(spread, out_noise)

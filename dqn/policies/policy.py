@@ -77,12 +77,7 @@ class Policy:
 
     def q_values(self, observations: ArrayLike) -> NDArray[np.float32]:
         """Observations [N, *observation_shape], as `make_env` gives them, to [N, actions]."""
-        stacks = self._as_stacks(np.asarray(observations))
-        padding = np.zeros((-len(stacks) % BATCH_SIZE, *stacks.shape[1:]), stacks.dtype)
-        padded = torch.from_numpy(np.concatenate([stacks, padding])).to(self.device)
-        with torch.inference_mode():
-            q_values = torch.cat([self.network(batch) for batch in padded.split(BATCH_SIZE)])
-        return q_values[: len(stacks)].cpu().numpy()
+        return self._q_values(self._as_stacks(np.asarray(observations)))
 
     def act(self, observation: ArrayLike) -> int:
         """The action with the highest Q-value, for one observation."""
@@ -111,6 +106,11 @@ class Policy:
                 "Use the version of the environment that it was trained with."
             )
 
+    def _q_values(self, stacks: Array) -> NDArray[np.float32]:
+        with torch.inference_mode():
+            q_values = [self.network(batch.to(self.device)) for batch in in_batches(stacks)]
+        return torch.cat(q_values)[: len(stacks)].cpu().numpy()
+
     def _as_stacks(self, observations: Array) -> Array:
         spaces = self.info.spaces
         if observations.shape[1:] != self.observation_shape:
@@ -135,6 +135,12 @@ class Policy:
             for name, each in self.network.state_dict().items()
         }
         write_whole(path, safetensors.torch.save(weights, {_METADATA_KEY: json.dumps(metadata)}))
+
+
+def in_batches(rows: Array) -> tuple[Tensor, ...]:
+    """[N, ...] as batches [BATCH_SIZE, ...], the last of them padded with zeros."""
+    padding = np.zeros((-len(rows) % BATCH_SIZE, *rows.shape[1:]), rows.dtype)
+    return torch.from_numpy(np.concatenate([rows, padding])).split(BATCH_SIZE)
 
 
 def _copy(weight: Tensor, device: torch.device) -> Tensor:

@@ -147,10 +147,29 @@ class Replay:
 
     def stacks(self, slots: Tensor) -> Tensor:
         """The stacks [B, stack, *picture_shape] that end at slots int64 [B]."""
-        return self._look_up(self._stack_slots(slots))
+        return self._look_up(self.stack_slots(slots))
 
     def transitions(self, slots: Tensor) -> Transitions:
         """The transitions that start at slots int64 [B]."""
+        batch = self.indexed_transitions(slots)
+        stacks, next_stacks = self._look_up(batch.stacks), self._look_up(batch.next_stacks)
+        return batch._replace(stacks=stacks, next_stacks=next_stacks)
+
+    @property
+    def frames(self) -> Tensor:
+        """[slots, *picture_shape], for a learner that reads them in place."""
+        return self._pictures
+
+    def stack_slots(self, slots: Tensor) -> Tensor:
+        """int64 [B] to [B, stack]. Before a game's first picture comes itself, or the blank one."""
+        ages = self._ages[slots][:, None]
+        earlier = self._shift(slots[:, None], -torch.minimum(self._steps_back, ages))
+        if self.layout.padding == "repeat":
+            return earlier
+        return earlier.masked_fill(self._steps_back > ages, self._blank_slot)
+
+    def indexed_transitions(self, slots: Tensor) -> Transitions:
+        """As `transitions`, with each stack as the slots int64 [B, stack] of its `frames`."""
         window = self._shift(slots[:, None], self._steps_ahead)  # [B, n]
         # A step counts unless one before it was terminal or ended the game.
         stops = (self._terminal[window] | (self._ages[window] == 0)).long()
@@ -161,12 +180,10 @@ class Replay:
         last = self._shift(slots, length)
         # A time-out is not terminal: the game could have gone on, so its value still counts.
         discounts = self._discount_powers[length] * ~self._terminal[last]
-        stack_before_last = self._stack_slots(self._shift(last, -1))
+        stack_before_last = self.stack_slots(self._shift(last, -1))
         next_slots = torch.cat([stack_before_last[:, 1:], self._led_to[last][:, None]], dim=1)
         actions = self._actions[window[:, 0]]
-        return Transitions(
-            self.stacks(slots), actions, returns, discounts, self._look_up(next_slots)
-        )
+        return Transitions(self.stack_slots(slots), actions, returns, discounts, next_slots)
 
     @property
     def complete_turns(self) -> range:
@@ -237,14 +254,6 @@ class Replay:
     def _shift(self, slots: Tensor, steps: Tensor | int) -> Tensor:
         """The slots of the same environments, `steps` later."""
         return (slots + steps * self.layout.num_envs) % self.layout.ring_slots
-
-    def _stack_slots(self, slots: Tensor) -> Tensor:
-        """int64 [B] to [B, stack]. Before a game's first picture comes itself, or the blank one."""
-        ages = self._ages[slots][:, None]
-        earlier = self._shift(slots[:, None], -torch.minimum(self._steps_back, ages))
-        if self.layout.padding == "repeat":
-            return earlier
-        return earlier.masked_fill(self._steps_back > ages, self._blank_slot)
 
     def _look_up(self, slots: Tensor) -> Tensor:
         """int64 [B, stack] to [B, stack, *picture_shape]."""

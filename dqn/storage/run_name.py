@@ -8,7 +8,15 @@ from dqn.config.settings import TrainConfig
 from dqn.config.validation import dotted
 
 # These say how far a run goes, where it runs and how it is watched, not which experiment it is.
-_NEUTRAL_KEYS = ("steps", "run_dir", "device", "threads", "env.workers", "replay.on_host")
+_NEUTRAL_KEYS = (
+    "steps",
+    "run_dir",
+    "device",
+    "learner",
+    "threads",
+    "env.workers",
+    "replay.on_host",
+)
 _NEUTRAL_GROUPS = ("eval", "checkpoint", "log")
 _MAX_LENGTH = 120
 

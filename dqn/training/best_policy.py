@@ -37,12 +37,12 @@ class Policies:
             network=config.network,
             protocol=protocol,
         )
-        return Policy(info, loop.agent.online.state_dict(), loop.agent.device)
+        return Policy(info, loop.learner.policy_weights(), loop.learner.device)
 
     def evaluate(self, on_turn: Callable[[int], object]) -> dict[str, Any]:
         config, policy = self._loop.config, self.current()
         episodes = rollouts.play(
-            policy,
+            rollouts.on_learner(policy, config.learner),
             config.eval.episodes,
             seed=config.seed,
             stream=Stream.PERIODIC_EVALUATION,

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from dqn.accel.space_to_depth import accelerate
-from dqn.algorithm.agent import Agent
+from dqn.accel.compiled.support import choose_learner, obstacle
+from dqn.accel.torch_learner import TorchLearner
+from dqn.algorithm.learner import Learner
 from dqn.algorithm.loop import TrainingLoop
 from dqn.config.settings import SHARES_OF_STEPS, TrainConfig
 from dqn.config.validation import dotted, override
@@ -20,7 +21,7 @@ from dqn.networks import custom
 from dqn.networks.q_network import QNetwork, initialize
 from dqn.policies.policy import Policy
 from dqn.policies.warm_start import fitting_policy
-from dqn.replay.buffer import ReplayLayout
+from dqn.replay.buffer import Replay, ReplayLayout
 from dqn.system import devices
 from dqn.system.seeding import Stream, draw_seed, generator
 from dqn.training import placement
@@ -33,9 +34,11 @@ def resolve(config: TrainConfig) -> TrainConfig:
     """Fills in each `auto` and percentage, so that the settings alone describe the run."""
     device = devices.pick_device(config.device)
     config = replace(config, device=str(device))
+    config = replace(config, learner=choose_learner(config.learner, why_not_compiled(config)))
     if config.precision == "auto":
         # Q-values need float32, and a user's own network would give them in bfloat16.
-        pays = devices.has_native_bfloat16(device) and not config.network.custom
+        can_use = config.learner == "torch" and not config.network.custom
+        pays = can_use and devices.has_native_bfloat16(device)
         config = replace(config, precision="bfloat16" if pays else "float32")
     if config.threads == "auto":
         config = replace(config, threads=devices.auto_threads())
@@ -50,6 +53,11 @@ def resolve(config: TrainConfig) -> TrainConfig:
     return override(config, steps)
 
 
+def why_not_compiled(config: TrainConfig) -> str | None:
+    device, spaces = torch.device(config.device), probe(config.setup)
+    return obstacle(config.network, config.preprocess, spaces, device, config.precision)
+
+
 def build_loop(
     config: TrainConfig, envs: Environments | None = None, sittings_before: int = 0
 ) -> TrainingLoop:
@@ -58,7 +66,8 @@ def build_loop(
     After earlier sittings, the loop is left for `load_state_dict` to fill.
     """
     device = torch.device(config.device)
-    devices.configure_torch(device, int(config.threads))
+    # The kernels have threads of their own, and torch's would spin beside them between its calls.
+    devices.configure_torch(device, 1 if config.learner == "compiled" else int(config.threads))
     devices.keep_freed_memory()
     spaces = envs.spaces if envs else probe(config.setup)
     network = _build_network(config, spaces)
@@ -76,14 +85,20 @@ def build_loop(
         workers=config.env.workers,
         terminal_on_life_loss=config.env.terminal_on_life_loss,
     )
-    if not config.network.custom:  # which has its own first weights, and its own layout
-        if is_new:
-            _initialize(network, config, envs, trained)
-        accelerate(network)
-    loop = TrainingLoop(config, envs, replay, Agent(network, config))
+    if is_new and not config.network.custom:  # which has its own first weights
+        _initialize(network, config, envs, trained)
+    loop = TrainingLoop(config, envs, replay, _build_learner(network, replay, config))
     if is_new:
         loop.start()
     return loop
+
+
+def _build_learner(network: QNetwork, replay: Replay, config: TrainConfig) -> Learner:
+    if config.learner == "torch":
+        return TorchLearner(network, replay, config)
+    from dqn.accel.compiled.learner import CompiledLearner  # Numba takes a second to import
+
+    return CompiledLearner(network, replay, config)
 
 
 def _build_network(config: TrainConfig, spaces: Spaces) -> QNetwork:

@@ -122,7 +122,7 @@ def _machine(description: dict[str, Any]) -> dict[str, Any]:
 
 def _differences(saved: TrainConfig, origin: dict[str, Any], config: TrainConfig) -> list[str]:
     old = dotted(saved) | _machine(origin["hardware"]) | origin["versions"]
-    new = {key: getattr(config, key) for key in ("device", "precision", "threads")}
+    new = {key: getattr(config, key) for key in ("device", "learner", "precision", "threads")}
     new |= _machine(devices.describe(torch.device(config.device))) | metrics.versions()
     del new["cores"]  # only the number of threads matters
     for each in (old, new):

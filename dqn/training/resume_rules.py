@@ -69,7 +69,11 @@ def continue_settings(
         old["precision"] = chosen.get("precision", old["precision"])
     refuse_changes(old, chosen, "This command")
 
-    changes = {"run_dir": asked["run_dir"], "device": asked["device"], "env.workers": "auto"}
+    changes = {key: asked[key] for key in ("run_dir", "device", "learner")} | {
+        "env.workers": "auto"
+    }
+    if asked["learner"] == "compiled" and "precision" in first_open:  # it has only float32
+        changes["precision"] = "auto"
     if moved:
         changes |= {key: "auto" for key in ("precision", "threads") if key in first_open}
         if stored.precision == "bfloat16":  # emulated, it would be several times slower

@@ -10,13 +10,16 @@ from tqdm import tqdm
 
 from dqn.algorithm.loop import TrainingLoop
 from dqn.config import games
+from dqn.config.settings import TrainConfig
 from dqn.config.validation import to_plain
 from dqn.errors import UserError
+from dqn.evaluation import rollouts
 from dqn.storage import run_dir
 from dqn.storage.policy_paths import BEST_POLICY
 from dqn.system import devices
 from dqn.system.signals import Stopped, StopRequest
 from dqn.training.best_policy import Policies
+from dqn.training.build import why_not_compiled
 from dqn.training.checkpoint import Checkpoint
 from dqn.training.logs import Logs
 from dqn.training.metrics import Metrics, versions
@@ -30,7 +33,7 @@ class Run:
         self._loop, self._config, self._stop = loop, loop.config, stop
         self._metrics, self._policies = Metrics(loop), Policies(loop)
         self._checkpoint = Checkpoint(loop.config.run_dir, loop.replay)
-        machine = devices.describe(loop.agent.device)
+        machine = devices.describe(loop.learner.device)
         # The "origin" of the next sitting, which compares its own machine with this one.
         self._origin = {"left_open": left_open, "versions": versions(), "hardware": machine}
         self._sitting = 1
@@ -128,7 +131,9 @@ class Run:
 
     def _save(self) -> None:
         with self._loop.stopwatch("save"):
-            if not all(weight.isfinite().all() for weight in self._loop.agent.online.parameters()):
+            if not all(
+                weight.isfinite().all() for weight in self._loop.learner.policy_weights().values()
+            ):
                 raise self._divergence()
             self._checkpoint.save(self.state_dict())
             self._policies.write()
@@ -156,7 +161,8 @@ class Run:
         )
 
     def _clip(self) -> bytes | None:
-        config, policy = self._config, self._policies.current()
+        config = self._config
+        policy = rollouts.on_learner(self._policies.current(), config.learner)
         try:
             from dqn.evaluation.video import video
 
@@ -192,15 +198,25 @@ class Run:
         )
 
 
+def _learner(config: TrainConfig) -> str:
+    if config.learner == "compiled":
+        return "the compiled learner"
+    reason = why_not_compiled(config)
+    return (
+        f"the torch learner ({f'the compiled one {reason}' if reason else 'as learner=torch asks'})"
+    )
+
+
 def _opening_lines(loop: TrainingLoop) -> str:
     config, replay = loop.config, loop.replay
     size = tqdm.format_sizeof(replay.nbytes, "B")
-    place = "" if replay.device == loop.agent.device else " in host memory"
+    place = "" if replay.device == loop.learner.device else " in host memory"
     lines = [
         f"Training {games.title(config.game)} with recipe {config.recipe}, seed {config.seed}: "
         f"{config.steps:,} steps in {config.env.num_envs} environments "
         f"(preprocess={config.preprocess.name}, on {loop.envs.description}), "
-        f"learning on {config.device} in {config.precision}, with {size} of replay{place}. "
+        f"learning on {config.device} in {config.precision} with {_learner(config)}, "
+        f"and {size} of replay{place}. "
         f"Writing to {config.run_dir}"
     ]
     if config.steps <= config.replay.warmup_steps:

@@ -1,0 +1,88 @@
+"""Compiles the kernels once for each processor, and keeps them in Numba's cache.
+
+That is `NUMBA_CACHE_DIR` if it is set, else this package's `__pycache__`, else the user's cache
+folder: the first that can be written to.
+"""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import llvmlite.binding
+import numba
+from numba import types
+from numba.core import event
+
+from dqn.accel.compiled import passes
+
+_LONGS, _FLOATS, _BYTES = types.int64[::1], types.float32[::1], types.uint8[::1]
+
+
+class Kernels(NamedTuple):
+    forward: Callable[..., None]
+    backward: Callable[..., None]
+    settle: Callable[..., None]
+
+
+@cache
+def kernels() -> Kernels:
+    count, flag = types.int64, types.boolean
+    with event.install_listener("numba:compile", _Announcer()):
+        return Kernels(
+            _load(passes.forward, _LONGS, _LONGS, _FLOATS, _BYTES, _LONGS, count, flag, flag),
+            _load(passes.backward, _LONGS, _LONGS, _FLOATS, _LONGS, count),
+            _load(passes.settle, _LONGS),
+        )
+
+
+def widest_half() -> int:
+    """Half of the most floats that a product can keep in this processor's registers."""
+    features = _target_features().split(",")
+    for feature, half in (("+avx512f", 96), ("+avx", 48), ("+neon", 32)):
+        if feature in features:
+            return half
+    return 16
+
+
+def _load(function: Callable[..., None], *arguments: Any) -> Any:
+    # Numba names the cache's files after the function, and watches only the function's own source.
+    # With the rest in that name, an edit is never missed, and processes that write the same file at
+    # once, even from different machines, write the same code.
+    function.__qualname__ = f"{function.__name__}_{_fingerprint()}"
+    entry = numba.njit(function, nogil=True, error_model="numpy")
+    with suppress(RuntimeError):  # there is nowhere to write, so each process compiles
+        entry.enable_caching()
+    entry.compile(types.void(*arguments))
+    entry.disable_compile()  # so that an array of another type is an error
+    return entry
+
+
+@cache
+def _fingerprint() -> str:
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    target = numba.config.CPU_NAME or llvmlite.binding.get_host_cpu_name()
+    described = repr((sources, numba.__version__, target, _target_features()))
+    return hashlib.sha256(described.encode()).hexdigest()[:16]
+
+
+def _target_features() -> str:
+    chosen = numba.config.CPU_FEATURES
+    return str(llvmlite.binding.get_host_cpu_features().flatten() if chosen is None else chosen)
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    has_spoken = False
+
+    def on_start(self, _: Any) -> None:
+        if not self.has_spoken:
+            print(
+                "Compiling the CPU kernels. This is done once, and takes up to a minute...",
+                flush=True,
+            )
+        self.has_spoken = True
+
+    def on_end(self, _: Any) -> None:
+        pass

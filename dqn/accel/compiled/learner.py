@@ -1,0 +1,77 @@
+"""The compiled `Learner`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from torch import Tensor
+
+from dqn.accel.compiled.cache import widest_half
+from dqn.accel.compiled.layout import Layout
+from dqn.accel.compiled.network import CompiledNetwork
+from dqn.accel.compiled.optimizer import CompiledOptimizer
+from dqn.accel.compiled.workspace import Workspace
+from dqn.algorithm.agent import Agent
+from dqn.config.settings import TrainConfig
+from dqn.networks.heads import Prediction
+from dqn.networks.q_network import QNetwork
+from dqn.replay.buffer import Replay
+
+_CAPACITY = 128  # observations in one forward pass, unless a batch has more
+
+
+class CompiledLearner(Agent):
+    """The agent, with kernels for its networks and its optimizer.
+
+    They read frames where the replay buffer has them, so its stacks are indices int64 [B, stack].
+    The torch networks and optimizer only carry the state in and out, and are otherwise stale.
+    """
+
+    def __init__(self, network: QNetwork, replay: Replay, config: TrainConfig) -> None:
+        super().__init__(network, config)
+        self._replay, self._frames = replay, replay.frames.numpy()
+        layout, batch_size = (
+            Layout(network, replay.layout.picture_shape, widest_half()),
+            config.agent.batch_size,
+        )
+        workspace = Workspace(layout, max(_CAPACITY, batch_size), batch_size, int(config.threads))
+        self._compiled = {
+            each: CompiledNetwork(each, workspace) for each in (self.online, self.target)
+        }
+        for each, compiled in self._compiled.items():  # so that the kernels step and sync these too
+            for name in layout.output_names:
+                each.get_parameter(name).data = layout.view(compiled.weights, name)
+        self._compiled_optimizer = CompiledOptimizer(
+            self._compiled[self.online], workspace, config.optimizer
+        )
+
+    def act(self, slots: Tensor) -> Tensor:
+        return self.greedy_actions(self._replay.stack_slots(slots))
+
+    def learn_from(self, slots: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+        return self.learn(weights, *self._replay.indexed_transitions(slots))
+
+    def sync_target(self) -> None:
+        self._compiled[self.target].weights[:] = self._compiled[self.online].weights
+
+    def policy_weights(self) -> dict[str, Tensor]:
+        self._compiled[self.online].write_network()
+        return super().policy_weights()
+
+    def state_dict(self) -> dict[str, Any]:
+        for compiled in self._compiled.values():
+            compiled.write_network()
+        self._compiled_optimizer.write(self.optimizer)
+        return super().state_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state)
+        for compiled in self._compiled.values():
+            compiled.read_network()
+        self._compiled_optimizer.read(self.optimizer)
+
+    def _predict(self, network: QNetwork, stacks: Tensor) -> Prediction:
+        return self._compiled[network].predict(self._frames, stacks.numpy())
+
+    def _descend(self, losses: Tensor, weights: Tensor) -> None:
+        losses.backward(weights)  # as far as the hidden layer
+        self._compiled_optimizer.step()

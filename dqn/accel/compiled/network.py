@@ -1,0 +1,120 @@
+"""A Q-network whose convolutions and hidden layer are kernels. Its output layers stay in torch."""
+
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dqn.accel.compiled import workspace as buffers
+from dqn.accel.compiled.cache import kernels
+from dqn.accel.compiled.layout import streams_of
+from dqn.accel.compiled.pointers import Bytes, Floats, Longs
+from dqn.accel.compiled.workspace import Workspace
+from dqn.networks.heads import Prediction, dueling
+from dqn.networks.input_layers import PixelConv
+from dqn.networks.layers import Noise, NoisyLinear
+from dqn.networks.q_network import QNetwork
+
+StreamNoise = tuple[Noise, Noise]  # of the hidden layer, and of the output layer
+
+
+class CompiledNetwork:
+    """It has its own copy of the weights. Networks in one workspace must standardize alike."""
+
+    def __init__(self, network: QNetwork, workspace: Workspace) -> None:
+        self.network, self._workspace, self._streams = network, workspace, streams_of(network)
+        self._forward = kernels().forward
+        self.weights = buffers.allocate(workspace.layout.size)
+        self.last_hidden: list[Tensor] = []  # by stream, where torch's backward pass ends
+        self.read_network()
+
+    def read_network(self) -> None:
+        """Takes the torch network's weights."""
+        self._workspace.layout.pack(dict(self.network.named_parameters()), self.weights)
+        first, pixels = cast(PixelConv, self.network.conv1), self._workspace.pixels
+        pixels.scale[0] = first.scale if first.standardizes else 1 / 255
+        if first.standardizes:
+            pixels.centre[..., : first.background.shape[2]] = first.background.numpy()
+
+    def write_network(self) -> None:
+        """Brings the torch network's weights up to date."""
+        self._workspace.layout.unpack(self.weights, dict(self.network.named_parameters()))
+
+    def predict(self, frames: Bytes, indices: Longs) -> Prediction:
+        """For the stacks `frames[indices]`, from uint8 [N, *frame_shape] and int64 [B, stack]."""
+        noises = self._draw_noise() if self._workspace.wide.is_noisy else None
+        learns = torch.is_grad_enabled()
+        hidden = self.hidden(frames, indices)
+        self.last_hidden = [torch.from_numpy(each).requires_grad_(learns) for each in hidden]
+        return self.finish(self.last_hidden, noises)
+
+    def hidden(self, frames: Bytes, indices: Longs) -> Floats:
+        """The hidden layer's sums without their bias, [streams, B, units]: the kernels' part.
+
+        In training mode a batch shares a background, on which its last bits then depend.
+        """
+        workspace, learns = self._workspace, torch.is_grad_enabled()
+        self._check(frames, indices, learns)
+        units = self._streams[0].hidden.out_features
+        hidden = np.empty((len(self._streams), len(indices), units), np.float32)
+        for start in range(0, len(indices), workspace.capacity):
+            part = indices[start : start + workspace.capacity]
+            arguments = (self.weights, frames.reshape(-1), part.flatten(), len(part))
+            workspace.team.run(self._forward, *arguments, self.network.training, learns)
+            hidden[:, start : start + len(part)] = workspace.wide.outputs[:, : len(part), :units]
+        return hidden
+
+    def finish(self, hidden: list[Tensor], noises: list[StreamNoise] | None = None) -> Prediction:
+        """From each stream's `hidden` [B, units]: torch's part."""
+        outputs = []
+        for index, stream in enumerate(self._streams):
+            sums = hidden[index] + stream.hidden.bias
+            if noises:
+                hidden_noise, output_noise = noises[index]
+                sums = sums.addcmul(
+                    cast(NoisyLinear, stream.hidden).bias_sigma, hidden_noise.outputs
+                )
+                outputs.append(stream.output(sums.relu(), output_noise))
+            else:
+                outputs.append(stream.output(sums.relu()))
+        combined = dueling(*outputs) if len(outputs) == 2 else outputs[0]
+        return cast(Prediction, self.network.get_submodule("readout")(combined))
+
+    def _draw_noise(self) -> list[StreamNoise]:
+        """The draws that the torch network would make, in its order."""
+        wide, noises = self._workspace.wide, []
+        for index, stream in enumerate(self._streams):
+            hidden, output = (
+                cast(NoisyLinear, each).draw_noise() for each in (stream.hidden, stream.output)
+            )
+            by_cell = hidden.inputs.numpy().reshape(-1, wide.input_noise.shape[1]).T
+            wide.input_noise[index, :, : by_cell.shape[1]] = by_cell
+            wide.output_noise[index, : len(hidden.outputs)] = hidden.outputs.numpy()
+            noises.append((hidden, output))
+        return noises
+
+    def _check(self, frames: Bytes, indices: Longs, learns: bool) -> None:
+        """The kernels check no bounds."""
+        layout = self._workspace.layout
+        if (
+            frames.dtype != np.uint8
+            or frames.shape[1:] != layout.frame_shape
+            or not frames.flags.c_contiguous
+        ):
+            raise ValueError(
+                f"expected contiguous uint8 frames of shape {layout.frame_shape}, "
+                f"got {frames.dtype} {frames.shape[1:]}"
+            )
+        if indices.dtype != np.int64 or indices.shape[1:] != (layout.stack,) or not len(indices):
+            raise ValueError(
+                f"expected int64 indices [B, {layout.stack}], got {indices.dtype} {indices.shape}"
+            )
+        if indices.min() < 0 or indices.max() >= len(frames):
+            raise ValueError(
+                f"expected indices of {len(frames)} frames, got {indices.min()} to {indices.max()}"
+            )
+        if learns and len(indices) > self._workspace.batch_size:
+            raise ValueError(
+                f"expected at most {self._workspace.batch_size} stacks to learn from, got {len(indices)}"
+            )

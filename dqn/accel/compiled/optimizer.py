@@ -1,0 +1,102 @@
+"""The backward pass and the optimizer's step of a compiled network, which are one kernel."""
+
+import numpy as np
+import torch
+
+from dqn.accel.compiled import steps
+from dqn.accel.compiled import workspace as buffers
+from dqn.accel.compiled.cache import kernels
+from dqn.accel.compiled.network import CompiledNetwork
+from dqn.accel.compiled.pointers import Floats, to_words
+from dqn.accel.compiled.structs import Optimizer
+from dqn.accel.compiled.workspace import Workspace
+from dqn.algorithm import optimizers
+from dqn.config.settings import OptimizerConfig
+
+_FLOAT32_RESOLUTION = 2.0**-24
+
+
+class CompiledOptimizer:
+    """Its state goes to and from a torch optimizer of the same network."""
+
+    def __init__(
+        self, network: CompiledNetwork, workspace: Workspace, config: OptimizerConfig
+    ) -> None:
+        self._network, self._workspace, self._config = network, workspace, config
+        layout, row_length = workspace.layout, 2 * workspace.layout.wide_half
+        rows = (layout.size - layout.small_count) // row_length
+        self._state = Optimizer(
+            is_adam=config.name == "adam",
+            clips=config.max_gradient_norm is not None,
+            settings=buffers.allocate(steps.SETTINGS),
+            small_count=layout.small_count,
+            rows=rows,
+            row_length=row_length,
+            gradients=buffers.allocate(layout.small_count),
+            means=buffers.allocate(layout.size),
+            squares=buffers.allocate(layout.size),
+            squared_norms=buffers.allocate(1 + layout.features[0] * layout.features[1]),
+            owed_decays=buffers.allocate(rows, dtype=np.int64),
+            at_rest=buffers.allocate(rows, dtype=np.int64),
+        )
+        self._words, self._steps = to_words(self._state), 0
+        settings = self._state.settings
+        settings[[steps.RATE, steps.EPS, steps.MAX_NORM]] = (
+            config.lr,
+            config.eps,
+            config.max_gradient_norm or 0,
+        )
+        settings[[steps.MEAN_DECAY, steps.MEAN_GAIN]] = (
+            config.gradient_decay,
+            1 - config.gradient_decay,
+        )
+        settings[[steps.SQUARE_DECAY, steps.SQUARE_GAIN]] = (
+            config.square_decay,
+            1 - config.square_decay,
+        )
+        # All the steps that such momentum has left add up to a rounding error of one ordinary step.
+        settings[steps.NEGLIGIBLE_MEAN] = (
+            _FLOAT32_RESOLUTION * config.eps * (1 - config.gradient_decay)
+        )
+        for name in layout.output_names:  # torch adds their gradients where the kernel reads them
+            weight = network.network.get_parameter(name)
+            weight.grad = layout.view(self._state.gradients, name)
+
+    def step(self) -> None:
+        """Call it once torch has differentiated the network's last prediction."""
+        gradients = self._workspace.wide.gradients
+        for stream, hidden in enumerate(self._network.last_hidden):
+            assert hidden.grad is not None
+            count, units = hidden.shape
+            gradients[stream, :count, :units] = hidden.grad.numpy()
+        self._steps += 1
+        if self._state.is_adam:
+            config, settings = self._config, self._state.settings
+            root = (1 - config.square_decay**self._steps) ** 0.5
+            settings[steps.RATE] = config.lr * root / (1 - config.gradient_decay**self._steps)
+            settings[steps.EPS] = config.eps * root
+        self._workspace.team.run(kernels().backward, self._network.weights, self._words, count)
+
+    def read(self, optimizer: optimizers.Optimizer) -> None:
+        for flat, tensors in self._moments(optimizer):
+            self._workspace.layout.pack(tensors, flat)
+        self._state.owed_decays[:] = self._state.at_rest[:] = 0
+        self._steps = int(next(iter(optimizer.state.values())).get("step", 0))
+
+    def write(self, optimizer: optimizers.Optimizer) -> None:
+        kernels().settle(self._words)
+        for flat, tensors in self._moments(optimizer):
+            self._workspace.layout.unpack(flat, tensors)
+        for state in optimizer.state.values():
+            if "step" in state:
+                state["step"].fill_(self._steps)
+
+    def _moments(
+        self, optimizer: optimizers.Optimizer
+    ) -> list[tuple[Floats, dict[str, torch.Tensor]]]:
+        weights = dict(self._network.network.named_parameters())
+        flats = (self._state.means, self._state.squares)
+        return [
+            (flat, {name: optimizer.state[weight][key] for name, weight in weights.items()})
+            for flat, key in zip(flats, optimizer.MOMENTS, strict=True)
+        ]

@@ -1,0 +1,131 @@
+"""The entry points. Every thread of a `Team` runs `forward` or `backward` at once."""
+
+from dqn.accel.compiled import convolutions, pixels, steps, wide
+from dqn.accel.compiled.pointers import Bytes, Floats, Longs, kernel, pointer, reader
+from dqn.accel.compiled.structs import BACKGROUND, BLOCK_ROWS, Convolution, Optimizer, Seat
+from dqn.accel.compiled.team import tasks
+
+_SMALL_TASK = 8192  # weights in one task of the optimizer
+_read_seat, _read_optimizer = reader(Seat), reader(Optimizer)
+
+
+def forward(
+    seat_words: Longs,
+    progress_array: Longs,
+    weights_array: Floats,
+    frames_array: Bytes,
+    indices_array: Longs,
+    count: int,
+    shares_background: bool,
+    keeps_maps: bool,
+) -> None:
+    """From `count` stacks of indices into the frames, to the wide layer's outputs."""
+    seat = _read_seat(seat_words)
+    progress, weights = pointer(progress_array), pointer(weights_array)
+    frames, indices = pointer(frames_array), pointer(indices_array)
+    source, scratch, blocks = seat.pixels, seat.scratch, seat.first.source
+    frame_bytes = source.colours * source.height * source.width
+    canvas_bytes = source.colours * source.canvas_height * source.canvas_width
+    background = source.background if shares_background else source.centre
+
+    for _ in tasks(progress, 0, 1):
+        if shares_background:
+            pixels.vote(source, frames, indices, count)
+        pixels.accumulate_over_frames(
+            source, seat.first, weights[seat.first.matrix.start :], source.weights, False
+        )
+        pixels.subtract(source, blocks, BACKGROUND, background, 0, source.centre)
+        _convolve(seat, weights, BACKGROUND, BACKGROUND)
+
+    for task in tasks(progress, 1, count):
+        for frame in range(source.stack):
+            start = indices[task * source.stack + frame] * frame_bytes
+            pixels.draw(source, frames[start:], scratch.canvases[frame * canvas_bytes :])
+        slot = 1 + task if keeps_maps else scratch.slot
+        pixels.subtract(source, blocks, slot, scratch.canvases, canvas_bytes, background)
+        _convolve(seat, weights, slot, 1 + task)
+
+    tiles = seat.wide.matrix.tiles
+    for task in tasks(progress, 2, tiles * -(-count // BLOCK_ROWS)):
+        first = task // tiles * BLOCK_ROWS
+        size = min(BLOCK_ROWS, count - first)
+        wide.forward(seat.wide, seat.third.result, weights, task % tiles, first, size, scratch)
+
+
+def backward(
+    seat_words: Longs,
+    progress_array: Longs,
+    weights_array: Floats,
+    optimizer_words: Longs,
+    count: int,
+) -> None:
+    """From the gradients of the last forward pass's outputs, one step of every weight."""
+    seat = _read_seat(seat_words)
+    progress, weights = pointer(progress_array), pointer(weights_array)
+    optimizer, scratch, features = _read_optimizer(optimizer_words), seat.scratch, seat.third.result
+    cells, gradients = features.height * features.width, optimizer.gradients
+
+    for task in tasks(progress, 0, cells):
+        wide.backward(seat.wide, features, weights, optimizer, task, count, True, scratch)
+
+    for layer in range(2, -1, -1):
+        conv, stage = _layer(seat, layer), 5 - 2 * layer
+        for task in tasks(progress, stage, conv.result.height):
+            convolutions.back_through_relu(conv.result, task, count)
+        matrix = weights[conv.matrix.start :] if layer else seat.pixels.weights
+        matrix_gradients = gradients[conv.matrix.start :] if layer else seat.pixels.gradients
+        for task in tasks(progress, stage + 1, convolutions.backward_tasks(conv)):
+            convolutions.back_through_weights(
+                conv, task, count, matrix, matrix_gradients, layer > 0, scratch
+            )
+
+    for _ in tasks(progress, 7, 1):
+        _gather_small_gradients(seat, optimizer)
+
+    wide_tasks, small_tasks = cells * optimizer.clips, -(-optimizer.small_count // _SMALL_TASK)
+    for task in tasks(progress, 8, wide_tasks + small_tasks):
+        if task < wide_tasks:
+            wide.backward(seat.wide, features, weights, optimizer, task, count, False, scratch)
+        else:
+            start = (task - wide_tasks) * _SMALL_TASK
+            length = min(_SMALL_TASK, optimizer.small_count - start)
+            scale = steps.clipping_scale(optimizer, 1 + cells)
+            steps.step(optimizer, weights, start, length, gradients[start:], scale)
+
+
+def settle(optimizer_words: Longs) -> None:
+    """Brings every moment up to date."""
+    optimizer = _read_optimizer(optimizer_words)
+    for row in range(optimizer.rows):
+        steps.settle(optimizer, row)
+
+
+@kernel
+def _layer(seat: Seat, index: int) -> Convolution:
+    return seat.first if index == 0 else seat.second if index == 1 else seat.third
+
+
+@kernel
+def _convolve(seat: Seat, weights: Floats, slot: int, features_slot: int) -> None:
+    for layer in range(3):
+        conv = _layer(seat, layer)
+        matrix = weights[conv.matrix.start :] if layer else seat.pixels.weights
+        result_slot = features_slot if conv.result.is_whole else slot
+        convolutions.convolve(
+            conv, matrix, weights[conv.bias_start :], slot, result_slot, seat.scratch
+        )
+
+
+@kernel
+def _gather_small_gradients(seat: Seat, optimizer: Optimizer) -> None:
+    source, first, gradients = seat.pixels, seat.first, optimizer.gradients
+    pixels.accumulate_over_frames(
+        source, first, source.gradients, gradients[first.matrix.start :], True
+    )
+    for at in range(first.matrix.tiles * first.source.channels * 2 * first.matrix.half):
+        source.gradients[at] = 0
+    for layer in range(3):
+        conv = _layer(seat, layer)
+        convolutions.sum_bias_gradient(conv.result, gradients[conv.bias_start :])
+    if optimizer.clips:
+        optimizer.squared_norms[0] = steps.squared_norm(gradients, optimizer.small_count)

@@ -1,0 +1,39 @@
+"""A policy whose Q-values come from the kernels."""
+
+import threading
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from dqn.accel.compiled.cache import kernels, widest_half
+from dqn.accel.compiled.layout import Layout
+from dqn.accel.compiled.network import CompiledNetwork
+from dqn.accel.compiled.workspace import Workspace
+from dqn.arrays import Array
+from dqn.policies.policy import Policy, in_batches
+
+_CAPACITY = 32  # observations in one forward pass
+
+
+class CompiledPolicy(Policy):
+    """Every bit of a Q-value depends on its own observation alone. Threads may share it."""
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__(policy.info, policy.network.state_dict(), policy.device)
+        kernels()  # now, and not in several threads at once
+        self._layout = Layout(self.network, self.info.spaces.picture_shape, widest_half())
+        self._own = threading.local()
+
+    def _q_values(self, stacks: Array) -> NDArray[np.float32]:
+        if not hasattr(self._own, "network"):
+            workspace = Workspace(self._layout, _CAPACITY, batch_size=0, threads=1)
+            self._own.network = CompiledNetwork(self.network, workspace)
+        network: CompiledNetwork = self._own.network
+        frames = np.ascontiguousarray(stacks).reshape(-1, *stacks.shape[2:])
+        with torch.inference_mode():
+            hidden = network.hidden(frames, np.arange(len(frames)).reshape(stacks.shape[:2]))
+            # Here torch's last bits depend on the batch's size.
+            batches = in_batches(hidden.swapaxes(0, 1))
+            q_values = [network.finish(list(batch.unbind(1))).q_values for batch in batches]
+        return torch.cat(q_values)[: len(stacks)].numpy()

@@ -1,0 +1,151 @@
+"""What the kernels work on. `workspace` makes these, and a kernel sees each array flattened.
+
+Channels and filters are padded to a multiple of `LANES`, with weights of zero that stay zero.
+"""
+
+from dataclasses import dataclass
+
+from dqn.accel.compiled.pointers import Bytes, Floats, Longs, Shorts
+
+LANES = 16  # floats in the shortest vector; a *group* is that many channels
+WORD_BITS = 64
+BLOCK_ROWS = 64  # rows whose gradients are worked out together, a bit for each
+BLOCK_SIDE = 4  # pixels; over such blocks, the first convolution is 2x2 with a stride of 1
+BACKGROUND = 0  # its slot in a map; the observations' come after
+
+
+@dataclass(frozen=True)
+class Map:
+    """A layer's activations: the background's, and each observation's differences from those."""
+
+    height: int  # in cells
+    width: int
+    channels: int
+    words: int  # in a mask of channels
+    is_whole: bool  # the last map has every cell, and activations in place of differences
+    touched: Longs  # [slots, height], a bit for each cell that may differ; no other is stored
+    values: Floats  # [slots, cells, channels]
+    listed: Longs  # [slots, cells, words], the channels that count: on here or in the background
+    on: Longs  # [slots, cells, words]
+    background_sums: Floats  # [cells, channels], before the ReLU
+    # Sums and gradients have a margin, so that each input cell has a whole window of outputs.
+    margin: int  # cells above and to the left
+    padded_height: int
+    padded_width: int
+    gradients: Floats  # [slots, padded cells, channels]
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Weights [phases, tiles, channels, 2 * half]: what an input cell adds to its window.
+
+    A *tile* is as much of a window as fits the registers, in two halves that are each contiguous.
+    """
+
+    start: int  # in the flat weights
+    tiles: int
+    half: int
+    offsets: Longs  # [tiles, 2], of the halves in a window
+    reach: Longs  # [tiles], a bit for each row of windows in which the tile is not all margin
+
+
+@dataclass(frozen=True)
+class Convolution:
+    source: Map
+    result: Map
+    matrix: Matrix  # a phase for each place that a cell can have within the stride
+    bias_start: int
+    stride: int  # 1 or 2
+    taps: int  # output cells along a window's side
+    top: int  # cells of padding
+    left: int
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """Frames are drawn on *canvases* [colours, canvas_height, canvas_width], which pad them."""
+
+    stack: int
+    colours: int
+    height: int
+    width: int
+    colour_step: int  # bytes, in a frame
+    row_step: int
+    pixel_step: int
+    top: int  # pixels of padding
+    left: int
+    canvas_height: int
+    canvas_width: int
+    # The network's input is (pixels - centre) * scale.
+    centre: Bytes  # a canvas
+    scale: Floats  # [1]
+    background: Bytes  # a canvas
+    votes: Bytes  # [2, frame bytes]
+    # The first convolution's matrix, and its gradient, for differences between frames.
+    weights: Floats
+    gradients: Floats
+
+
+@dataclass(frozen=True)
+class Wide:
+    """The hidden layer: one stream, or a dueling head's two."""
+
+    matrix: Matrix  # a phase for each cell of the last map
+    units: int  # in a stream
+    streams: int
+    is_noisy: bool
+    sigma_start: int  # of the noise scales, which are laid out as the matrix is
+    input_noise: Floats  # [streams, cells, channels]
+    output_noise: Floats  # [streams, units]
+    outputs: Floats  # [streams, capacity, units], without the bias
+    gradients: Floats  # as `outputs`
+
+
+@dataclass(frozen=True)
+class Scratch:
+    """One thread's own. What is marked as zero is left so by each task."""
+
+    slot: int  # for observations that no backward pass will need
+    canvases: Bytes  # [stack] of them
+    sums: Floats  # [padded cells, filters] of any convolution; zero
+    reached: Longs  # [padded height], a bit for each cell of `sums`; zero
+    rows: Longs  # [rows, 4], as `products` describes
+    block_rows: Longs  # [BLOCK_ROWS, 4]
+    block_masks: Shorts  # [BLOCK_ROWS]
+    block_inputs: Floats  # [BLOCK_ROWS, LANES]
+    columns: Longs  # [LANES], a bit for each row of the block
+    dots: Floats  # [BLOCK_ROWS, LANES, LANES]; zero
+    noisy_weights: Floats  # a tile of the wide matrix, or a group's rows of every tile
+    wide_gradients: Floats  # [tiles, LANES, 2 * half]; zero
+    sigma_gradients: Floats  # [2 * half]; zero
+
+
+@dataclass(frozen=True)
+class Seat:
+    """All that one thread needs for a forward pass."""
+
+    pixels: Pixels
+    first: Convolution
+    second: Convolution
+    third: Convolution
+    wide: Wide
+    scratch: Scratch
+
+
+@dataclass(frozen=True)
+class Optimizer:
+    """The flat weights hold the *small* ones first, and then the wide layer's *rows*."""
+
+    is_adam: bool
+    clips: bool
+    settings: Floats  # indexed as `steps` says
+    small_count: int
+    rows: int  # one for each feature and tile, and as many again of noise scales
+    row_length: int
+    gradients: Floats  # of the small weights; zero between updates
+    means: Floats  # the first moments of all the weights
+    squares: Floats  # the second
+    squared_norms: Floats  # [1 + cells]: of the small gradients, and of each cell's wide ones
+    # A feature that is off throughout a batch has no gradient, and its moments only decay.
+    owed_decays: Longs  # [rows], steps for which that was put off
+    at_rest: Longs  # [rows], whether Adam's momentum is known to be zero

@@ -1,0 +1,42 @@
+"""What the kernels can serve. This imports no Numba, which a run on torch need not wait for."""
+
+import torch
+
+from dqn.config.settings import LearnerName, NetworkConfig, PreprocessConfig
+from dqn.environments.spec import Spaces, has_channels_last
+from dqn.errors import UserError
+
+# A line of cells, each 4 pixels wide, has to fit a 64-bit mask with its margins.
+MAX_SIDE = 240
+
+
+def obstacle(
+    network: NetworkConfig,
+    preprocess: PreprocessConfig,
+    spaces: Spaces,
+    device: torch.device,
+    precision: str = "float32",
+) -> str | None:
+    """Why the compiled learner cannot serve these settings, if it cannot."""
+    shape = spaces.picture_shape
+    sides = shape[:2] if has_channels_last(shape) else shape[-2:]
+    obstacles = {
+        f"device={device}": device.type != "cpu",
+        "network.custom": network.custom is not None,
+        "vector observations": preprocess.flatten,
+        f"network.trunk={network.trunk}": network.trunk != "nature",
+        "network.head=iqn": network.head == "iqn",
+        "network.layer_norm=true": network.layer_norm,
+        "frames that are not bytes": spaces.dtype != "uint8",
+        f"frames over {MAX_SIDE} pixels a side": max(sides) > MAX_SIDE,
+        "precision=bfloat16": precision == "bfloat16",
+    }
+    reasons = (f"does not support {what}" for what, applies in obstacles.items() if applies)
+    return next(reasons, None)
+
+
+def choose_learner(asked: LearnerName, reason: str | None) -> LearnerName:
+    """`torch` or `compiled`, from the setting and any `obstacle`."""
+    if asked == "compiled" and reason:
+        raise UserError(f"learner=compiled: the compiled learner {reason}. Use learner=auto.")
+    return "torch" if asked == "torch" or reason else "compiled"

@@ -1,0 +1,156 @@
+"""The buffers of a forward and a backward pass, and the threads that make them."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from dqn.accel.compiled.layout import ConvSizes, Layout, Shape, round_up
+from dqn.accel.compiled.pixels import SPAN_BYTES
+from dqn.accel.compiled.pointers import to_words
+from dqn.accel.compiled.products import ROW
+from dqn.accel.compiled.structs import (
+    BLOCK_ROWS,
+    LANES,
+    WORD_BITS,
+    Convolution,
+    Map,
+    Matrix,
+    Pixels,
+    Scratch,
+    Seat,
+    Wide,
+)
+from dqn.accel.compiled.team import Team
+from dqn.arrays import Array
+
+_LINE_BYTES = 64
+
+
+def allocate(*shape: int, dtype: DTypeLike = np.float32) -> Array:
+    """Zeros that start on a cache line, since a vector that straddles two takes twice as long."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + _LINE_BYTES, np.uint8)
+    start = -memory.ctypes.data % _LINE_BYTES
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
+class Workspace:
+    """For up to `capacity` observations in a forward pass, and `batch_size` in a backward one."""
+
+    def __init__(self, layout: Layout, capacity: int, batch_size: int, threads: int) -> None:
+        self.layout, self.capacity, self.batch_size = layout, capacity, batch_size
+        # Without a backward pass, a thread uses one slot for all its observations.
+        self._slots = 1 + max(batch_size, threads)
+        self._convs: list[Convolution] = []
+        source = self._map(layout.convs[0].source)
+        for number, sizes in enumerate(layout.convs, start=1):
+            self._convs.append(self._convolution(number, sizes, source))
+            source = self._convs[-1].result
+        self.pixels, self.wide = self._pixels(), self._wide()
+        first, second, third = self._convs
+        self._seats = [
+            Seat(self.pixels, first, second, third, self.wide, self._scratch(slot))
+            for slot in range(1, 1 + threads)
+        ]
+        self.team = Team([to_words(seat) for seat in self._seats])
+
+    def _map(self, shape: Shape, made_by: ConvSizes | None = None) -> Map:
+        height, width, channels = shape
+        is_whole = made_by is self.layout.convs[-1]
+        slots, words = 1 + self.capacity if is_whole else self._slots, -(-channels // WORD_BITS)
+        padded = made_by.padded_result if made_by else (0, 0)  # pixels need no gradient
+        return Map(
+            height,
+            width,
+            channels,
+            words,
+            is_whole,
+            touched=allocate(slots, height, dtype=np.int64),
+            values=allocate(slots, *shape),
+            listed=allocate(slots, height, width, words, dtype=np.int64),
+            on=allocate(slots, height, width, words, dtype=np.int64),
+            background_sums=allocate(*shape),
+            margin=made_by.taps - 1 if made_by else 0,
+            padded_height=padded[0],
+            padded_width=padded[1],
+            gradients=allocate(1 + self.batch_size, *padded, channels),
+        )
+
+    def _convolution(self, number: int, sizes: ConvSizes, source: Map) -> Convolution:
+        result, starts = self._map(sizes.result, sizes), self.layout.starts
+        halves = np.arange(2 * sizes.tiles).reshape(-1, 2) * sizes.half
+        lines, offsets = np.divmod(halves, sizes.taps * result.channels)
+        offsets += lines * result.padded_width * result.channels
+        output_lines = ((1 << result.height) - 1) << result.margin
+        reach = np.bitwise_or.reduce(output_lines >> lines, axis=1)
+        matrix = Matrix(starts[f"conv{number}.weight"], sizes.tiles, sizes.half, offsets, reach)
+        geometry = (sizes.stride, sizes.taps, sizes.top, sizes.left)
+        return Convolution(source, result, matrix, starts[f"conv{number}.bias"], *geometry)
+
+    def _pixels(self) -> Pixels:
+        layout, first = self.layout, self._convs[0]
+        colours, height, width = layout.colours, layout.height, layout.width
+        left, right, top, bottom = layout.padding
+        canvas = (colours, top + height + bottom, round_up(left + width + right, SPAN_BYTES))
+        steps = (
+            (1, width * colours, colours) if layout.is_channels_last else (height * width, width, 1)
+        )
+        matrix = (first.matrix.tiles, first.source.channels, 2 * first.matrix.half)
+        return Pixels(
+            layout.stack,
+            colours,
+            height,
+            width,
+            *steps,
+            top,
+            left,
+            canvas_height=canvas[1],
+            canvas_width=canvas[2],
+            centre=allocate(*canvas, dtype=np.uint8),
+            scale=allocate(1),
+            background=allocate(*canvas, dtype=np.uint8),
+            votes=allocate(2, colours * height * width, dtype=np.uint8),
+            weights=allocate(*matrix),
+            gradients=allocate(*matrix),
+        )
+
+    def _wide(self) -> Wide:
+        layout = self.layout
+        height, width, channels = layout.features
+        halves = np.arange(2 * layout.wide_tiles).reshape(-1, 2) * layout.wide_half
+        streams, units = np.divmod(halves, layout.units)
+        offsets, reach = streams * self.capacity * layout.units + units, np.full(len(halves), -1)
+        return Wide(
+            Matrix(layout.small_count, layout.wide_tiles, layout.wide_half, offsets, reach),
+            layout.units,
+            layout.streams,
+            layout.is_noisy,
+            sigma_start=layout.small_count + layout.wide_count,
+            input_noise=allocate(layout.streams, height * width, channels),
+            output_noise=allocate(layout.streams, layout.units),
+            outputs=allocate(layout.streams, self.capacity, layout.units),
+            gradients=allocate(layout.streams, self.capacity, layout.units),
+        )
+
+    def _scratch(self, slot: int) -> Scratch:
+        layout, blocks = self.layout, self._convs[0].source
+        results = [conv.result for conv in self._convs]
+        tile_length, channels = 2 * layout.wide_half, layout.features[2]
+        longs: dict[str, Any] = {"dtype": np.int64}
+        return Scratch(
+            slot,
+            canvases=allocate(layout.stack, *self.pixels.centre.shape, dtype=np.uint8),
+            sums=allocate(max(result.gradients[0].size for result in results)),
+            reached=allocate(max(result.padded_height for result in results), **longs),
+            rows=allocate((1 + self.batch_size) * blocks.height * blocks.width, ROW, **longs),
+            block_rows=allocate(BLOCK_ROWS, ROW, **longs),
+            block_masks=allocate(BLOCK_ROWS, dtype=np.uint16),
+            block_inputs=allocate(BLOCK_ROWS, LANES),
+            columns=allocate(LANES, **longs),
+            dots=allocate(BLOCK_ROWS, LANES, LANES),
+            noisy_weights=allocate(max(channels, layout.wide_tiles * LANES), tile_length),
+            wide_gradients=allocate(layout.wide_tiles, LANES, tile_length),
+            sigma_gradients=allocate(tile_length),
+        )
