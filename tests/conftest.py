@@ -1,6 +1,8 @@
 import gc
 import os
+from collections import Counter
 
+import pytest
 from hypothesis import settings
 
 # The tests run in several processes, and idle threads that spin would starve each other.
@@ -8,6 +10,24 @@ os.environ["OMP_NUM_THREADS"] = "1"
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    # An option, and not `-m "not slow"`, so that it combines with a `-m` of the user's own.
+    parser.addoption("--fast", action="store_true", help="leave out the tests marked slow")
+
+
+@pytest.hookimpl(tryfirst=True)  # so that `-m` sees the marks added here
+def pytest_collection_modifyitems(config, items):
+    cases = Counter()
+    for item in items:
+        if marker := item.get_closest_marker("slow_after"):
+            cases[item.function] += 1
+            if cases[item.function] > marker.args[0]:
+                item.add_marker(pytest.mark.slow)
+    if config.getoption("fast"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
 
 
 def pytest_collection_finish():

@@ -23,6 +23,7 @@ def random_transitions(count):
     return Transitions(stacks[0], actions, returns, discounts, stacks[1])
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
     ("double", "dueling", "loss"),
     list(itertools.product([False, True], [False, True], ["huber", "mse"])),

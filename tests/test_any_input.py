@@ -17,6 +17,7 @@ SMALL = [each for each in TINY if not each.startswith("preprocess")]
 SHORT = ("env.max_episode_frames=80", "steps=120", "env.num_envs=2", "eval.episodes=1")
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
     "options",
     [
@@ -49,6 +50,7 @@ def test_it_trains_and_its_policy_file_is_enough_to_play(tmp_path, options):
     assert policy.act(observation) in env.action_space
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -80,6 +82,7 @@ def test_replay_holds_the_very_observations_that_make_env_gives(monkeypatch, opt
                 observation, _ = env.reset()
 
 
+@pytest.mark.slow
 def test_a_users_environment_is_learned_through_the_same_loop():
     options = ("game=tests.toys:GreyLanes-v0", "preprocess.size=36", "preprocess.stack=1")
     learning = ("steps=2500", "recipe=cleanrl", "optimizer.lr=2e-3", "agent.discount=0.3")
@@ -87,6 +90,7 @@ def test_a_users_environment_is_learned_through_the_same_loop():
     assert sum(game.score for game in episodes) / sum(game.steps for game in episodes) > 2.3
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -111,6 +115,7 @@ def test_what_cannot_work_is_refused_with_the_reason(tmp_path, options, message)
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_a_policy_file_imports_no_module_unless_it_is_named_again(tmp_path):
     game = "game=tests.toys:VectorLanes-v0"
     assert command(tmp_path, "dqn.train", *SMALL, *SHORT, game, "recipe=vector").returncode == 0

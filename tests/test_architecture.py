@@ -4,7 +4,10 @@ import ast
 import subprocess
 import sys
 from graphlib import TopologicalSorter
+from importlib import import_module
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).parent.parent
 
@@ -20,8 +23,9 @@ ORDER = [
     ["environments.vector"],
     ["networks", "replay"],
     ["algorithm"],
-    ["accel.space_to_depth", "accel.compiled", "accel.torch_learner"],
+    ["accel.space_to_depth"],
     ["policies"],
+    ["accel.compiled", "accel.torch_learner"],
     ["evaluation", "conversion"],
     ["training", "reporting"],
     ["cli"],
@@ -60,6 +64,12 @@ def test_imports_follow_the_order_and_make_no_cycle():
     TopologicalSorter(graph).prepare()
 
 
+def test_every_module_imports():
+    """Some run only in the slow tests' processes, and `--fast` would not load them otherwise."""
+    for module in MODULES:
+        import_module(module)
+
+
 def test_importing_a_package_runs_no_code():
     """So that `--help` and the environments' workers load only the modules that they name."""
     for module, path in MODULES.items():
@@ -68,6 +78,7 @@ def test_importing_a_package_runs_no_code():
             assert ast.get_docstring(tree) and len(tree.body) == 1, module
 
 
+@pytest.mark.slow
 def test_the_public_names_need_only_the_package_imported():
     program = "import dqn; [getattr(dqn, name) for name in dir(dqn)]; print(dqn.wrappers.FireReset)"
     assert b"FireReset" in subprocess.check_output([sys.executable, "-c", program], cwd=ROOT)

@@ -25,6 +25,7 @@ VARIANTS = [
 ]
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("variant", VARIANTS, ids=" ".join)
 def test_acting_sampling_and_learning_run_on_tensors_without_data(variant):
     loop, without_data = catch_loop(*variant), FakeTensorMode()
@@ -93,6 +94,7 @@ class PretendCard(str):
     type = "cuda"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("variant", VARIANTS, ids=" ".join)
 def test_replaying_recorded_operations_trains_exactly_as_eager_code(monkeypatch, variant):
     # Six environments make one update in some turns and two in others: a graph for each.

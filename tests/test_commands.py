@@ -31,6 +31,7 @@ def command(folder, *arguments, path=ROOT):
     )
 
 
+@pytest.mark.slow
 def test_train_then_evaluate_from_the_weights_alone(tmp_path):
     trained = command(
         tmp_path, "dqn.train", *TINY, "game=ALE/MsPacman-v5", "env.max_episode_frames=600"
@@ -60,6 +61,7 @@ def test_train_then_evaluate_from_the_weights_alone(tmp_path):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -96,6 +98,7 @@ def test_a_mistake_gets_a_message_and_leaves_nothing(tmp_path, arguments, messag
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_help_lists_recipes_presets_and_examples(tmp_path):
     text = command(tmp_path, "dqn.train", "--help").stdout
     assert "recipe: btr, c51, cleanrl, der, dopamine, double, iqn, munchausen, nature" in text
@@ -103,6 +106,7 @@ def test_help_lists_recipes_presets_and_examples(tmp_path):
     assert "python -m dqn.train game=Pong recipe=quick" in text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -136,6 +140,7 @@ def test_hydra_reads_a_path_as_it_was_typed(argument, value):
     assert OverridesParser.create().parse_override(quote_paths(argument)).value() == value
 
 
+@pytest.mark.slow
 def test_a_users_config_file_trains_into_a_folder_under_their_home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     text = "defaults: [train, override recipe: vector, _self_]\ngame: CartPole-v1\nsteps: 1e2\n"
@@ -147,6 +152,7 @@ def test_a_users_config_file_trains_into_a_folder_under_their_home(tmp_path, mon
     assert "already finished" in again.stdout
 
 
+@pytest.mark.slow
 def test_a_config_file_edited_back_to_the_recipes_value_is_refused(tmp_path):
     start = "defaults: [train, override recipe: vector, _self_]\ngame: CartPole-v1\nrun_dir: a\n"
     arguments = ("dqn.train", "--config-dir=.", "--config-name=my", "eval.episodes=0")
@@ -156,6 +162,7 @@ def test_a_config_file_edited_back_to_the_recipes_value_is_refused(tmp_path):
     assert "network.layer_norm: True in the run, False now" in command(tmp_path, *arguments).stderr
 
 
+@pytest.mark.slow
 def test_a_size_that_only_switches_the_resizing_gets_a_folder_of_its_own(tmp_path):
     arguments = ("game=Pong", "steps=1", "env.num_envs=1", "eval.episodes=0")
     command(tmp_path, "dqn.train", *arguments, "preprocess=background", "preprocess.size=84")
@@ -163,6 +170,7 @@ def test_a_size_that_only_switches_the_resizing_gets_a_folder_of_its_own(tmp_pat
     assert run.name.endswith("-preprocess.resize_opencv")
 
 
+@pytest.mark.slow
 def test_a_copy_of_a_recipe_is_not_taken_for_the_original(tmp_path):
     (tmp_path / "recipe").mkdir()
     shutil.copy(ROOT / "conf/recipe/quick.yaml", tmp_path / "recipe/mine.yaml")
@@ -170,6 +178,7 @@ def test_a_copy_of_a_recipe_is_not_taken_for_the_original(tmp_path):
     assert "write `recipe: mine`" in result.stderr
 
 
+@pytest.mark.slow
 def test_a_wheel_holds_conf_and_trains_from_any_folder(tmp_path):
     source, installed = tmp_path / "source", tmp_path / "installed"
     source.mkdir()
@@ -215,6 +224,7 @@ def test_setup_says_when_python_is_unsupported(tmp_path):
     assert not (tmp_path / ".venv").exists()
 
 
+@pytest.mark.slow
 def test_an_idle_setting_is_pointed_out_and_accepted(tmp_path):
     result = command(tmp_path, "dqn.train", *TINY, "steps=4", "eval.every_steps=2")
     assert result.returncode == 0
@@ -222,6 +232,7 @@ def test_an_idle_setting_is_pointed_out_and_accepted(tmp_path):
     assert result.stdout.count("does nothing") == 1
 
 
+@pytest.mark.slow
 def test_the_preview_shows_a_users_own_preset(tmp_path):
     (tmp_path / "preprocess").mkdir()
     (tmp_path / "preprocess/mine.yaml").write_text("defaults: [standard]\nname: mine\nstack: 1\n")

@@ -38,6 +38,7 @@ def test_recipes_hold_the_published_values(column, recipe):
     assert {key: values[key] for key in PUBLISHED} == {k: v[column] for k, v in PUBLISHED.items()}
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
     "published",
     [
@@ -57,6 +58,7 @@ def test_the_successors_inherit_and_hold_their_published_values(published):
     assert settings("game=Pong", recipe) == settings("game=Pong", recipe, *values)
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
     ("options", "reason"),
     [
@@ -97,6 +99,7 @@ def test_ways_to_write_a_count(typed):
     assert (steps, type(steps)) == (10_000_000, int)
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
     ("override", "advice"),
     [
@@ -140,6 +143,7 @@ def test_a_name_does_not_depend_on_order_or_spelling():
     )
 
 
+@pytest.mark.slow
 def test_long_names_are_cut_but_stay_apart():
     many = ["agent.n_step=2", "agent.target_sync_every_steps=7", "env.max_episode_frames=9"]
     many += ["exploration.decay_steps=5%", "network.channels=[8,8,8]"]

@@ -48,6 +48,7 @@ def cleanrl_env(game):
     return DummyVecEnv([lambda: FrameStackObservation(env, 4)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("game", "lives"), [("breakout", 5), ("space_invaders", 3), ("freeway", 0)]
 )
@@ -94,6 +95,7 @@ def assert_same_q_values(policy, network):
     np.testing.assert_allclose(policy.q_values(observations), expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_stable_baselines3_file_keeps_its_q_values(sb3_file, tmp_path):
     model, path = sb3_file
     result = command(
@@ -181,6 +183,7 @@ def test_trained_weights_are_never_overwritten(sb3_file, tmp_path):
         converted(sb3_file[1], "Breakout", tmp_path / "best.safetensors")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", ["recipe=quick network.head=c51", "recipe=btr", "vectors"])
 def test_an_onnx_file_gives_the_policys_q_values_at_any_batch_size(tmp_path, options):
     if options == "vectors":

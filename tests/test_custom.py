@@ -31,6 +31,7 @@ def my_idea(tmp_path, monkeypatch):
     sys.modules.pop("my_idea", None)
 
 
+@pytest.mark.slow
 def test_the_example_trains_resumes_exactly_and_is_imported_only_when_named_again(tmp_path):
     train(tmp_path / "whole", *SHORT, *OWN)
     train_with_stops(tmp_path / "cut", [150], *SHORT, *OWN, base=BASE)
@@ -49,6 +50,7 @@ def test_the_example_trains_resumes_exactly_and_is_imported_only_when_named_agai
     assert "Mean score" in command(tmp_path, "dqn.evaluate", *arguments).stdout
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -90,6 +92,7 @@ class Scaled(torch.nn.Module):
         return errors / self.scale
 
 
+@pytest.mark.slow
 def test_a_layer_with_two_names_and_a_loss_with_a_buffer_resume_exactly(tmp_path):
     own = (
         f"network.custom._target_={__name__}.Twice",

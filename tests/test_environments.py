@@ -30,6 +30,7 @@ def step(envs, actions):
     return envs.recv()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("game", "cap_steps", "must_occur"),
     [
@@ -68,6 +69,7 @@ def test_every_step_equals_a_bare_emulators(game, cap_steps, must_occur, kind):
     assert seen >= must_occur
 
 
+@pytest.mark.slow
 def test_lives_can_be_ignored_and_rewards_left_unclipped():
     envs = make("space_invaders", "env.terminal_on_life_loss=false", "preprocess.clip_reward=none")
     envs.reset({0: 0})
@@ -83,6 +85,7 @@ def test_height_comes_before_width():
     np.testing.assert_array_equal(picture, BareEmulator("pong", (60, 40)).reset())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("override", "differ"),
     [("seed=0", False), ("env.sticky=0.25", True), ("env.noop_max=30", True)],
@@ -96,6 +99,7 @@ def test_sticky_actions_and_no_ops_are_what_sets_seeds_apart(override, differ):
     assert np.array_equal(pictures[0], pictures[1]) != differ
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("action", [-1, 6])
 def test_an_action_that_would_hang_the_emulator_is_an_error(action):
     envs = make("pong")
@@ -104,6 +108,7 @@ def test_an_action_that_would_hang_the_emulator_is_an_error(action):
         envs.send(np.array([action]))
 
 
+@pytest.mark.slow
 def test_every_game_starts_and_steps():
     for game in games.playable_games():
         setup = replace(settings("game=Pong").setup, game=game)
@@ -128,6 +133,7 @@ def assert_same_play(first, second, turns=70):
         assert timeouts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -149,6 +155,7 @@ def test_the_vector_environment_equals_the_wrappers(game, options):
     assert_same_play(fast, make(game, *overrides, num_envs=2, kind=WrappedEnvironments))
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
     "options",
     [
@@ -169,6 +176,7 @@ def test_what_the_vector_environment_cannot_do_exactly_runs_the_wrappers(options
     assert "wrappers" in make("pong", *options.split()).description
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "overrides",
     [

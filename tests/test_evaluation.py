@@ -29,6 +29,7 @@ def twitchy(stacks):
     return torch.nn.functional.one_hot(checksum % 11 % 4, 4).float()
 
 
+@pytest.mark.slow
 def test_an_episode_does_not_depend_on_the_others():
     policy = policy_with(epsilon=0.3, sticky=0.25, max_episode_frames=1600)
     policy.network = twitchy
@@ -39,6 +40,7 @@ def test_an_episode_does_not_depend_on_the_others():
     assert results(policy, 4, num_envs=4, seed=1) != alone
 
 
+@pytest.mark.slow
 def test_the_policy_sees_a_bare_emulators_stacks_and_gets_its_score():
     policy, seen = policy_with(epsilon=0, noop_max=0, max_episode_frames=800), []
     policy.network = lambda stacks: seen.append(stacks[0].numpy()) or twitchy(stacks)

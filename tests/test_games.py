@@ -52,6 +52,7 @@ def test_a_typo_gets_the_nearest_names(typo, suggestion):
         games.identify(typo)
 
 
+@pytest.mark.slow
 def test_the_refused_roms_are_those_that_the_emulator_cannot_load():
     unsupported = {
         rom

@@ -16,6 +16,8 @@ from tests.helpers import TINY, train
 from tests.test_commands import ROOT
 from tests.test_resume import BUSY, record
 
+pytestmark = pytest.mark.slow
+
 OVERRIDES = (*BUSY, "env.num_envs=4", "env.workers=1", "preprocess=pillow", "recipe=cleanrl")
 
 # `dqn.train`, which says so and waits for a line when a function is called for the nth time.

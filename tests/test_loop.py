@@ -17,6 +17,7 @@ def record_calls(monkeypatch, log, owner, method, note):
     monkeypatch.setattr(owner, method, recording)
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
     ("num_envs", "steps", "updates", "sync_steps"),
     [
@@ -91,6 +92,7 @@ def test_two_seeds_share_no_environment_seed(monkeypatch):
     assert len(set(seeds)) == 6 * 64
 
 
+@pytest.mark.slow
 def test_a_seed_repeats():
     loops = [catch_loop(f"seed={seed}") for seed in (0, 0, 1)]
     for loop in loops:
@@ -113,6 +115,7 @@ CATCH = (
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "variant",
     [

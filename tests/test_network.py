@@ -215,6 +215,7 @@ def test_dueling_works_on_each_atom_apart():
     assert head(torch.ones(1, 2)).tolist() == [[8, 19, 9, 19, 13, 22]]
 
 
+@pytest.mark.slow
 def test_the_published_trunks_have_their_published_sizes():
     assert build("der").head.value.hidden.in_features == 576
     assert build("btr").head.dense.value.hidden.in_features == 2304

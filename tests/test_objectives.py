@@ -73,6 +73,7 @@ def slow_loss(head, rule, online, target, row, action, reward, discount):
     return total
 
 
+@pytest.mark.slow_after(4)
 @pytest.mark.parametrize(
     ("head", "rule"),
     [
@@ -137,6 +138,7 @@ class Lottery:
         return Outcome(np.ones((16, 1), np.float32), self.rewards, over, over, {}, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "head",
     [

@@ -41,6 +41,7 @@ def test_these_are_all_the_presets():
     assert presets.names() == ["standard", *sorted([*PRESETS[1:], "cleanrl", "sb3"])]
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("game", ["pong", "space_invaders", "air_raid"])  # the last is 250 high
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_preset_equals_a_direct_computation(preset, game):
@@ -73,6 +74,7 @@ def digest(preset):
     return hashlib.sha256(np.stack(seen).tobytes()).hexdigest()[:16]
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
     ("preset", "expected"),
     [
@@ -90,6 +92,7 @@ def test_no_library_upgrade_has_changed_a_preset(preset, expected):
     assert digest(preset) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("game", "preset", "options", "shape"),
     [
@@ -146,6 +149,7 @@ def test_the_torch_stages_return_float_tensors_on_the_screens_device():
         dqn.torch_pictures(screens.float())
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("preset", ["standard", "stochastic_skip", "background"])
 def test_stable_baselines3_trains_on_it(preset):
     from stable_baselines3 import DQN

@@ -113,6 +113,7 @@ layouts = st.builds(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(layouts, st.integers(0, 2**32), st.sampled_from([0, 0.05, 0.3]))
 def test_after_every_turn_it_holds_exactly_the_naive_transitions(layout, seed, ending_rate):

@@ -114,6 +114,7 @@ def command(cwd, *arguments):
     )
 
 
+@pytest.mark.slow
 def test_the_command_reports_on_real_runs_without_torch(tmp_path):
     evaluated = ("eval.episodes=1", "eval.every_steps=200", "env.max_episode_frames=200")
     summary = train(tmp_path / "runs/a", *evaluated)
@@ -143,6 +144,7 @@ def test_the_command_reports_on_real_runs_without_torch(tmp_path):
     assert sorted(out / link for link in links) == sorted(out.glob("*/*"))
 
 
+@pytest.mark.slow
 def test_a_mistake_gets_a_message_and_leaves_nothing(tmp_path):
     result = command(tmp_path, "reference=dopamine")
     assert result.returncode == 1
@@ -231,6 +233,7 @@ def test_a_single_seed_gets_no_interval_anywhere(tmp_path):
     assert "Single seeds" in flags(tmp_path)
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
     ("variants", "expected"),
     [
@@ -445,6 +448,7 @@ def test_the_users_words_stay_text(tmp_path, monkeypatch):
     assert to_csv([{"a": "-x", "b": "@x", "c": "+x", "d": -1}]).split()[1] == "'-x,'@x,'+x,-1"
 
 
+@pytest.mark.slow
 def test_several_processes_write_the_same_report_as_one(tmp_path, monkeypatch):
     for seed in range(2):
         make_run(tmp_path / f"runs/{seed}", game="CartPole-v1", seed=seed)

@@ -78,6 +78,7 @@ def train_with_stops(folder, stops, *overrides, base=TINY, finish=True):
         train(folder, *overrides, base=base)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -99,6 +100,7 @@ def test_an_atari_run_resumes_exactly(tmp_path, capsys, options):
     assert record(tmp_path / "cut") == record(tmp_path / "whole")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("game", ["CartPole-v1", "tests.toys:VectorLanes-v0"])
 def test_another_environment_resumes_exactly_from_many_points(tmp_path, game):
     overrides = (f"game={game}", "steps=1200", "eval.episodes=2", "eval.every_steps=200")
@@ -109,6 +111,7 @@ def test_another_environment_resumes_exactly_from_many_points(tmp_path, game):
     assert len(list((tmp_path / "cut/state").iterdir())) <= 7  # the ring is under five chunks
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
     "recipe", ["double", "prioritized", "c51", "qrdqn", "iqn", "munchausen", "der"]
 )
@@ -119,6 +122,7 @@ def test_each_other_recipe_resumes_exactly(tmp_path, recipe):
     assert record(tmp_path / "cut") == record(tmp_path / "whole")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("parts", [(), ("replay.prioritized=true", "replay.beta_steps=500")])
 def test_a_larger_steps_extends_a_run_and_its_replay(tmp_path, capsys, parts):
     overrides = (*parts, "replay.capacity=1000", "exploration.decay_steps=50%")
@@ -136,6 +140,7 @@ def finished(tmp_path):
     return tmp_path / "run"
 
 
+@pytest.mark.slow
 def test_a_finished_run_is_left_untouched(finished, capsys):
     shutil.rmtree(finished / "state")  # as people do to save space
     before = {path: path.stat().st_mtime_ns for path in [finished, *finished.rglob("*")]}
@@ -145,6 +150,7 @@ def test_a_finished_run_is_left_untouched(finished, capsys):
     assert {path: path.stat().st_mtime_ns for path in [finished, *finished.rglob("*")]} == before
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("steps", [400, 800])
 def test_an_override_that_would_change_the_result_is_refused(finished, steps):
     before = contents(finished)
@@ -155,6 +161,7 @@ def test_an_override_that_would_change_the_result_is_refused(finished, steps):
     assert contents(finished) == before
 
 
+@pytest.mark.slow
 def test_a_run_continues_from_its_own_settings_wherever_it_is_moved(finished):
     old, moved = read_config(finished), finished.rename(finished.with_name("moved"))
     train(moved, "steps=500", "eval.episodes=2", "log.every_steps=9", base=["game=CartPole-v1"])
@@ -170,6 +177,7 @@ def test_an_edited_config_is_refused(finished):
         train(finished, "steps=500", base=VECTORS)
 
 
+@pytest.mark.slow
 def test_other_hardware_gets_a_notice_and_a_precision_that_suits_it(tmp_path, monkeypatch, capsys):
     for steps, precision in [(120, "bfloat16"), (160, "float32"), (200, "bfloat16")]:
         native = precision == "bfloat16"
@@ -181,6 +189,7 @@ def test_other_hardware_gets_a_notice_and_a_precision_that_suits_it(tmp_path, mo
         train(tmp_path, "steps=300", base=VECTORS)
 
 
+@pytest.mark.slow
 def test_games_that_do_not_repeat_are_cut_and_the_rest_carries_over(tmp_path, capsys):
     game = "game=tests.toys:UnseededLanes-v0"
     train_with_stops(tmp_path, [200, 204, 208], game, base=VECTORS)
@@ -194,6 +203,7 @@ def flip_a_bit(path):
     path.write_bytes(content)
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("pattern", ["state.*", "replay-*"])
 @pytest.mark.parametrize(
     "damage", [flip_a_bit, Path.unlink, lambda path: path.write_bytes(path.read_bytes()[:-3])]
@@ -234,6 +244,7 @@ def test_a_new_run_starts_from_trained_weights(finished, tmp_path):
     assert train(tmp_path / "new", start, "steps=16", base=VECTORS)["steps"] == 16
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("game", "is_kept"), [("Pong", True), ("SpaceInvaders", False)])
 def test_trained_weights_get_the_background_of_a_new_game(tmp_path, game, is_kept):
     short = ("recipe=quick", "steps=4")
@@ -248,6 +259,7 @@ def test_trained_weights_get_the_background_of_a_new_game(tmp_path, game, is_kep
     assert new.scale == (old if is_kept else fresh).scale
 
 
+@pytest.mark.slow
 def test_a_score_under_an_earlier_protocol_does_not_stay_the_best(tmp_path):
     first = train(tmp_path, "steps=8", "eval.episodes=1", "eval.max_episode_frames=40")
     later = train(tmp_path, "steps=16", "eval.episodes=1", "eval.max_episode_frames=1000")

@@ -26,6 +26,7 @@ def summary(folder):
     return json.loads((folder / "summary.json").read_text())
 
 
+@pytest.mark.slow
 def test_the_run_folder(tmp_path):
     overrides = (SHORT_GAMES, "steps=398", "eval.episodes=2", "log.every_steps=300")
     result = train(tmp_path, *overrides)
@@ -47,6 +48,7 @@ def test_the_run_folder(tmp_path):
     assert b"optimizer.lr" in hyperparameters["_hparams_/session_start_info"]
 
 
+@pytest.mark.slow
 def test_logged_scores_are_the_emulators_for_whole_games(tmp_path, monkeypatch):
     sent, send = [], NativeEnvironments.send
     monkeypatch.setattr(NativeEnvironments, "send", lambda e, a: (sent.append(a), send(e, a)))
@@ -72,6 +74,7 @@ def test_logged_scores_are_the_emulators_for_whole_games(tmp_path, monkeypatch):
     assert scalars(tmp_path)["train/score"] == rows
 
 
+@pytest.mark.slow
 def test_evaluating_logging_and_saving_leave_the_weights_alone(tmp_path):
     common = (SHORT_GAMES, "env.sticky=0.25")
     often = ("eval.episodes=1", "eval.every_steps=150", "log.every_steps=20")
@@ -83,6 +86,7 @@ def test_evaluating_logging_and_saving_leave_the_weights_alone(tmp_path):
     assert not (quiet.parent / "best.safetensors").exists()
 
 
+@pytest.mark.slow
 def test_the_best_policy_is_kept(tmp_path, monkeypatch):
     means = iter([-5, -1, -3, -2])
     monkeypatch.setattr(
@@ -97,6 +101,7 @@ def test_the_best_policy_is_kept(tmp_path, monkeypatch):
     assert load_policy(tmp_path / "last.safetensors", CPU).info.steps == 400
 
 
+@pytest.mark.slow
 def test_a_run_that_ends_within_the_warm_up_says_so(tmp_path, capsys):
     assert train(tmp_path, "steps=100")["updates"] == 0
     assert "it will learn nothing" in capsys.readouterr().out
@@ -116,6 +121,7 @@ def test_a_log_file_gets_plain_lines(tmp_path, monkeypatch, capsys):
     assert "\r" not in output
 
 
+@pytest.mark.slow
 def test_a_bug_keeps_its_traceback_and_is_noted_in_the_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(TrainingLoop, "turn", lambda loop: 1 / 0)
     with pytest.raises(ZeroDivisionError):
@@ -126,6 +132,7 @@ def test_a_bug_keeps_its_traceback_and_is_noted_in_the_folder(tmp_path, monkeypa
     )
 
 
+@pytest.mark.slow
 def test_divergence_ends_the_run_and_keeps_finite_weights(tmp_path):
     with pytest.raises(UserError, match="diverged"):
         train(tmp_path, "recipe=cleanrl", "optimizer.lr=1e30", "checkpoint.every_seconds=1e-9")

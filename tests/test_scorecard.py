@@ -29,6 +29,7 @@ def in_a_folder_of_its_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "protocol", "table", "human"),
     [
@@ -51,6 +52,7 @@ def test_a_named_protocol_is_used_and_stated(monkeypatch, capsys, name, protocol
     assert "95% interval" in output
 
 
+@pytest.mark.slow
 def test_a_protocol_with_a_part_overridden_does_not_pass_for_the_named_one(tmp_path):
     arguments = ("protocol=sticky", "env.max_episode_frames=40", "episodes=1", "out=a.json")
     result = command(tmp_path, "dqn.evaluate", f"checkpoint='{VERSION_1}'", *arguments)
@@ -66,6 +68,7 @@ def runs(tmp_path_factory):
     return root
 
 
+@pytest.mark.slow
 def test_a_run_says_which_file_it_took_and_a_game_without_a_baseline_gets_a_notice(runs, capsys):
     for run, which, file in [
         ("a", "best", "best"),
@@ -80,6 +83,7 @@ def test_a_run_says_which_file_it_took_and_a_game_without_a_baseline_gets_a_noti
         assert "raw score only" in output
 
 
+@pytest.mark.slow
 def test_snapshots_are_kept_and_evaluate(runs):
     by_setting = evaluate(runs / "a", "which=snapshots", "episodes=2", "out=a.json")
     assert [result["steps"] for result in by_setting["results"]] == [152, 300]

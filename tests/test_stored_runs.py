@@ -20,6 +20,7 @@ from tests.helpers import scalars, train
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "q_values"),
     [

@@ -6,6 +6,7 @@ from tests.helpers import BareEmulator
 from tests.test_presets import PRESETS, by_hand
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_frame_stream_pools_each_screen_with_the_one_before(preset):
     stream, ale = dqn.FrameStream(preset), BareEmulator("asteroids").ale

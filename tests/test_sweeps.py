@@ -59,6 +59,7 @@ def wait_for_training(process, runs, count):
         time.sleep(0.05)
 
 
+@pytest.mark.slow
 def test_a_job_fails_alone_and_a_rerun_skips_what_is_finished(tmp_path):
     arguments = ("dqn.train", "-m", *SMALL, "steps=1600", "optimizer.lr=-1,1e30,1e-3", *JOBLIB)
     result = command(tmp_path, *arguments)
@@ -87,6 +88,7 @@ def test_a_job_fails_alone_and_a_rerun_skips_what_is_finished(tmp_path):
     assert f"{good} is already finished, at step 1,600" in again.stdout
 
 
+@pytest.mark.slow
 def test_jobs_that_differ_only_in_steps_are_told_apart_as_the_refusal_advises(tmp_path):
     arguments = ("dqn.train", "-m", *SMALL, "steps=16,32")
     advice = command(tmp_path, *arguments).stderr.split("'")[1]
@@ -96,6 +98,7 @@ def test_jobs_that_differ_only_in_steps_are_told_apart_as_the_refusal_advises(tm
     assert [read_summary(tmp_path / folder)["steps"] for folder in folders] == [16, 32]
 
 
+@pytest.mark.slow
 def test_ctrl_c_saves_every_running_job_and_the_same_command_continues(tmp_path):
     process = start(tmp_path, "steps=1e9", "seed=0,1,2", *JOBLIB)
     wait_for_training(process, tmp_path / "runs", 2)
@@ -116,6 +119,7 @@ def test_ctrl_c_saves_every_running_job_and_the_same_command_continues(tmp_path)
         assert f"[seed={seed}] Continuing from step {steps:,}" in again.stdout
 
 
+@pytest.mark.slow
 def test_a_job_that_is_killed_takes_no_other_with_it(tmp_path):
     process = start(tmp_path, "steps=1e9", "seed=0,1", *JOBLIB)
     wait_for_training(process, tmp_path / "runs", 2)
@@ -132,6 +136,7 @@ def test_a_job_that_is_killed_takes_no_other_with_it(tmp_path):
     assert {row[0] for row in rows(output).values()} == {"failed", "interrupted"}
 
 
+@pytest.mark.slow
 def test_at_submitits_time_limit_a_job_saves_is_requeued_and_continues_exactly(tmp_path):
     # The warning comes 30 s before the limit. The environment holds the first sitting until then.
     game = ("game=tests.toys:WaitingLanes-v0", "steps=1600")
@@ -154,6 +159,7 @@ def test_at_submitits_time_limit_a_job_saves_is_requeued_and_continues_exactly(t
     assert record(run) == record(tmp_path / "whole")
 
 
+@pytest.mark.slow
 def test_a_job_that_submitit_loses_fails_alone(tmp_path):
     (tmp_path / "hold").touch()
     game = ("game=tests.toys:WaitingLanes-v0", "steps=1200")
@@ -168,6 +174,7 @@ def test_a_job_that_submitit_loses_fails_alone(tmp_path):
     assert [row[0] for row in rows(output).values()] == ["failed", "finished"]
 
 
+@pytest.mark.slow
 def test_a_search_survives_divergence_and_interruption(tmp_path):
     search = ("hydra/sweeper=optuna", "hydra.sweeper.n_trials=3", "hydra.sweeper.sampler.seed=0")
     search += ("steps=1600", "optimizer.lr=choice(1e30,1e-3)", "run_dir=runs/cart${optimizer.lr}")
@@ -190,6 +197,7 @@ def test_a_search_survives_divergence_and_interruption(tmp_path):
     assert (study.direction.name, study.n_trials) == ("MAXIMIZE", 4)
 
 
+@pytest.mark.slow
 def test_a_trial_drawn_twice_at_once_is_trained_once(tmp_path):
     search = ("hydra/sweeper=optuna", "hydra.sweeper.n_trials=2", "agent.n_step=range(3,3)")
     result = command(tmp_path, "dqn.train", "-m", *SMALL, *JOBLIB, *search, "steps=320")
@@ -232,6 +240,7 @@ def test_jobs_share_the_cores_and_take_the_cards_in_turn(monkeypatch, as_job):
     assert shares == [(3, 2, "cuda:0"), (3, 2, "cuda:1"), (2, 2, "cuda:0")]
 
 
+@pytest.mark.slow
 def test_a_jobs_memory_check_counts_the_replay_of_another(monkeypatch, as_job):
     config = settings(
         "game=Pong", "device=cpu", "env.num_envs=1", "replay.capacity=60000"
@@ -277,6 +286,7 @@ def test_the_report_command_can_be_pasted_whatever_the_folder(tmp_path, monkeypa
     assert pasted.splitlines() == ['runs="it\'s a=b"', "out=report"]
 
 
+@pytest.mark.slow
 def test_an_evaluation_from_before_an_extension_is_not_the_final_score(tmp_path):
     train(tmp_path / "run", "steps=320", base=SMALL)
     extension = ("steps=640", "eval.episodes=0", "run_dir=run")
@@ -284,6 +294,7 @@ def test_an_evaluation_from_before_an_extension_is_not_the_final_score(tmp_path)
     assert [row[:2] for row in rows(result.stdout).values()] == [("finished", "-")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("space", "message"),
     [

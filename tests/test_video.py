@@ -29,6 +29,7 @@ def shots_of(policy):
         return list(camera.shots(Player(policy, 0, Stream.EVALUATION, 0))), camera.action_names
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["standard", "torch", "stochastic_skip", "sb3"])
 def test_the_camera_films_the_very_game_that_is_scored_first(preset):
     policy = policy_with(epsilon=0.3, sticky=0.25, max_episode_frames=4000)
@@ -47,6 +48,7 @@ def test_the_camera_films_the_very_game_that_is_scored_first(preset):
         np.testing.assert_array_equal(pictures.process(pooled, config, pooled), following.stack[-1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("show_agent", [False, True])
 def test_an_mp4_is_h264_in_colour_at_true_speed(tmp_path, show_agent):
     policy = policy_with(max_episode_frames=120)
@@ -77,6 +79,7 @@ def test_a_gif_has_the_screens_own_colours_at_true_speed(tmp_path):
     np.testing.assert_array_equal([frame[::2, ::2] for frame, _ in frames], screens[::3])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("write", video.FORMATS.values())
 def test_frames_are_not_kept(write):
     tracemalloc.start()
@@ -89,6 +92,7 @@ def test_frames_are_not_kept(write):
 CLIPS = ("log.clip_seconds=1", "eval.episodes=1", "eval.every_steps=100", "steps=200")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["nature", "btr"])
 def test_training_logs_a_clip_at_each_evaluation(tmp_path, recipe):
     train(tmp_path, *CLIPS, f"recipe={recipe}", "eval.max_episode_frames=100", "env.num_envs=2")
@@ -100,6 +104,7 @@ def test_training_logs_a_clip_at_each_evaluation(tmp_path, recipe):
     assert Image.open(io.BytesIO(clips[0].encoded_image_string)).n_frames == 20
 
 
+@pytest.mark.slow
 def test_a_failing_encoder_ends_no_run(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(av, "open", lambda *_: 1 / 0)
     summary = train(tmp_path, *CLIPS, "eval.max_episode_frames=100", "env.num_envs=2")

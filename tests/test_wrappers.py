@@ -45,6 +45,7 @@ def test_the_wrappers_stack_on_anyones_environment_and_its_spec_rebuilds_them():
         np.testing.assert_array_equal(each.step(2)[0], ours.step(2)[0][0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("preset", "counts"), [("torch", {0, 1, 2}), ("opencv", {1, 2, 3})])
 @pytest.mark.parametrize("game", ["Pong", "Backgammon"])  # the second has no NOOP action
 def test_the_range_of_no_ops(game, preset, counts):
@@ -54,6 +55,7 @@ def test_the_range_of_no_ops(game, preset, counts):
     assert {env.reset()[1]["episode_frame_number"] - start for _ in range(15)} == counts
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("fire", ["none", "once"])
 def test_the_first_picture_is_the_screen_after_the_no_ops_and_fire(fire):
     env = dqn.make_env("Seaquest", "opencv", fire=fire, **RAW | {"noop_max": 30})
@@ -62,6 +64,7 @@ def test_the_first_picture_is_the_screen_after_the_no_ops_and_fire(fire):
     assert not np.array_equal(picture, dqn.make_env("Seaquest", **RAW).reset()[0][0])
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
     ("wrap", "actions"),
     [
@@ -124,6 +127,7 @@ def test_skipped_frames_can_be_idle():
     assert spy.actions == ["reset", 2, 0, 0]
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("last_step_frames", [1, 2, 3])
 def test_a_step_cut_short_pools_only_its_own_frames(last_step_frames):
     spy = Spy("Asteroids", end_at=1 + 40 + last_step_frames)  # it flickers on every frame
@@ -145,6 +149,7 @@ def test_a_step_of_one_frame_is_that_frame():
         np.testing.assert_array_equal(picture, info["raw_frame"])
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("preset", ["standard", "background"])
 def test_info_can_carry_every_frame(preset):
     env = dqn.make_env("SpaceInvaders", preset, pool="last", info_frames="all")
@@ -157,6 +162,7 @@ def test_info_can_carry_every_frame(preset):
     assert info["score"] > 0
 
 
+@pytest.mark.slow
 def test_rewards_are_clipped_before_or_after_the_sum_and_the_score_never():
     results = {}
     for clip in ("none", "frame", "sum"):
@@ -172,6 +178,7 @@ def test_rewards_are_clipped_before_or_after_the_sum_and_the_score_never():
     assert results == {"none": (score, score), "frame": (hits, score), "sum": (1, score)}
 
 
+@pytest.mark.slow
 def test_a_seed_repeats_whatever_the_global_generators_do():
     def frame_numbers(seed, global_seed):
         np.random.seed(global_seed)
