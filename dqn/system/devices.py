@@ -17,6 +17,7 @@ _HOST_RESERVE_BYTES = 500_000_000
 _CUDA_RESERVE_BYTES = 1_500_000_000
 # Before torch 2.14, `index_select` on MPS silently returns zeros from past this many elements.
 _MPS_MAX_BYTES = 2**31 - 1
+_TORCH_THREADS = torch.get_num_threads()  # its own choice, before any run has changed it
 
 
 def pick_device(name: str) -> torch.device:
@@ -51,7 +52,7 @@ def auto_num_envs(device: torch.device) -> int:
 
 def auto_threads() -> int:
     """Torch's own choice, which heeds OMP_NUM_THREADS; a batch of 32 does not feed more than 8."""
-    return min(torch.get_num_threads(), current_share().threads, 8)
+    return min(_TORCH_THREADS, current_share().threads, 8)
 
 
 def configure_torch(device: torch.device, threads: int) -> None:

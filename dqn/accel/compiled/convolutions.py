@@ -62,9 +62,7 @@ def convolve(
         count = _list_rows(conv, slot, phase, 0, scratch.rows)
         for tile in range(matrix.tiles):
             part = weights[(phase * matrix.tiles + tile) * tile_size :]
-            multiply_tile(
-                matrix.half, matrix, tile, part, source, scratch.rows, count, scratch.sums
-            )
+            multiply_tile(matrix, tile, part, source, count, scratch.sums, scratch)
 
     shift, window = conv.stride - 1, (1 << conv.taps) - 1
     for y in range(source.height):

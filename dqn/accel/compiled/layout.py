@@ -84,6 +84,10 @@ class Layout:
     def features(self) -> Shape:
         return self.convs[-1].result
 
+    def span(self, half: int) -> int:
+        """Four sums of a whole half fit only the 32 registers of AVX-512."""
+        return half if self._halves[-1] == HALVES[-1] else LANES
+
     def pack(self, tensors: Mapping[str, Tensor], flat: Floats) -> None:
         """Takes one tensor for each of the network's parameters, by its name."""
         for name, places in self._places.items():
@@ -146,7 +150,6 @@ class Layout:
         self.small_count = self.size
         for weights in wide:
             place(weights, self._arrange_wide)
-        self.wide_count = (self.size - self.small_count) // len(wide)
 
     def _arrange_wide(self, weights: Array) -> Array:
         """[streams, units, channels * cells] to [cells, tiles, channels, 2 * half]."""

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dqn.accel.compiled import workspace as buffers
 from dqn.accel.compiled.cache import kernels
 from dqn.accel.compiled.layout import streams_of
 from dqn.accel.compiled.pointers import Bytes, Floats, Longs
@@ -25,7 +24,7 @@ class CompiledNetwork:
     def __init__(self, network: QNetwork, workspace: Workspace) -> None:
         self.network, self._workspace, self._streams = network, workspace, streams_of(network)
         self._forward = kernels().forward
-        self.weights = buffers.allocate(workspace.layout.size)
+        self.weights = workspace.allocate(workspace.layout.size)
         self.last_hidden: list[Tensor] = []  # by stream, where torch's backward pass ends
         self.read_network()
 

@@ -4,7 +4,6 @@ import numpy as np
 import torch
 
 from dqn.accel.compiled import steps
-from dqn.accel.compiled import workspace as buffers
 from dqn.accel.compiled.cache import kernels
 from dqn.accel.compiled.network import CompiledNetwork
 from dqn.accel.compiled.pointers import Floats, to_words
@@ -13,7 +12,7 @@ from dqn.accel.compiled.workspace import Workspace
 from dqn.algorithm import optimizers
 from dqn.config.settings import OptimizerConfig
 
-_FLOAT32_RESOLUTION = 2.0**-24
+_NEGLIGIBLE = 1e-6
 
 
 class CompiledOptimizer:
@@ -28,16 +27,16 @@ class CompiledOptimizer:
         self._state = Optimizer(
             is_adam=config.name == "adam",
             clips=config.max_gradient_norm is not None,
-            settings=buffers.allocate(steps.SETTINGS),
+            settings=workspace.allocate(steps.SETTINGS),
             small_count=layout.small_count,
             rows=rows,
             row_length=row_length,
-            gradients=buffers.allocate(layout.small_count),
-            means=buffers.allocate(layout.size),
-            squares=buffers.allocate(layout.size),
-            squared_norms=buffers.allocate(1 + layout.features[0] * layout.features[1]),
-            owed_decays=buffers.allocate(rows, dtype=np.int64),
-            at_rest=buffers.allocate(rows, dtype=np.int64),
+            gradients=workspace.allocate(layout.small_count),
+            means=workspace.allocate(layout.size),
+            squares=workspace.allocate(layout.size),
+            squared_norms=workspace.allocate(1 + layout.features[0] * layout.features[1]),
+            owed_decays=workspace.allocate(rows, dtype=np.int64),
+            at_rest=workspace.allocate(rows, dtype=np.int64),
         )
         self._words, self._steps = to_words(self._state), 0
         settings = self._state.settings
@@ -54,10 +53,8 @@ class CompiledOptimizer:
             config.square_decay,
             1 - config.square_decay,
         )
-        # All the steps that such momentum has left add up to a rounding error of one ordinary step.
-        settings[steps.NEGLIGIBLE_MEAN] = (
-            _FLOAT32_RESOLUTION * config.eps * (1 - config.gradient_decay)
-        )
+        # Momentum is dropped once all the steps it has left add up to this share of one full step.
+        settings[steps.MEAN_MAGNIFIER] = 1 / (_NEGLIGIBLE * (1 - config.gradient_decay))
         for name in layout.output_names:  # torch adds their gradients where the kernel reads them
             weight = network.network.get_parameter(name)
             weight.grad = layout.view(self._state.gradients, name)

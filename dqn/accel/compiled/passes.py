@@ -1,11 +1,12 @@
 """The entry points. Every thread of a `Team` runs `forward` or `backward` at once."""
 
-from dqn.accel.compiled import convolutions, pixels, steps, wide
+from dqn.accel.compiled import convolutions, pixels, prefetching, steps, wide
 from dqn.accel.compiled.pointers import Bytes, Floats, Longs, kernel, pointer, reader
-from dqn.accel.compiled.structs import BACKGROUND, BLOCK_ROWS, Convolution, Optimizer, Seat
+from dqn.accel.compiled.structs import BACKGROUND, Convolution, Optimizer, Seat
 from dqn.accel.compiled.team import tasks
 
 _SMALL_TASK = 8192  # weights in one task of the optimizer
+_WIDE_TASK = 3  # cells in one task of the wide layer
 _read_seat, _read_optimizer = reader(Seat), reader(Optimizer)
 
 
@@ -41,15 +42,16 @@ def forward(
         for frame in range(source.stack):
             start = indices[task * source.stack + frame] * frame_bytes
             pixels.draw(source, frames[start:], scratch.canvases[frame * canvas_bytes :])
+        _expect_next(seat, frames, indices, task, count)
         slot = 1 + task if keeps_maps else scratch.slot
         pixels.subtract(source, blocks, slot, scratch.canvases, canvas_bytes, background)
         _convolve(seat, weights, slot, 1 + task)
 
-    tiles = seat.wide.matrix.tiles
-    for task in tasks(progress, 2, tiles * -(-count // BLOCK_ROWS)):
-        first = task // tiles * BLOCK_ROWS
-        size = min(BLOCK_ROWS, count - first)
-        wide.forward(seat.wide, seat.third.result, weights, task % tiles, first, size, scratch)
+    tiles, parts = seat.wide.matrix.tiles, -(-seat.threads // seat.wide.matrix.tiles)
+    for task in tasks(progress, 2, tiles * parts):
+        part, tile = divmod(task, tiles)
+        first, stop = count * part // parts, count * (part + 1) // parts
+        wide.forward(seat.wide, weights, tile, first, stop - first, scratch)
 
 
 def backward(
@@ -62,11 +64,12 @@ def backward(
     """From the gradients of the last forward pass's outputs, one step of every weight."""
     seat = _read_seat(seat_words)
     progress, weights = pointer(progress_array), pointer(weights_array)
-    optimizer, scratch, features = _read_optimizer(optimizer_words), seat.scratch, seat.third.result
-    cells, gradients = features.height * features.width, optimizer.gradients
+    optimizer, scratch = _read_optimizer(optimizer_words), seat.scratch
+    cells, gradients = seat.wide.cells, optimizer.gradients
+    wide_tasks = -(-cells // _WIDE_TASK)
 
-    for task in tasks(progress, 0, cells):
-        wide.backward(seat.wide, features, weights, optimizer, task, count, True, scratch)
+    for task in tasks(progress, 0, wide_tasks):
+        _visit_wide(seat, weights, optimizer, task, count, True)
 
     for layer in range(2, -1, -1):
         conv, stage = _layer(seat, layer), 5 - 2 * layer
@@ -82,15 +85,15 @@ def backward(
     for _ in tasks(progress, 7, 1):
         _gather_small_gradients(seat, optimizer)
 
-    wide_tasks, small_tasks = cells * optimizer.clips, -(-optimizer.small_count // _SMALL_TASK)
+    wide_tasks, small_tasks = wide_tasks * optimizer.clips, -(-optimizer.small_count // _SMALL_TASK)
     for task in tasks(progress, 8, wide_tasks + small_tasks):
         if task < wide_tasks:
-            wide.backward(seat.wide, features, weights, optimizer, task, count, False, scratch)
+            _visit_wide(seat, weights, optimizer, task, count, False)
         else:
             start = (task - wide_tasks) * _SMALL_TASK
             length = min(_SMALL_TASK, optimizer.small_count - start)
             scale = steps.clipping_scale(optimizer, 1 + cells)
-            steps.step(optimizer, weights, start, length, gradients[start:], scale)
+            steps.step(optimizer, weights, start, length, gradients[start:], scale, scratch)
 
 
 def settle(optimizer_words: Longs) -> None:
@@ -98,6 +101,25 @@ def settle(optimizer_words: Longs) -> None:
     optimizer = _read_optimizer(optimizer_words)
     for row in range(optimizer.rows):
         steps.settle(optimizer, row)
+
+
+@kernel
+def _expect_next(seat: Seat, frames: Bytes, indices: Longs, task: int, count: int) -> None:
+    """Prefetches where an observation's features go, and the frames of this thread's likely next."""
+    source, features, scratch = seat.pixels, seat.wide.features, seat.scratch
+    frame_bytes, length = (
+        source.colours * source.height * source.width,
+        seat.wide.cells * features.channels,
+    )
+    prefetching.clear(scratch.upcoming)
+    prefetching.add(scratch.upcoming, features.values[(1 + task) * length :], length)
+    following = task + seat.threads
+    for frame in range(source.stack * (following < count)):
+        prefetching.add(
+            scratch.upcoming,
+            frames[indices[following * source.stack + frame] * frame_bytes :],
+            frame_bytes,
+        )
 
 
 @kernel
@@ -114,6 +136,14 @@ def _convolve(seat: Seat, weights: Floats, slot: int, features_slot: int) -> Non
         convolutions.convolve(
             conv, matrix, weights[conv.bias_start :], slot, result_slot, seat.scratch
         )
+
+
+@kernel
+def _visit_wide(
+    seat: Seat, weights: Floats, optimizer: Optimizer, task: int, count: int, is_first: bool
+) -> None:
+    first, stop = task * _WIDE_TASK, min((task + 1) * _WIDE_TASK, seat.wide.cells)
+    wide.backward(seat.wide, weights, optimizer, first, stop, count, is_first, seat.scratch)
 
 
 @kernel

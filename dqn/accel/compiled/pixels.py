@@ -120,22 +120,21 @@ def subtract(
     """Fills a slot with each canvas minus the next, and the newest minus `last`."""
     row_step, colours, planes = pixels.canvas_width, pixels.colours, pixels.stack * pixels.colours
     plane_step = pixels.canvas_height * row_step
-    for y in range(blocks.height):
-        touched = 0
-        for frame in range(pixels.stack):
-            this = canvases[frame * canvas_step :]
-            following = this[canvas_step:] if frame < pixels.stack - 1 else last
-            for colour in range(colours):
-                x = 0
-                while x < blocks.width:
-                    at = colour * plane_step + (y * row_step + x) * BLOCK_SIDE
-                    touched |= _unlike_blocks(this[at:], following[at:], row_step) << x
-                    x += _SPAN_BLOCKS
-        if canvas_step == 0:  # the background itself has every cell
-            touched = -1
-        touched &= (1 << blocks.width) - 1
-        blocks.touched[slot * blocks.height + y] = touched
+    lines, height, width = blocks.touched[slot * blocks.height :], blocks.height, blocks.width
+    for y in range(height):
+        lines[y] = 0 if canvas_step else -1  # the background itself has every cell
+    for frame in range(pixels.stack):
+        this = canvases[frame * canvas_step :]
+        following = this[canvas_step:] if frame < pixels.stack - 1 else last
+        for colour in range(colours):
+            for x in range(0, width, _SPAN_BLOCKS):
+                at = colour * plane_step + x * BLOCK_SIDE
+                for y in range(height):
+                    lines[y] |= _unlike_blocks(this[at:], following[at:], row_step) << x
+                    at += BLOCK_SIDE * row_step
 
+    for y in range(height):
+        touched = lines[y] = lines[y] & ((1 << width) - 1)
         while touched:
             x = lowest_bit(touched)
             touched &= touched - 1

@@ -77,6 +77,14 @@ def pointer(_: Any, array: Any) -> Any:
     return Pointer(array.dtype)(array), emit
 
 
+@instruction
+def address_of(_: Any, array: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return builder.ptrtoint(arguments[0], context.get_value_type(types.int64))
+
+    return types.int64(array), emit
+
+
 def to_words(struct: Any) -> Longs:
     """A dataclass of integers, arrays and other such, as a C struct. Keep the dataclass alive."""
     words: list[int] = []

@@ -6,13 +6,15 @@ A *row* is one cell of one observation. A list of rows has `ROW` integers for ea
 from collections.abc import Callable
 from typing import Any
 
-from dqn.accel.compiled.pointers import Floats, Longs, kernel
+from dqn.accel.compiled import prefetching
+from dqn.accel.compiled.pointers import Floats, Longs, address_of, kernel
 from dqn.accel.compiled.structs import BLOCK_ROWS, LANES, WORD_BITS, Map, Matrix, Scratch
 from dqn.accel.compiled.vectors import (
     column_bits,
     fold,
     load,
     lowest_bit,
+    prefetch,
     store,
     total,
     zeros,
@@ -24,6 +26,8 @@ WINDOW = 1  # where its window starts, in the sums or their gradients
 OWN = 2  # where its own gradient goes
 LINE = 3  # which row of windows it is in
 
+_AHEAD = 12  # rows that are prefetched
+
 
 @kernel
 def group_bits(masks: Longs, group: int) -> int:
@@ -31,37 +35,52 @@ def group_bits(masks: Longs, group: int) -> int:
     return int(masks[group >> 2] >> ((group & 3) * LANES) & 0xFFFF)
 
 
-def _multiplying(half: int) -> Callable[..., None]:
+def _multiplying(span: int) -> Callable[..., None]:
     @kernel
     def multiply(
-        matrix: Matrix,
-        tile: int,
         weights: Floats,
+        weights_step: int,
         source: Map,
         rows: Longs,
         count: int,
         sums: Floats,
+        queue: Longs,
     ) -> None:
-        first, second = sums[matrix.offsets[2 * tile] :], sums[matrix.offsets[2 * tile + 1] :]
-        reach, words, channels = matrix.reach[tile], source.words, source.channels
-        listed, values = source.listed, source.values
-        for index in range(count):
-            row = rows[index * ROW :]
-            if not reach >> row[LINE] & 1:
-                continue
-            left = right = zeros(half)
-            for word in range(words):
-                bits = listed[row[CELL] * words + word]
-                inputs = values[row[CELL] * channels + word * WORD_BITS :]
-                part = weights[word * WORD_BITS * 2 * half :]
-                while bits:
-                    channel = lowest_bit(bits)
-                    bits &= bits - 1
-                    left = left + load(part[channel * 2 * half :], half) * inputs[channel]
-                    right = right + load(part[channel * 2 * half + half :], half) * inputs[channel]
-            window = row[WINDOW]
-            store(first[window:], load(first[window:], half) + left)
-            store(second[window:], load(second[window:], half) + right)
+        """Up to four rows, so that each weight is loaded once for all, over any of their channels.
+
+        Adding a product with zero changes no bit, so a row's sums do not depend on the others.
+        """
+        words, channels, listed, values = (
+            source.words,
+            source.channels,
+            source.listed,
+            source.values,
+        )
+        a, b = rows, rows[min(1, count - 1) * ROW :]
+        c, d = rows[min(2, count - 1) * ROW :], rows[min(3, count - 1) * ROW :]
+        sum_a = sum_b = sum_c = sum_d = zeros(span)
+        for word in range(words):
+            bits = listed[a[CELL] * words + word] | listed[b[CELL] * words + word]
+            bits |= listed[c[CELL] * words + word] | listed[d[CELL] * words + word]
+            inputs, part = values[word * WORD_BITS :], weights[word * WORD_BITS * weights_step :]
+            in_a, in_b = inputs[a[CELL] * channels :], inputs[b[CELL] * channels :]
+            in_c, in_d = inputs[c[CELL] * channels :], inputs[d[CELL] * channels :]
+            while bits:
+                channel = lowest_bit(bits)
+                bits &= bits - 1
+                prefetching.advance(queue)
+                weight = load(part[channel * weights_step :], span)
+                sum_a = sum_a + weight * in_a[channel]
+                sum_b = sum_b + weight * in_b[channel]
+                sum_c = sum_c + weight * in_c[channel]
+                sum_d = sum_d + weight * in_d[channel]
+        store(sums[a[WINDOW] :], load(sums[a[WINDOW] :], span) + sum_a)
+        if count > 1:
+            store(sums[b[WINDOW] :], load(sums[b[WINDOW] :], span) + sum_b)
+        if count > 2:
+            store(sums[c[WINDOW] :], load(sums[c[WINDOW] :], span) + sum_c)
+        if count > 3:
+            store(sums[d[WINDOW] :], load(sums[d[WINDOW] :], span) + sum_d)
 
     return multiply
 
@@ -78,7 +97,7 @@ def _differentiating(half: int) -> Callable[..., None]:
         scratch: Scratch,
     ) -> None:
         """One tile of a block's rows. Each gradient is loaded once for both of its products."""
-        rows = scratch.block_rows
+        windows, queue = scratch.block_windows, scratch.upcoming
         for channel in range(LANES):
             bits = scratch.columns[channel] & reached
             if not bits:
@@ -93,7 +112,8 @@ def _differentiating(half: int) -> Callable[..., None]:
             while bits:
                 index = lowest_bit(bits)
                 bits &= bits - 1
-                window, value = rows[index * ROW + WINDOW], inputs[index * LANES]
+                prefetching.advance(queue)
+                window, value = windows[index], inputs[index * LANES]
                 left_gradient, right_gradient = (
                     load(first[window:], half),
                     load(second[window:], half),
@@ -135,8 +155,46 @@ def _for_any_half(make: Callable[[int], Callable[..., None]]) -> Callable[..., N
     return choose
 
 
-multiply_tile = _for_any_half(_multiplying)
+_multiply = _for_any_half(_multiplying)
 _differentiate_tile = _for_any_half(_differentiating)
+
+
+@kernel
+def multiply_tile(
+    matrix: Matrix,
+    tile: int,
+    weights: Floats,
+    source: Map,
+    count: int,
+    sums: Floats,
+    scratch: Scratch,
+) -> None:
+    """Adds `count` of `scratch.rows`, which are in order of their lines, times a tile's weights."""
+    rows, reach, half, span = scratch.rows, matrix.reach[tile], matrix.half, matrix.span
+    first = 0
+    while first < count and not reach >> rows[first * ROW + LINE] & 1:
+        first += 1
+    while first < count and not reach >> rows[(count - 1) * ROW + LINE] & 1:
+        count -= 1
+    for side in range(2):
+        start = 0
+        while start < half:
+            part, part_sums = (
+                weights[side * half + start :],
+                sums[matrix.offsets[2 * tile + side] + start :],
+            )
+            for index in range(first, count, 4):
+                _multiply(
+                    span,
+                    part,
+                    2 * half,
+                    source,
+                    rows[index * ROW :],
+                    count - index,
+                    part_sums,
+                    scratch.upcoming,
+                )
+            start += span
 
 
 @kernel
@@ -164,14 +222,19 @@ def differentiate(
         while taken < count and size < BLOCK_ROWS:
             row = scratch.rows[taken * ROW :]
             taken += 1
+            if taken + _AHEAD <= count:
+                later = row[_AHEAD * ROW :]
+                prefetch(address_of(source.values[later[CELL] * source.channels + group * LANES :]))
+                if wants_inputs:
+                    prefetch(address_of(source.gradients[later[OWN] + group * LANES :]))
             bits = group_bits(source.listed[row[CELL] * source.words :], group)
             if wants_inputs:
                 store(source.gradients[row[OWN] + group * LANES :], zeros(LANES))
             inputs = source.values[row[CELL] * source.channels + group * LANES :]
             store(scratch.block_inputs[size * LANES :], load(inputs, LANES))
             scratch.block_masks[size] = bits
-            for field in range(ROW):
-                scratch.block_rows[size * ROW + field] = row[field]
+            scratch.block_windows[size], scratch.block_owns[size] = row[WINDOW], row[OWN]
+            scratch.block_lines[size] = row[LINE]
             size += bits != 0
         for index in range(size, BLOCK_ROWS):
             scratch.block_masks[index] = 0
@@ -183,7 +246,7 @@ def differentiate(
             if reach != -1:
                 reached = 0
                 for index in range(size):
-                    reached |= (reach >> scratch.block_rows[index * ROW + LINE] & 1) << index
+                    reached |= (reach >> scratch.block_lines[index] & 1) << index
             _differentiate_tile(
                 matrix.half,
                 reached,
@@ -200,12 +263,12 @@ def differentiate(
 
 @kernel
 def _sum_dots(gradients: Floats, scratch: Scratch) -> None:
-    rows = scratch.block_rows
+    owns = scratch.block_owns
     for channel in range(LANES):
         bits, dots = scratch.columns[channel], scratch.dots[channel * LANES :]
         while bits:
             index = lowest_bit(bits)
             bits &= bits - 1
             dot = dots[index * LANES * LANES :]
-            gradients[rows[index * ROW + OWN] + channel] = total(load(dot, LANES))
+            gradients[owns[index] + channel] = total(load(dot, LANES))
             store(dot, zeros(LANES))

@@ -2,23 +2,26 @@
 
 import numpy as np
 
+from dqn.accel.compiled import prefetching
 from dqn.accel.compiled.pointers import Floats, kernel
-from dqn.accel.compiled.structs import LANES, Optimizer
+from dqn.accel.compiled.structs import LANES, Optimizer, Scratch
 from dqn.accel.compiled.vectors import (
     absolute,
     fold,
+    inverse,
+    inverse_root,
     load,
     positive_bits,
     relu,
-    sqrt,
     store,
     total,
     zeros,
 )
 
 # `Optimizer.settings`. Adam's bias corrections are part of the first two.
-RATE, EPS, MEAN_DECAY, MEAN_GAIN, SQUARE_DECAY, SQUARE_GAIN, MAX_NORM, NEGLIGIBLE_MEAN = range(8)
+RATE, EPS, MEAN_DECAY, MEAN_GAIN, SQUARE_DECAY, SQUARE_GAIN, MAX_NORM, MEAN_MAGNIFIER = range(8)
 SETTINGS = 8
+_TINY = np.float32(1e-37)  # so that the root of zero is zero
 _STRETCH = 2 * LANES  # every length here is a multiple of it
 
 
@@ -30,6 +33,7 @@ def step(
     length: int,
     gradients: Floats,
     scale: np.float32,
+    scratch: Scratch,
 ) -> None:
     """Steps by `gradients * scale`, and clears the gradients."""
     settings, is_adam = optimizer.settings, optimizer.is_adam
@@ -37,15 +41,16 @@ def step(
     mean_decay, mean_gain = settings[MEAN_DECAY], settings[MEAN_GAIN]
     square_decay, square_gain = settings[SQUARE_DECAY], settings[SQUARE_GAIN]
     weights, means, squares = weights[start:], optimizer.means[start:], optimizer.squares[start:]
-    at = 0
+    at, queue = 0, scratch.upcoming
     while at < length:
+        prefetching.advance(queue)
         gradient = load(gradients[at:], LANES) * scale
         mean = load(means[at:], LANES) * mean_decay + gradient * mean_gain
         square = load(squares[at:], LANES) * square_decay + gradient * gradient * square_gain
         if is_adam:
-            direction = mean / (sqrt(square) + eps)
+            direction = mean * inverse(square * inverse_root(square + _TINY) + eps)
         else:
-            direction = gradient / sqrt(relu(square - mean * mean) + eps)
+            direction = gradient * inverse_root(relu(square - mean * mean) + eps)
         store(weights[at:], load(weights[at:], LANES) - direction * rate)
         store(means[at:], mean)
         store(squares[at:], square)
@@ -61,6 +66,7 @@ def step_row(
     is_on: bool,
     gradients: Floats,
     scale: np.float32,
+    scratch: Scratch,
 ) -> None:
     """A row whose feature is off stands still, once Adam's momentum is spent, and is left alone."""
     if not is_on and (optimizer.at_rest[row] or not optimizer.is_adam):
@@ -69,7 +75,7 @@ def step_row(
     if optimizer.owed_decays[row]:
         settle(optimizer, row)
     start = optimizer.small_count + row * optimizer.row_length
-    step(optimizer, weights, start, optimizer.row_length, gradients, scale)
+    step(optimizer, weights, start, optimizer.row_length, gradients, scale, scratch)
     optimizer.at_rest[row] = not is_on and _drop_negligible_momentum(optimizer, start)
 
 
@@ -97,9 +103,11 @@ def settle(optimizer: Optimizer, row: int) -> None:
 @kernel
 def _drop_negligible_momentum(optimizer: Optimizer, start: int) -> bool:
     """Clears a row's first moments, if they are all too small to matter. Returns whether it did."""
-    limit, means = optimizer.settings[NEGLIGIBLE_MEAN], optimizer.means[start:]
+    means, squares = optimizer.means[start:], optimizer.squares[start:]
+    floor = optimizer.settings[EPS] * optimizer.settings[EPS]
     for at in range(0, optimizer.row_length, LANES):
-        if positive_bits(absolute(load(means[at:], LANES)) - limit):
+        mean = load(means[at:], LANES) * optimizer.settings[MEAN_MAGNIFIER]
+        if positive_bits(mean * mean - (load(squares[at:], LANES) + floor)):
             return False
     for at in range(0, optimizer.row_length, LANES):
         store(means[at:], zeros(LANES))

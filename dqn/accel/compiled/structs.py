@@ -45,6 +45,7 @@ class Matrix:
     start: int  # in the flat weights
     tiles: int
     half: int
+    span: int  # how much of a half the forward product takes at once
     offsets: Longs  # [tiles, 2], of the halves in a window
     reach: Longs  # [tiles], a bit for each row of windows in which the tile is not all margin
 
@@ -90,11 +91,13 @@ class Pixels:
 class Wide:
     """The hidden layer: one stream, or a dueling head's two."""
 
-    matrix: Matrix  # a phase for each cell of the last map
+    features: Map  # the last
+    cells: int  # of that
+    matrix: Matrix  # a phase for each cell
     units: int  # in a stream
     streams: int
     is_noisy: bool
-    sigma_start: int  # of the noise scales, which are laid out as the matrix is
+    rows: int  # in the matrix; the noise scales come after it, in the same layout
     input_noise: Floats  # [streams, cells, channels]
     output_noise: Floats  # [streams, units]
     outputs: Floats  # [streams, capacity, units], without the bias
@@ -110,7 +113,11 @@ class Scratch:
     sums: Floats  # [padded cells, filters] of any convolution; zero
     reached: Longs  # [padded height], a bit for each cell of `sums`; zero
     rows: Longs  # [rows, 4], as `products` describes
-    block_rows: Longs  # [BLOCK_ROWS, 4]
+    upcoming: Longs  # the queue of `prefetching`
+    live: Longs  # [cells, words] of the last map, the channels that are on in any observation
+    block_windows: Longs  # [BLOCK_ROWS]
+    block_owns: Longs
+    block_lines: Longs
     block_masks: Shorts  # [BLOCK_ROWS]
     block_inputs: Floats  # [BLOCK_ROWS, LANES]
     columns: Longs  # [LANES], a bit for each row of the block
@@ -129,6 +136,7 @@ class Seat:
     second: Convolution
     third: Convolution
     wide: Wide
+    threads: int
     scratch: Scratch
 
 

@@ -1,6 +1,6 @@
 """Vectors of float32 that stay in registers, and operations on bit masks.
 
-A vector's length is a constant multiple of `LANES`. It takes `+ - * /` with another, or with a
+A vector's length is a constant multiple of `LANES`. It takes `+ - *` with another, or with a
 float32. LLVM maps each 16 lanes to the registers that the processor has.
 """
 
@@ -21,6 +21,7 @@ _I1, _I32, _I64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
 _PART = ir.VectorType(ir.FloatType(), LANES)
 _ZERO = ir.Constant(_PART, None)
 _FUSE = ("contract",)  # a product and a sum may be one instruction; nothing is reordered
+_ESTIMATE = ("afn", "arcp", "contract", "ninf", "nsz")
 
 
 class Vector(types.Type):  # type: ignore[misc]
@@ -41,9 +42,11 @@ def emitting(result: Any, arguments: tuple[Any, ...], emit: Callable[..., Any]) 
     return result(*arguments), lambda _context, builder, _signature, values: emit(builder, *values)
 
 
-def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+def call(builder: Any, name: str, result: Any, *arguments: Any, flags: Any = ()) -> Any:
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(get_or_insert_function(builder.module, signature, name), arguments)
+    return builder.call(
+        get_or_insert_function(builder.module, signature, name), arguments, fastmath=flags
+    )
 
 
 def join(builder: Any, parts: list[Any]) -> Any:
@@ -96,7 +99,6 @@ def _define(operation: Any, name: str) -> None:
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
-_define(operator.truediv, "fdiv")
 
 
 @instruction
@@ -145,7 +147,19 @@ def _is_positive(builder: Any, part: Any) -> Any:
     return builder.fcmp_unordered(">", part, _ZERO)  # true of NaN, so that divergence shows
 
 
-sqrt = _elementwise(lambda builder, part: call(builder, "llvm.sqrt.v16f32", _PART, part))
+def _over(builder: Any, numerator: Any, denominator: Any) -> Any:
+    return builder.fdiv(numerator, denominator, flags=_ESTIMATE)
+
+
+def _inverse_root(builder: Any, part: Any) -> Any:
+    root = call(builder, "llvm.sqrt.v16f32", _PART, part, flags=_ESTIMATE)
+    return _over(builder, _PART([1.0] * LANES), root)
+
+
+# These two take positive numbers. A processor's divider would be the slowest part of an optimizer,
+# so where there is an estimate they take that, with a step of Newton's method: good to about 2e-7.
+inverse_root = _elementwise(_inverse_root)
+inverse = _elementwise(lambda builder, part: _over(builder, _PART([1.0] * LANES), part))
 absolute = _elementwise(lambda builder, part: call(builder, "llvm.fabs.v16f32", _PART, part))
 relu = _elementwise(lambda builder, part: builder.select(_is_positive(builder, part), part, _ZERO))
 
@@ -219,11 +233,11 @@ def column_bits(_: Any, masks: Any, column: Any) -> Any:
 
 
 @instruction
-def prefetch(_: Any, array: Any) -> Any:
+def prefetch(_: Any, address: Any) -> Any:
     """Asks for a cache line, as far as the second level. Any address will do."""
 
-    def emit(builder: Any, address: Any) -> None:
-        as_bytes = builder.bitcast(address, ir.IntType(8).as_pointer())
+    def emit(builder: Any, integer: Any) -> None:
+        as_bytes = builder.inttoptr(integer, ir.IntType(8).as_pointer())
         call(builder, "llvm.prefetch.p0", ir.VoidType(), as_bytes, _I32(0), _I32(2), _I32(1))
 
-    return emitting(types.void, (array,), emit)
+    return emitting(types.void, (address,), emit)

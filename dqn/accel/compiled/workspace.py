@@ -1,14 +1,14 @@
 """The buffers of a forward and a backward pass, and the threads that make them."""
 
-import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
+from dqn.accel.compiled.arena import Arena
 from dqn.accel.compiled.layout import ConvSizes, Layout, Shape, round_up
 from dqn.accel.compiled.pixels import SPAN_BYTES
 from dqn.accel.compiled.pointers import to_words
+from dqn.accel.compiled.prefetching import QUEUE_LENGTH
 from dqn.accel.compiled.products import ROW
 from dqn.accel.compiled.structs import (
     BLOCK_ROWS,
@@ -23,17 +23,6 @@ from dqn.accel.compiled.structs import (
     Wide,
 )
 from dqn.accel.compiled.team import Team
-from dqn.arrays import Array
-
-_LINE_BYTES = 64
-
-
-def allocate(*shape: int, dtype: DTypeLike = np.float32) -> Array:
-    """Zeros that start on a cache line, since a vector that straddles two takes twice as long."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + _LINE_BYTES, np.uint8)
-    start = -memory.ctypes.data % _LINE_BYTES
-    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 class Workspace:
@@ -41,6 +30,7 @@ class Workspace:
 
     def __init__(self, layout: Layout, capacity: int, batch_size: int, threads: int) -> None:
         self.layout, self.capacity, self.batch_size = layout, capacity, batch_size
+        self.allocate = Arena().allocate
         # Without a backward pass, a thread uses one slot for all its observations.
         self._slots = 1 + max(batch_size, threads)
         self._convs: list[Convolution] = []
@@ -51,7 +41,7 @@ class Workspace:
         self.pixels, self.wide = self._pixels(), self._wide()
         first, second, third = self._convs
         self._seats = [
-            Seat(self.pixels, first, second, third, self.wide, self._scratch(slot))
+            Seat(self.pixels, first, second, third, self.wide, threads, self._scratch(slot))
             for slot in range(1, 1 + threads)
         ]
         self.team = Team([to_words(seat) for seat in self._seats])
@@ -67,15 +57,15 @@ class Workspace:
             channels,
             words,
             is_whole,
-            touched=allocate(slots, height, dtype=np.int64),
-            values=allocate(slots, *shape),
-            listed=allocate(slots, height, width, words, dtype=np.int64),
-            on=allocate(slots, height, width, words, dtype=np.int64),
-            background_sums=allocate(*shape),
+            touched=self.allocate(slots, height, dtype=np.int64),
+            values=self.allocate(slots, *shape),
+            listed=self.allocate(slots, height, width, words, dtype=np.int64),
+            on=self.allocate(slots, height, width, words, dtype=np.int64),
+            background_sums=self.allocate(*shape),
             margin=made_by.taps - 1 if made_by else 0,
             padded_height=padded[0],
             padded_width=padded[1],
-            gradients=allocate(1 + self.batch_size, *padded, channels),
+            gradients=self.allocate(1 + self.batch_size, *padded, channels),
         )
 
     def _convolution(self, number: int, sizes: ConvSizes, source: Map) -> Convolution:
@@ -85,7 +75,14 @@ class Workspace:
         offsets += lines * result.padded_width * result.channels
         output_lines = ((1 << result.height) - 1) << result.margin
         reach = np.bitwise_or.reduce(output_lines >> lines, axis=1)
-        matrix = Matrix(starts[f"conv{number}.weight"], sizes.tiles, sizes.half, offsets, reach)
+        matrix = Matrix(
+            starts[f"conv{number}.weight"],
+            sizes.tiles,
+            sizes.half,
+            self.layout.span(sizes.half),
+            offsets,
+            reach,
+        )
         geometry = (sizes.stride, sizes.taps, sizes.top, sizes.left)
         return Convolution(source, result, matrix, starts[f"conv{number}.bias"], *geometry)
 
@@ -108,12 +105,12 @@ class Workspace:
             left,
             canvas_height=canvas[1],
             canvas_width=canvas[2],
-            centre=allocate(*canvas, dtype=np.uint8),
-            scale=allocate(1),
-            background=allocate(*canvas, dtype=np.uint8),
-            votes=allocate(2, colours * height * width, dtype=np.uint8),
-            weights=allocate(*matrix),
-            gradients=allocate(*matrix),
+            centre=self.allocate(*canvas, dtype=np.uint8),
+            scale=self.allocate(1),
+            background=self.allocate(*canvas, dtype=np.uint8),
+            votes=self.allocate(2, colours * height * width, dtype=np.uint8),
+            weights=self.allocate(*matrix),
+            gradients=self.allocate(*matrix),
         )
 
     def _wide(self) -> Wide:
@@ -123,15 +120,24 @@ class Workspace:
         streams, units = np.divmod(halves, layout.units)
         offsets, reach = streams * self.capacity * layout.units + units, np.full(len(halves), -1)
         return Wide(
-            Matrix(layout.small_count, layout.wide_tiles, layout.wide_half, offsets, reach),
+            self._convs[-1].result,
+            height * width,
+            Matrix(
+                layout.small_count,
+                layout.wide_tiles,
+                layout.wide_half,
+                layout.span(layout.wide_half),
+                offsets,
+                reach,
+            ),
             layout.units,
             layout.streams,
             layout.is_noisy,
-            sigma_start=layout.small_count + layout.wide_count,
-            input_noise=allocate(layout.streams, height * width, channels),
-            output_noise=allocate(layout.streams, layout.units),
-            outputs=allocate(layout.streams, self.capacity, layout.units),
-            gradients=allocate(layout.streams, self.capacity, layout.units),
+            rows=height * width * layout.wide_tiles * channels,
+            input_noise=self.allocate(layout.streams, height * width, channels),
+            output_noise=self.allocate(layout.streams, layout.units),
+            outputs=self.allocate(layout.streams, self.capacity, layout.units),
+            gradients=self.allocate(layout.streams, self.capacity, layout.units),
         )
 
     def _scratch(self, slot: int) -> Scratch:
@@ -141,16 +147,24 @@ class Workspace:
         longs: dict[str, Any] = {"dtype": np.int64}
         return Scratch(
             slot,
-            canvases=allocate(layout.stack, *self.pixels.centre.shape, dtype=np.uint8),
-            sums=allocate(max(result.gradients[0].size for result in results)),
-            reached=allocate(max(result.padded_height for result in results), **longs),
-            rows=allocate((1 + self.batch_size) * blocks.height * blocks.width, ROW, **longs),
-            block_rows=allocate(BLOCK_ROWS, ROW, **longs),
-            block_masks=allocate(BLOCK_ROWS, dtype=np.uint16),
-            block_inputs=allocate(BLOCK_ROWS, LANES),
-            columns=allocate(LANES, **longs),
-            dots=allocate(BLOCK_ROWS, LANES, LANES),
-            noisy_weights=allocate(max(channels, layout.wide_tiles * LANES), tile_length),
-            wide_gradients=allocate(layout.wide_tiles, LANES, tile_length),
-            sigma_gradients=allocate(tile_length),
+            canvases=self.allocate(layout.stack, *self.pixels.centre.shape, dtype=np.uint8),
+            sums=self.allocate(max(result.gradients[0].size for result in results)),
+            reached=self.allocate(max(result.padded_height for result in results), **longs),
+            rows=self.allocate(
+                max(self.capacity, (1 + self.batch_size) * blocks.height * blocks.width),
+                ROW,
+                **longs,
+            ),
+            upcoming=self.allocate(QUEUE_LENGTH, **longs),
+            live=self.allocate(*results[-1].on.shape[1:], **longs),
+            block_windows=self.allocate(BLOCK_ROWS, **longs),
+            block_owns=self.allocate(BLOCK_ROWS, **longs),
+            block_lines=self.allocate(BLOCK_ROWS, **longs),
+            block_masks=self.allocate(BLOCK_ROWS, dtype=np.uint16),
+            block_inputs=self.allocate(BLOCK_ROWS, LANES),
+            columns=self.allocate(LANES, **longs),
+            dots=self.allocate(BLOCK_ROWS, LANES, LANES),
+            noisy_weights=self.allocate(max(channels, layout.wide_tiles * LANES), tile_length),
+            wide_gradients=self.allocate(layout.wide_tiles, LANES, tile_length),
+            sigma_gradients=self.allocate(tile_length),
         )
