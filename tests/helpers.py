@@ -75,7 +75,8 @@ def scalars(folder):
 
 
 def catch_loop(*overrides):
-    config = tiny(*overrides)
+    """On torch unless told otherwise, since tests look inside its networks."""
+    config = tiny("learner=torch", *overrides)
     return build.build_loop(config, Catch(config.env.num_envs))
 
 

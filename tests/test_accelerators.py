@@ -22,7 +22,7 @@ on_each = pytest.mark.parametrize(
 def trained_weights(*overrides):
     loop = catch_loop("env.num_envs=6", *overrides)
     run_to_end(loop)
-    return weights(loop.agent.online)
+    return weights(loop.learner.online)
 
 
 @needs_cuda

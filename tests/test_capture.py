@@ -30,7 +30,7 @@ VARIANTS = [
 def test_acting_sampling_and_learning_run_on_tensors_without_data(variant):
     loop, without_data = catch_loop(*variant), FakeTensorMode()
     with FakeCopyMode(without_data):
-        replay, agent = copy.deepcopy((loop.replay, loop.agent))
+        replay, agent = copy.deepcopy((loop.replay, loop.learner))
     with without_data:
         slots = torch.zeros(16, dtype=torch.int64)
         assert agent.greedy_actions(replay.stacks(slots)).shape == (16,)
@@ -108,11 +108,11 @@ def test_replaying_recorded_operations_trains_exactly_as_eager_code(monkeypatch,
     monkeypatch.setattr(torch.cuda, "Stream", lambda: None)
     monkeypatch.setattr(torch.cuda, "stream", nullcontext)
     monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
-    for user in ("dqn.algorithm.loop.graphed", "dqn.replay.samplers.graphed"):
+    for user in ("dqn.accel.torch_learner.graphed", "dqn.replay.samplers.graphed"):
         monkeypatch.setattr(user, lambda f, _: cuda_graphs.graphed(f, PretendCard("cpu")))
     recorded = catch_loop(*overrides)
     run_to_end(recorded)
 
     assert RecordedGraph.replays > 100
-    assert torch.equal(weights(recorded.agent.online), weights(eager.agent.online))
+    assert torch.equal(weights(recorded.learner.online), weights(eager.learner.online))
     assert recorded.loss_and_q_sums.tolist() == eager.loss_and_q_sums.tolist()

@@ -82,7 +82,8 @@ def train_with_stops(folder, stops, *overrides, base=TINY, finish=True):
 @pytest.mark.parametrize(
     "options",
     [
-        "recipe=nature",
+        "recipe=nature threads=2",
+        "recipe=nature learner=torch",
         "recipe=quick precision=bfloat16 preprocess=torch",
         "recipe=cleanrl preprocess=stochastic_skip preprocess.fire=each_life env.workers=2",
         "recipe=dopamine preprocess=background preprocess.padding=repeat preprocess.color=rgb",

@@ -230,7 +230,7 @@ def as_job(monkeypatch, tmp_path):
 
 def test_jobs_share_the_cores_and_take_the_cards_in_turn(monkeypatch, as_job):
     monkeypatch.setattr(job_resources, "usable_cores", lambda: 8)
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 8)
+    monkeypatch.setattr(devices, "_TORCH_THREADS", 8)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     shares = []
     for slot in range(3):

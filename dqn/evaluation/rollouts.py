@@ -55,12 +55,10 @@ class Player:
 def on_learner(policy: Policy, learner: LearnerName) -> Policy:
     """The same policy, with its Q-values computed as the `learner` setting says."""
     info = policy.info
-    if (
-        choose_learner(learner, obstacle(info.network, info.preprocess, info.spaces, policy.device))
-        == "torch"
-    ):
+    reason = obstacle(info.network, info.preprocess, info.spaces, policy.device)
+    if choose_learner(learner, reason) == "torch":
         return policy
-    from dqn.accel.compiled.policy import CompiledPolicy
+    from dqn.accel.compiled.policy import CompiledPolicy  # Numba takes a second to import
 
     return CompiledPolicy(policy)
 

@@ -140,7 +140,7 @@ class Policy:
 def in_batches(rows: Array) -> tuple[Tensor, ...]:
     """[N, ...] as batches [BATCH_SIZE, ...], the last of them padded with zeros."""
     padding = np.zeros((-len(rows) % BATCH_SIZE, *rows.shape[1:]), rows.dtype)
-    return torch.from_numpy(np.concatenate([rows, padding])).split(BATCH_SIZE)
+    return torch.split(torch.from_numpy(np.concatenate([rows, padding])), BATCH_SIZE)
 
 
 def _copy(weight: Tensor, device: torch.device) -> Tensor:

@@ -69,11 +69,13 @@ def continue_settings(
         old["precision"] = chosen.get("precision", old["precision"])
     refuse_changes(old, chosen, "This command")
 
-    changes = {key: asked[key] for key in ("run_dir", "device", "learner")} | {
-        "env.workers": "auto"
-    }
-    if asked["learner"] == "compiled" and "precision" in first_open:  # it has only float32
-        changes["precision"] = "auto"
+    changes = {key: asked[key] for key in ("run_dir", "device")} | {"env.workers": "auto"}
+    if "learner" in request.chosen:
+        changes["learner"] = asked["learner"]
+        if asked["learner"] != "torch" and "precision" in first_open:  # kernels have no bfloat16
+            changes["precision"] = "auto"
+    elif moved or stored.learner == "compiled":  # which it stays, while the device is a CPU
+        changes["learner"] = "auto"
     if moved:
         changes |= {key: "auto" for key in ("precision", "threads") if key in first_open}
         if stored.precision == "bfloat16":  # emulated, it would be several times slower

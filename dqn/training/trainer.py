@@ -202,9 +202,8 @@ def _learner(config: TrainConfig) -> str:
     if config.learner == "compiled":
         return "the compiled learner"
     reason = why_not_compiled(config)
-    return (
-        f"the torch learner ({f'the compiled one {reason}' if reason else 'as learner=torch asks'})"
-    )
+    why = f"the compiled one {reason}" if reason else "learner=torch; learner=compiled is faster"
+    return f"the torch learner ({why})"
 
 
 def _opening_lines(loop: TrainingLoop) -> str:

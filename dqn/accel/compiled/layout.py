@@ -120,7 +120,7 @@ class Layout:
         return convs
 
     def _place_weights(self, network: QNetwork, hidden: list[nn.Linear]) -> None:
-        names = {weight: name for name, weight in network.named_parameters()}
+        names: dict[Tensor, str] = {weight: name for name, weight in network.named_parameters()}
 
         def place(weights: list[Tensor], arrange: Callable[[Array], Array]) -> None:
             """`arrange` takes them stacked, and may only move numbers and add zeros."""

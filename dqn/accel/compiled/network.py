@@ -115,5 +115,6 @@ class CompiledNetwork:
             )
         if learns and len(indices) > self._workspace.batch_size:
             raise ValueError(
-                f"expected at most {self._workspace.batch_size} stacks to learn from, got {len(indices)}"
+                f"expected at most {self._workspace.batch_size} stacks to learn from, "
+                f"got {len(indices)}"
             )

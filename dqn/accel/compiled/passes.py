@@ -105,7 +105,7 @@ def settle(optimizer_words: Longs) -> None:
 
 @kernel
 def _expect_next(seat: Seat, frames: Bytes, indices: Longs, task: int, count: int) -> None:
-    """Prefetches where an observation's features go, and the frames of this thread's likely next."""
+    """Prefetches where an observation's features go, and this thread's likely next frames."""
     source, features, scratch = seat.pixels, seat.wide.features, seat.scratch
     frame_bytes, length = (
         source.colours * source.height * source.width,

@@ -229,7 +229,7 @@ def _use_gradients(
                 if is_stepping:
                     steps.step_row(optimizer, weights, row, is_on, gradients, scale, scratch)
                 elif is_on:
-                    squares += steps.squared_norm(gradients, length)
+                    squares += float(steps.squared_norm(gradients, length))
                     for at in range(0, length, LANES):
                         store(gradients[at:], zeros(LANES))
                 row, gradients = row + wide.rows, scratch.sigma_gradients

@@ -1,0 +1,199 @@
+"""The compiled learner computes what the torch learner does. Rerun by test_compiled_builds.py."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import example, given, settings
+
+from dqn.accel.compiled.arena import Arena
+from dqn.accel.compiled.support import MAX_SIDE
+from tests.learner_pairs import ADAM, RMSPROP, Pair, assert_near, cases, moments, snapshot
+
+NATURE = {"network.channels": [32, 64, 64], "network.hidden_units": 512, "agent.batch_size": 32}
+EVERYTHING = {
+    **{f"network.{key}": True for key in ("dueling", "noisy", "standardize_pixels")},
+    **{f"optimizer.{key}": value for key, value in ADAM.items()},
+    "network.head": "c51",
+    "network.padding": "same",
+    "agent.double": True,
+    "optimizer.max_gradient_norm": 0.01,
+}
+each_optimizer = pytest.mark.parametrize("optimizer", [RMSPROP, ADAM], ids=["rmsprop", "adam"])
+
+
+def prefixed(optimizer):
+    return {f"optimizer.{key}": value for key, value in optimizer.items()}
+
+
+def changes_of_weights(pair, before):
+    """The compiled learner's and the torch learner's, by name."""
+    now = (learner.policy_weights() for learner in (pair.compiled, pair.torch))
+    return [{name: each[name] - before[name] for name in before} for each in now]
+
+
+def weights_of(learner):
+    return {name: each.detach().clone() for name, each in learner.online.named_parameters()}
+
+
+@settings(max_examples=40)
+@given(cases())
+@example((NATURE, "pong", (84, 84)))
+@example((EVERYTHING | {"threads": 2}, "mixed", (MAX_SIDE, MAX_SIDE)))
+def test_q_values_losses_and_gradients(case):
+    pair = Pair(*case)
+    slots = pair.replay.draw(150, np.random.default_rng(0))  # more than one pass holds
+    with torch.no_grad():
+        torch.manual_seed(0)
+        found = pair.compiled._predict(pair.compiled.online, pair.replay.stack_slots(slots))
+        torch.manual_seed(0)
+        expected = pair.torch.online.predict(pair.replay.stacks(slots))
+    torch.testing.assert_close(found.q_values, expected.q_values, atol=1e-5, rtol=1e-5)
+
+    torch.testing.assert_close(*pair.learn(), atol=1e-5, rtol=1e-4)
+    # After one step, either optimizer's first moment is a fixed multiple of the gradient.
+    assert_near(moments(pair.compiled, 0), moments(pair.torch, 0), share=1e-3)
+
+
+@pytest.mark.slow
+@settings(max_examples=20)
+@given(cases())
+@example((NATURE, "space_invaders", (84, 84)))
+def test_weights_and_moments_after_many_updates(case):
+    pair = Pair(*case)
+    before = weights_of(pair.torch)
+    for turn in range(10):
+        pair.learn(updates=2)
+        if turn % 4 == 3:
+            pair.compiled.sync_target()
+            pair.torch.sync_target()
+    # A sum within rounding of zero may fall on either side of a ReLU, and such errors then grow.
+    assert_near(*changes_of_weights(pair, before), share=0.02)
+    for which in (0, 1):
+        assert_near(moments(pair.compiled, which), moments(pair.torch, which), share=0.02)
+
+
+def shift_bias(learner, layer, shift):
+    state = snapshot(learner)
+    state["online"][f"{layer}.bias"][::2] += shift
+    learner.load_state_dict(state)
+
+
+@each_optimizer
+@pytest.mark.slow_after(1)
+@pytest.mark.parametrize("layer", ["conv3", "conv2", "conv1", "head.hidden"])
+def test_units_that_die_and_come_back(optimizer, layer):
+    # With quick decays, Adam's momentum is spent well within the time for which they are off.
+    decays = {"gradient_decay": 0.6, "square_decay": 0.9} if optimizer is ADAM else {}
+    pair = Pair(prefixed(optimizer | decays) | {"optimizer.lr": 1e-5}, "mixed")
+    before, bias = weights_of(pair.torch), f"{layer}.bias"
+    for shift, updates in [(0.25, 4), (-16, 60), (16, 4)]:
+        for learner in (pair.compiled, pair.torch):
+            shift_bias(learner, layer, shift)
+        pair.learn(updates=updates)
+        gradient = pair.torch.online.get_parameter(bias).grad[::2]
+        assert gradient.any() == (shift > 0)
+        for which in (0, 1):
+            assert_near(moments(pair.compiled, which), moments(pair.torch, which), share=1e-3)
+    del before[bias]  # the shifts rounded it
+    assert_near(*changes_of_weights(pair, before), share=2e-3)
+
+
+@each_optimizer
+def test_features_that_come_back_with_no_save_between_get_the_decays_that_they_missed(optimizer):
+    decays = {"gradient_decay": 0.6, "square_decay": 0.97} if optimizer is ADAM else {}
+    pair = Pair(prefixed(optimizer | decays) | {"optimizer.lr": 1e-5}, "noise")
+    frames, noise = pair.replay.frames, pair.replay.frames.clone()
+    for shown, updates in [(noise, 3), (0 * noise, 45), (noise, 1)]:
+        frames.copy_(shown)
+        pair.learn(updates=updates)
+        if not shown.any():
+            assert pair.compiled._compiled_optimizer._state.owed_decays.max() > 5
+    for which in (0, 1):
+        found, expected = (moments(each, which) for each in (pair.compiled, pair.torch))
+        # By column, or the features that were never off would hide the rest.
+        by_feature = (dict(enumerate(each["head.hidden.weight"].T)) for each in (found, expected))
+        assert_near(*by_feature, share=1e-3)
+
+
+@pytest.mark.parametrize("changes", [{}, EVERYTHING], ids=["plain", "everything"])
+def test_no_bit_depends_on_the_threads_on_a_save_or_on_being_restored(changes):
+    pair = Pair(changes, "mixed")
+    alone, shared = pair.compiled, pair.another_compiled(threads=3)
+    restored = pair.another_compiled()
+    for _ in range(8):
+        pair.learn(alone, shared, restored, updates=3)
+        state, restored = snapshot(restored), pair.another_compiled()
+        restored.load_state_dict(state)
+    first, *others = map(snapshot, (alone, shared, restored))
+    torch.testing.assert_close(others, [first] * 2, atol=0, rtol=0)
+
+
+@each_optimizer
+def test_each_learner_goes_on_from_the_others_state(optimizer):
+    pair = Pair(EVERYTHING | prefixed(optimizer))
+    for source, heir in [(pair.compiled, pair.torch), (pair.torch, pair.compiled)]:
+        pair.learn(source, updates=3)
+        state = snapshot(source)
+        heir.load_state_dict(state)
+        torch.testing.assert_close(snapshot(heir), state, atol=0, rtol=0)
+        pair.learn()
+        torch.testing.assert_close(snapshot(heir), snapshot(source), atol=1e-6, rtol=1e-3)
+
+
+class GuardedArena:
+    """Puts bytes of 0xFF around each buffer: a NaN or -1 to read, and a write shows."""
+
+    GUARD_BYTES = 4096
+
+    def __init__(self, patch):
+        self.guards, allocate = [], Arena.allocate
+
+        def guarded(arena, *shape, dtype=np.float32):
+            size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+            whole = allocate(arena, size + 2 * self.GUARD_BYTES, dtype=np.uint8)
+            before, buffer, after = np.split(whole, [self.GUARD_BYTES, self.GUARD_BYTES + size])
+            before[:] = after[:] = 0xFF
+            self.guards += [before, after]
+            return buffer.view(dtype).reshape(shape)
+
+        patch.setattr(Arena, "allocate", guarded)
+
+
+@settings(max_examples=20)
+@given(cases())
+@example((NATURE | EVERYTHING, "noise", (84, 84)))
+@example((EVERYTHING, "noise", (MAX_SIDE, MAX_SIDE, 3)))
+def test_the_kernels_stay_inside_every_buffer(case):
+    pair = Pair(*case)
+    with pytest.MonkeyPatch.context() as patch:
+        arena, guarded = GuardedArena(patch), pair.another_compiled()
+    frames = pair.replay.frames.clone()
+    pair.learn(pair.compiled, guarded, updates=2)
+    guarded.act(pair.replay.draw(300, np.random.default_rng(0)))
+    torch.testing.assert_close(snapshot(guarded), snapshot(pair.compiled), atol=0, rtol=0)
+    assert len(arena.guards) > 100
+    assert all((guard == 0xFF).all() for guard in arena.guards)
+    assert torch.equal(frames, pair.replay.frames)
+
+
+FRAMES, INDICES = np.zeros((9, 44, 52), np.uint8), np.zeros((8, 4), np.int64)
+
+
+@pytest.mark.parametrize(
+    ("frames", "indices", "message"),
+    [
+        (FRAMES.astype(np.float32), INDICES, "uint8 frames"),
+        (np.zeros((9, 52, 44), np.uint8), INDICES, r"of shape \(44, 52\)"),
+        (FRAMES[::2], INDICES, "contiguous"),
+        (FRAMES, INDICES.astype(np.int32), "int64 indices"),
+        (FRAMES, INDICES[:, :3], r"indices \[B, 4\]"),
+        (FRAMES, INDICES[:0], r"indices \[B, 4\]"),
+        (FRAMES, INDICES + 9, "of 9 frames, got 9 to 9"),
+        (FRAMES, INDICES - 1, "of 9 frames, got -1 to -1"),
+        (FRAMES, np.zeros((9, 4), np.int64), "at most 8 stacks"),
+    ],
+)
+def test_what_would_take_a_kernel_out_of_bounds_is_refused(frames, indices, message):
+    learner = Pair().compiled
+    with pytest.raises(ValueError, match=message):
+        learner._compiled[learner.online].predict(frames, indices)

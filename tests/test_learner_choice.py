@@ -1,0 +1,136 @@
+"""Which learner a run or an evaluation gets, and moving from one to the other."""
+
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+from dqn.accel.compiled.policy import CompiledPolicy
+from dqn.errors import UserError
+from dqn.evaluation.rollouts import on_learner, play
+from dqn.policies.policy import load_policy
+from dqn.storage.run_dir import read_config
+from dqn.system import devices
+from dqn.system.seeding import Stream
+from dqn.training import build
+from dqn.training.resume_rules import Request, continue_settings
+from tests.helpers import CPU, composed, settings, tiny, train
+from tests.learner_pairs import make_frames
+from tests.test_stored_runs import FIXTURES
+
+SERVED = "nature dopamine cleanrl quick double prioritized c51 qrdqn munchausen rainbow"
+
+
+@pytest.mark.slow_after(1)
+@pytest.mark.parametrize("recipe", SERVED.split())
+def test_a_recipe_on_the_nature_trunk_is_compiled_by_default(recipe):
+    assert settings("game=Pong", "device=cpu", f"recipe={recipe}").learner == "compiled"
+
+
+@pytest.mark.slow_after(2)
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ("recipe=iqn", "network.head=iqn"),
+        ("precision=bfloat16", "precision=bfloat16"),
+        ("recipe=der", "network.trunk=data_efficient"),
+        ("network.layer_norm=true", "network.layer_norm=true"),
+        ("game=CartPole-v1", "vector observations"),
+        ("preprocess.size=[84,244]", "frames over 240 pixels a side"),
+    ],
+)
+def test_anything_else_runs_on_torch_and_is_refused_the_kernels(options, reason):
+    options = ("game=Pong", "device=cpu", *options.split())
+    assert settings(*options).learner == "torch"
+    with pytest.raises(UserError, match=f"does not support {reason}. Use learner=auto"):
+        settings(*options, "learner=compiled")
+
+
+@pytest.mark.slow_after(1)
+@pytest.mark.parametrize(
+    ("option", "words"),
+    [
+        ("learner=auto", "with the compiled learner,"),
+        ("learner=torch", "with the torch learner (learner=torch; learner=compiled is faster)"),
+        ("recipe=iqn", "the torch learner (the compiled one does not support network.head=iqn)"),
+    ],
+)
+def test_the_opening_line_says_which_and_why(tmp_path, capsys, option, words):
+    train(tmp_path, option, "steps=4")
+    assert words in capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_a_run_keeps_its_learner_until_told_otherwise_and_then_says_so(tmp_path, capsys):
+    steps = 100
+    for typed, learner, was in [
+        (["learner=torch"], "torch", None),
+        ([], "torch", None),
+        (["learner=auto"], "compiled", "torch"),
+        ([], "compiled", None),
+        (["learner=torch"], "torch", "compiled"),
+    ]:
+        steps += 40
+        assert train(tmp_path, *typed, f"steps={steps}")["updates"] == (steps - 100) // 4
+        assert read_config(tmp_path).learner == learner
+        output = capsys.readouterr().out
+        assert f"learner was {was} and is {learner}" in output if was else "Note" not in output
+
+
+def test_a_compiled_run_that_moves_to_a_gpu_goes_on_with_torch(monkeypatch):
+    stored = tiny()
+    monkeypatch.setattr(devices, "pick_device", lambda _: torch.device("cuda"))
+    config = continue_settings(Request(composed("game=Pong")), stored, {}, moved=True)
+    assert (stored.learner, build.resolve(config).learner) == ("compiled", "torch")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["run_v1_nature", "run_v1_rainbow"])
+def test_a_version_1_run_goes_on_with_either_learner_to_the_same_weights(tmp_path, name):
+    weights = []
+    for learner in ("torch", "compiled"):
+        run = shutil.copytree(FIXTURES / name, tmp_path / learner)
+        train(run, "steps=260", base=["game=Breakout", "device=cpu", f"learner={learner}"])
+        assert read_config(run).learner == learner
+        weights.append(load_policy(run / "last.safetensors", CPU).network.state_dict())
+    torch.testing.assert_close(*weights, atol=1e-6, rtol=0)
+    stored = load_policy(FIXTURES / name / "last.safetensors", CPU).network.state_dict()
+    assert (stored["conv2.weight"] - weights[0]["conv2.weight"]).abs().max() > 1e-5
+
+
+@pytest.fixture(params=["run_v1_nature", "run_v1_rainbow"])
+def policy(request):
+    return load_policy(FIXTURES / request.param / "last.safetensors", CPU)
+
+
+def test_compiled_q_values_are_the_policys_and_do_not_depend_on_their_neighbours(policy):
+    compiled, frames = on_learner(policy, "auto"), make_frames("mixed", (36, 36))
+    assert isinstance(compiled, CompiledPolicy)
+    assert on_learner(policy, "torch") is policy
+    stacks = frames[np.random.default_rng(0).integers(len(frames), size=(45, 4))]
+    together = compiled.q_values(stacks)
+    np.testing.assert_allclose(together, policy.q_values(stacks), atol=1e-5)
+    np.testing.assert_array_equal([compiled.q_values(each[None])[0] for each in stacks], together)
+    np.testing.assert_array_equal(compiled.q_values(stacks[::-1])[::-1], together)
+
+
+@pytest.mark.slow
+def test_a_compiled_policy_plays_each_episode_alike_in_any_company(policy):
+    def played(num_envs):
+        episodes = play(compiled, 12, seed=0, stream=Stream.EVALUATION, num_envs=num_envs)
+        return [(episode.score, episode.steps) for episode in episodes], sorted(seen)
+
+    compiled, seen = on_learner(policy, "compiled"), []
+    q_values = compiled.q_values
+
+    def recording(stacks):
+        result = q_values(stacks)
+        seen.extend(result.tolist())
+        return result
+
+    compiled.q_values = recording
+    alone = played(num_envs=1)
+    seen.clear()
+    assert played(num_envs=12) == alone
+    assert len(alone[1]) == sum(steps for _, steps in alone[0]) > 100
