@@ -3,15 +3,19 @@
 import argparse
 import sys
 from importlib.metadata import version
+from pathlib import Path
 
 from dqn.errors import UserError
+from dqn.storage.policy_paths import find_policy
 from dqn.system import devices
 from scripts.speed import (
     evaluation,
+    games,
     presets,
     recipes,
     report,
     resume,
+    stages,
     startup,
     sweep,
     training,
@@ -20,6 +24,8 @@ from scripts.speed import (
 
 PARTS = {
     "training": training,
+    "games": games,
+    "stages": stages,
     "tricks": tricks,
     "startup": startup,
     "presets": presets,
@@ -43,18 +49,28 @@ def main() -> None:
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps")
     parser.add_argument("--seconds", type=float, default=10, help="timed in each trial")
     parser.add_argument("--rounds", type=int, default=3, help="trials of each contender")
+    parser.add_argument(
+        "--trained",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="POLICY",
+        help="for games and stages: also learn on from this Nature network; may be repeated",
+    )
     arguments = parser.parse_args()
     if arguments.seconds <= 0 or arguments.rounds < 1:
         parser.error("--seconds and --rounds must be above zero")
     if not set(arguments.parts) <= set(PARTS):
         parser.error(f"the parts are {', '.join(PARTS)}")
 
+    trained = [find_policy(path, "--trained") for path in arguments.trained]
     device = devices.pick_device(arguments.device)
     print(", ".join(f"{key}: {value}" for key, value in devices.describe(device).items()))
     print(", ".join(f"{name} {version(name)}" for name in ("torch", "ale-py", "stable-baselines3")))
     for name in arguments.parts or USUAL_PARTS:
         print(f"\n== {PARTS[name].__doc__.splitlines()[0]}", flush=True)
-        PARTS[name].benchmark(device, arguments.seconds, arguments.rounds)
+        own = {"trained": trained} if name in ("games", "stages") else {}
+        PARTS[name].benchmark(device, arguments.seconds, arguments.rounds, **own)
 
 
 if __name__ == "__main__":

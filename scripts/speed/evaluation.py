@@ -9,6 +9,7 @@ import time
 
 import torch
 
+from dqn.config.settings import LearnerName
 from dqn.evaluation import rollouts
 from dqn.system import devices
 from dqn.system.seeding import Stream
@@ -27,7 +28,8 @@ def benchmark(device: torch.device, seconds: float, rounds: int) -> None:
 
 def _compare(device: torch.device, game: str, rounds: int) -> None:
     contenders = {
-        "dqn": (ours,),
+        "dqn": (ours, "auto"),
+        "dqn, learner=torch": (ours, "torch"),
         "Stable-Baselines3": (stable_baselines3, 1),
         "Stable-Baselines3, 15 envs": (stable_baselines3, 15),
     }
@@ -44,10 +46,10 @@ def _compare(device: torch.device, game: str, rounds: int) -> None:
         )
 
 
-def ours(device: str, game: str) -> float:
+def ours(device: str, game: str, learner: LearnerName) -> float:
     """Making and seeding the environments is timed too."""
     config = trials.our_settings(device, f"game={game}", "env.num_envs=1")
-    policy = Policies(build.build_loop(config)).current()
+    policy = rollouts.on_learner(Policies(build.build_loop(config)).current(), learner)
     started = time.perf_counter()
     episodes = rollouts.play(
         policy, EPISODES, seed=0, stream=Stream.EVALUATION, num_envs=rollouts.auto_num_envs()

@@ -1,4 +1,4 @@
-"""Each Atari recipe on Pong, in steps per second while it learns."""
+"""Each Atari recipe on Breakout, in steps per second while it learns."""
 
 import statistics
 
@@ -27,7 +27,12 @@ def benchmark(device: torch.device, seconds: float, rounds: int) -> None:
 
 def steps_per_second(device: str, recipe: str, seconds: float) -> float:
     """With its own capacity, so that a prioritized one draws from a tree of the full size."""
-    overrides = ["game=Pong", f"recipe={recipe}", f"device={device}", "exploration.decay_steps=0"]
+    overrides = [
+        "game=Breakout",
+        f"recipe={recipe}",
+        f"device={device}",
+        "exploration.decay_steps=0",
+    ]
     overrides.append(f"replay.warmup_steps={trials.WARMUP_STEPS}")
     loop = build.build_loop(build.resolve(compose_settings(overrides)))
     while loop.updates == 0:

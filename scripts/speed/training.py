@@ -1,6 +1,7 @@
 """Training, beside Stable-Baselines3 on equal work, each with its fastest settings."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import torch
@@ -17,28 +18,42 @@ Settings = dict[str, Any]
 
 def benchmark(device: torch.device, seconds: float, rounds: int) -> None:
     print("Pong, Nature network, Adam, one update of 32 per 4 steps, warm-up excluded.")
-    config = trials.our_settings(str(device))
-    num_envs = int(config.env.num_envs)
-    ours = [{"num_envs": n, "precision": config.precision} for n in (num_envs, 2 * num_envs)]
-    contenders: dict[str, tuple[Trial, Sequence[Settings]]] = {
-        "dqn": (trials.ours, ours),
-        "Stable-Baselines3": (trials.stable_baselines3, peer_settings(device)),
+    our_settings, peers = fastest_settings(device, seconds)
+    ceiling = run("emulator alone", trials.emulator, device, seconds, our_settings)
+    contenders = {
+        "dqn": (trials.ours, our_settings),
+        "Stable-Baselines3": (trials.stable_baselines3, peers),
     }
-    print("\nLooking for the fastest settings")
-    fastest = {}
-    for name, (trial, candidates) in contenders.items():
-        rates = [run(name, trial, device, seconds, each).steps_per_second for each in candidates]
-        fastest[name] = candidates[rates.index(max(rates))]
-    same_envs = {"num_envs": fastest["dqn"]["num_envs"]}
-    ceiling = run("emulator alone", trials.emulator, device, seconds, same_envs)
-
-    # Fresh trials, since the best of several is partly luck; in turns, since a machine drifts.
     print("\nTiming them in turns")
+    report(in_turns(contenders, device, seconds, rounds), ceiling)
+
+
+@cache
+def fastest_settings(device: torch.device, seconds: float) -> tuple[Settings, Settings]:
+    """Ours and the peer's, on Pong."""
+
+    def fastest(name: str, trial: Trial, candidates: list[Settings]) -> Settings:
+        return max(
+            candidates, key=lambda it: run(name, trial, device, seconds, it).steps_per_second
+        )
+
+    print("\nLooking for the fastest settings")
+    num_envs = int(trials.our_settings(str(device)).env.num_envs)
+    return (
+        fastest("dqn", trials.ours, [{"num_envs": n} for n in (num_envs, 2 * num_envs)]),
+        fastest("Stable-Baselines3", trials.stable_baselines3, peer_settings(device)),
+    )
+
+
+def in_turns(
+    contenders: dict[str, tuple[Trial, Settings]], device: torch.device, seconds: float, rounds: int
+) -> dict[str, list[Measurement]]:
+    """Fresh trials, since the best of several is partly luck; in turns, since a machine drifts."""
     results: dict[str, list[Measurement]] = {name: [] for name in contenders}
     for _ in range(rounds):
-        for name, (trial, _candidates) in contenders.items():
-            results[name].append(run(name, trial, device, seconds, fastest[name]))
-    report(results, ceiling)
+        for name, (trial, settings) in contenders.items():
+            results[name].append(run(name, trial, device, seconds, settings))
+    return results
 
 
 def peer_settings(device: torch.device) -> list[Settings]:

@@ -1,11 +1,16 @@
 """Timed trials for the benchmark: this project, Stable-Baselines3, and the emulator alone.
 
-Both learners do the same work: Pong, the Nature network, Adam on the Huber loss, one update of 32
-per 4 steps, a target sync every 1,000 steps, and epsilon 0.01, so that acting uses the network.
+Both sides do the same work: the Nature network, Adam on the Huber loss, one update of 32 per 4
+steps, a target sync every 1,000 steps, and epsilon 0.01, so that acting uses the network.
 """
 
+import sys
 import time
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -15,7 +20,9 @@ from ale_py import ALEInterface, LoggerMode
 from dqn.algorithm.loop import TrainingLoop
 from dqn.cli.compose import compose_settings
 from dqn.config.settings import TrainConfig
+from dqn.config.validation import override
 from dqn.environments.vector.make import make_environments
+from dqn.policies.policy import load_policy
 from dqn.system import stopwatch
 from dqn.training import build
 from scripts.speed.timing import repeat
@@ -58,9 +65,23 @@ def our_settings(device: str, *overrides: str) -> TrainConfig:
     return build.resolve(compose_settings([*equal_work, *overrides]))
 
 
-def ours(device: str, seconds: float, *, num_envs: int, precision: str) -> Measurement:
-    config = our_settings(device, f"env.num_envs={num_envs}", f"precision={precision}")
-    return time_loop(build.build_loop(config), seconds)
+def our_loop(
+    device: str, *overrides: str, game: str = "Pong", policy: Path | None = None
+) -> TrainingLoop:
+    """With a `policy`, it goes on learning from those weights."""
+    config = our_settings(device, f"game={game}", *overrides)
+    if policy:
+        standardizes = load_policy(policy).info.network.standardize_pixels
+        config = override(config, {"init_from": policy, "network.standardize_pixels": standardizes})
+    with redirect_stdout(None if policy else sys.stdout):  # it notes each setting that differs
+        return build.build_loop(config)
+
+
+def ours(
+    device: str, seconds: float, *, num_envs: int, learner: str = "auto", **work: Any
+) -> Measurement:
+    loop = our_loop(device, f"env.num_envs={num_envs}", f"learner={learner}", **work)
+    return time_loop(loop, seconds)
 
 
 def settle(loop: TrainingLoop) -> None:
@@ -78,7 +99,7 @@ def time_loop(loop: TrainingLoop, seconds: float) -> Measurement:
 
 
 def stable_baselines3(
-    device: str, seconds: float, *, num_envs: int, processes: bool, threads: int
+    device: str, seconds: float, *, num_envs: int, processes: bool, threads: int, game: str = "Pong"
 ) -> Measurement:
     from stable_baselines3 import DQN
     from stable_baselines3.common.env_util import make_atari_env
@@ -89,7 +110,7 @@ def stable_baselines3(
     # It has no switch for its gradient clipping, which is work that the other side does not do.
     torch.nn.utils.clip_grad_norm_ = lambda *_: None
     vector = SubprocVecEnv if processes else DummyVecEnv
-    env = make_atari_env(bare_game, num_envs, seed=0, vec_env_cls=vector)
+    env = make_atari_env(partial(bare_game, game), num_envs, seed=0, vec_env_cls=vector)
     turns_per_round = max(1, 4 // num_envs)
     round_steps = turns_per_round * num_envs
     model = DQN(

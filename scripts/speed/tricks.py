@@ -11,13 +11,9 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
-import torch.nn.functional as F
-from torch import Tensor
 
 from dqn.algorithm.loop import TrainingLoop
-from dqn.networks.input_layers import PixelConv
 from dqn.system.cgroups import usable_cores
-from dqn.training import build
 from scripts.speed import trials
 from scripts.speed.timing import own_process, peak_memory_bytes, repeat
 
@@ -26,27 +22,14 @@ SLICE_SECONDS = 0.4
 _loop: TrainingLoop  # of the row that this process runs
 
 
-def _plain_convolution(layer: PixelConv, pixels: Tensor) -> Tensor:
-    inputs = pixels.contiguous(memory_format=torch.channels_last) / 255
-    return F.conv2d(inputs, layer.weight, layer.bias, layer.stride)
-
-
 def _eager(function, device):
     return lambda *arguments: function(*(argument.to(device) for argument in arguments))
 
 
-_WHOLE_SCREENS = ("dqn.networks.cells.Cells.of_blocks", lambda _: None)
 WITHOUT = {
-    "whole screens": [_WHOLE_SCREENS],
-    "a plain first layer": [
-        _WHOLE_SCREENS,
-        ("dqn.networks.input_layers.PixelConv.forward", _plain_convolution),
-    ],
-    "weights channels-first": [
-        ("dqn.training.build.QNetwork.lay_out_channels_last", lambda _: None)
-    ],
-    "freed memory given back": [("dqn.system.devices.keep_freed_memory", lambda: None)],
-    "no CUDA graphs": [("dqn.algorithm.loop.graphed", _eager)],
+    "the plain network": ("dqn.accel.torch_learner.accelerate", lambda _: None),
+    "freed memory given back": ("dqn.system.devices.keep_freed_memory", lambda: None),
+    "no CUDA graphs": ("dqn.accel.torch_learner.graphed", _eager),
 }
 
 
@@ -75,11 +58,11 @@ def benchmark(device: torch.device, seconds: float, rounds: int) -> None:
 def choose_rows(device: torch.device) -> dict[str, dict]:
     """By each row's name, the arguments of `start`."""
     config = trials.our_settings(str(device))
-    print(f"  The defaults are precision={config.precision} env.num_envs={config.env.num_envs}.")
-    own_trick = "no CUDA graphs" if device.type == "cuda" else "freed memory given back"
+    print(
+        f"  The defaults are learner={config.learner} precision={config.precision} "
+        f"env.num_envs={config.env.num_envs}."
+    )
     rows: dict[str, dict] = {"the defaults": {}}
-    for name in ("a plain first layer", "weights channels-first", own_trick):
-        rows[name] = {"without": name}
     for count in (1, 4, 16, 64, 256) if device.type == "cuda" else (1, 4, 16, 64):
         if count != config.env.num_envs:
             rows[f"env.num_envs={count}"] = {"overrides": [f"env.num_envs={count}"]}
@@ -88,12 +71,13 @@ def choose_rows(device: torch.device) -> dict[str, dict]:
         same_envs = [f"env.num_envs={config.env.num_envs}"]  # `auto` follows the cores
         for cores in fewer:
             rows[f"{cores} of {usable_cores()} cores"] = {"cores": cores, "overrides": same_envs}
-    if device.type != "cpu":
-        return rows | {"float32": {"overrides": ["precision=float32"]}}
-    for game in ("Pong", "Breakout", "SpaceInvaders"):  # two quiet screens and a busy one
-        in_float32 = {"overrides": [f"game={game}", "precision=float32"]}
-        rows[f"float32, {game}"] = in_float32
-        rows[f"float32, {game}, whole screens"] = in_float32 | {"without": "whole screens"}
+    on_torch = {"overrides": ["learner=torch"]}
+    if config.learner != "torch":
+        rows["torch"] = on_torch
+    rows["torch, float32"] = {"overrides": ["learner=torch", "precision=float32"]}
+    own_trick = "no CUDA graphs" if device.type == "cuda" else "freed memory given back"
+    for name in ("the plain network", own_trick):
+        rows[f"torch, {name}"] = on_torch | {"without": name}
     return rows
 
 
@@ -101,9 +85,9 @@ def start(device: str, overrides: Sequence[str] = (), without: str = "", cores: 
     global _loop
     if cores:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
-    for target, replacement in WITHOUT.get(without, []):
-        patch(target, replacement).start()
-    _loop = build.build_loop(trials.our_settings(device, *overrides))
+    if without:
+        patch(*WITHOUT[without]).start()
+    _loop = trials.our_loop(device, *overrides)
     trials.settle(_loop)
 
 
