@@ -85,7 +85,7 @@ def _activate(result: Map, bias: Floats, slot: int, scratch: Scratch) -> None:
         scratch.reached[line] = 0
         line_sums = scratch.sums[line * result.padded_width * channels :]
         if 0 <= y < result.height:
-            bits = reached >> result.margin & every_cell if is_difference else every_cell
+            bits = every_cell if slot == BACKGROUND else reached >> result.margin & every_cell
             result.touched[slot * result.height + y] = bits
             reached &= ~(bits << result.margin)
             while bits:
@@ -125,9 +125,6 @@ def back_through_relu(result: Map, y: int, count: int) -> None:
     """Turns one line's gradients into those of z. The background's then sum the whole batch's."""
     channels, words = result.channels, result.words
     shared_line = result.gradients[gradient_start(result, BACKGROUND, y, 0) :]
-    if result.is_whole:
-        for at in range(result.width * channels):
-            shared_line[at] = 0
     for slot in range(1, count + 1):
         bits = result.touched[slot * result.height + y]
         line = result.gradients[gradient_start(result, slot, y, 0) :]

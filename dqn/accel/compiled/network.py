@@ -23,7 +23,7 @@ class CompiledNetwork:
 
     def __init__(self, network: QNetwork, workspace: Workspace) -> None:
         self.network, self._workspace, self._streams = network, workspace, streams_of(network)
-        self._forward = kernels().forward
+        self._forward, self._readout = kernels().forward, network.get_submodule("readout")
         self.weights = workspace.allocate(workspace.layout.size)
         self.last_hidden: list[Tensor] = []  # by stream, where torch's backward pass ends
         self.read_network()
@@ -78,7 +78,7 @@ class CompiledNetwork:
             else:
                 outputs.append(stream.output(sums.relu()))
         combined = dueling(*outputs) if len(outputs) == 2 else outputs[0]
-        return cast(Prediction, self.network.get_submodule("readout")(combined))
+        return cast(Prediction, self._readout(combined))
 
     def _draw_noise(self) -> list[StreamNoise]:
         """The draws that the torch network would make, in its order."""
@@ -109,7 +109,7 @@ class CompiledNetwork:
             raise ValueError(
                 f"expected int64 indices [B, {layout.stack}], got {indices.dtype} {indices.shape}"
             )
-        if indices.min() < 0 or indices.max() >= len(frames):
+        if indices.view(np.uint64).max() >= len(frames):  # a negative one is then huge
             raise ValueError(
                 f"expected indices of {len(frames)} frames, got {indices.min()} to {indices.max()}"
             )

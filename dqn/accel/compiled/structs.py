@@ -22,7 +22,7 @@ class Map:
     width: int
     channels: int
     words: int  # in a mask of channels
-    is_whole: bool  # the last map has every cell, and activations in place of differences
+    is_whole: bool  # the last map has whole activations in place of differences
     touched: Longs  # [slots, height], a bit for each cell that may differ; no other is stored
     values: Floats  # [slots, cells, channels]
     listed: Longs  # [slots, cells, words], the channels that count: on here or in the background
@@ -97,10 +97,12 @@ class Wide:
     units: int  # in a stream
     streams: int
     is_noisy: bool
+    stream_step: int  # in `outputs`
     rows: int  # in the matrix; the noise scales come after it, in the same layout
     input_noise: Floats  # [streams, cells, channels]
     output_noise: Floats  # [streams, units]
-    outputs: Floats  # [streams, capacity, units], without the bias
+    capacity: int  # observations
+    outputs: Floats  # [streams, capacity + threads, units], without the bias
     gradients: Floats  # as `outputs`
 
 

@@ -14,7 +14,7 @@ from numba import types
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from dqn.accel.compiled.pointers import instruction
+from dqn.accel.compiled.pointers import Floats, instruction, kernel
 from dqn.accel.compiled.structs import BLOCK_ROWS, LANES
 
 _I1, _I32, _I64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
@@ -130,6 +130,19 @@ def store(_: Any, array: Any, vector: Any) -> Any:
             builder.store(part, each, align=4)
 
     return emitting(types.void, (array, vector), emit)
+
+
+@kernel
+def clear(array: Floats, length: int) -> None:
+    for index in range(length // LANES):
+        store(array[index * LANES :], zeros(LANES))
+
+
+@kernel
+def add_to(sums: Floats, terms: Floats, length: int) -> None:
+    for index in range(length // LANES):
+        at = index * LANES
+        store(sums[at:], load(sums[at:], LANES) + load(terms[at:], LANES))
 
 
 def _elementwise(function: Callable[[Any, Any], Any]) -> Callable[..., Any]:

@@ -1,5 +1,6 @@
 """The hidden layer, which has nearly all the weights. Only features that are on take part.
 
+Observations that equal the background in a cell share one product there, forward and backward.
 Its gradient is never stored whole: each group's goes from the cache straight into the optimizer.
 Noisy weights, mu + sigma * input noise * output noise, are likewise formed only as they are needed.
 """
@@ -19,31 +20,80 @@ from dqn.accel.compiled.products import (
     group_bits,
     multiply_tile,
 )
-from dqn.accel.compiled.structs import LANES, Optimizer, Scratch, Wide
-from dqn.accel.compiled.vectors import load, lowest_bit, store, zeros
+from dqn.accel.compiled.structs import BACKGROUND, LANES, Map, Optimizer, Scratch, Wide
+from dqn.accel.compiled.vectors import add_to, clear, load, lowest_bit, store
 
 
 @kernel
-def _list_rows(wide: Wide, cell: int, first: int, count: int, scratch: Scratch) -> None:
+def _is_touched(features: Map, index: int, y: int, x: int) -> bool:
+    return bool(features.touched[(1 + index) * features.height + y] >> x & 1)
+
+
+@kernel
+def _spare_window(wide: Wide, scratch: Scratch) -> int:
+    """This thread's own row of the outputs and their gradients, which the background takes."""
+    return (wide.capacity + scratch.slot - 1) * wide.units
+
+
+@kernel
+def _list_rows(wide: Wide, cell: int, first: int, count: int, scratch: Scratch) -> int:
+    """One for each observation that touches a cell, and one for all the rest. Returns how many."""
+    features, listed = wide.features, 0
+    y, x = divmod(cell, features.width)
+    for index in range(first, first + count):
+        row, slot = scratch.rows[listed * ROW :], 1 + index
+        row[CELL], row[WINDOW] = slot * wide.cells + cell, index * wide.units
+        row[OWN], row[LINE] = gradient_start(features, slot, y, x), 0
+        listed += _is_touched(features, index, y, x)
+    if listed == count:
+        return count
+    row = scratch.rows[listed * ROW :]
+    row[CELL], row[WINDOW] = cell, _spare_window(wide, scratch)
+    row[OWN], row[LINE] = gradient_start(features, BACKGROUND, y, x), 0
+    return listed + 1
+
+
+@kernel
+def _share_outputs(
+    wide: Wide, cell: int, tile: int, first: int, count: int, scratch: Scratch
+) -> None:
+    """Adds the background's product to the outputs of those that it stood for, and clears it."""
+    outputs, length = wide.outputs[wide.matrix.offsets[2 * tile] :], 2 * wide.matrix.half
+    shared = outputs[_spare_window(wide, scratch) :]
+    y, x = divmod(cell, wide.features.width)
+    for index in range(first, first + count):
+        if not _is_touched(wide.features, index, y, x):
+            add_to(outputs[index * wide.units :], shared, length)
+    clear(shared, length)
+
+
+@kernel
+def _pool_gradients(wide: Wide, cell: int, count: int, scratch: Scratch) -> None:
+    """Gives the background the sum of the gradients of those that it stands for."""
     features = wide.features
     y, x = divmod(cell, features.width)
-    for index in range(count):
-        row, slot = scratch.rows[index * ROW :], 1 + first + index
-        row[CELL], row[WINDOW] = slot * wide.cells + cell, (first + index) * wide.units
-        row[OWN], row[LINE] = gradient_start(features, slot, y, x), 0
+    for stream in range(wide.streams):
+        gradients = wide.gradients[stream * wide.stream_step :]
+        shared = gradients[_spare_window(wide, scratch) :]
+        clear(shared, wide.units)
+        for index in range(count):
+            if not _is_touched(features, index, y, x):
+                add_to(shared, gradients[index * wide.units :], wide.units)
 
 
 @kernel
 def _find_live(
     wide: Wide, first_cell: int, stop_cell: int, first: int, count: int, live: Longs
 ) -> None:
-    words = wide.features.words
-    for at in range(first_cell * words, stop_cell * words):
-        live[at] = 0
-    for slot in range(1 + first, 1 + first + count):
-        on = wide.features.on[slot * wide.cells * words :]
-        for at in range(first_cell * words, stop_cell * words):
-            live[at] |= on[at]
+    features, words = wide.features, wide.features.words
+    for cell in range(first_cell, stop_cell):
+        y, x = divmod(cell, features.width)
+        for at in range(cell * words, (cell + 1) * words):
+            bits = 0
+            for index in range(first, first + count):
+                slot = (1 + index) * _is_touched(features, index, y, x)  # or the background's
+                bits |= features.on[slot * wide.cells * words + at]
+            live[at] = bits
 
 
 @kernel
@@ -100,14 +150,13 @@ def forward(
     matrix, features, length = wide.matrix, wide.features, 2 * wide.matrix.half
     channels, outputs = features.channels, wide.outputs[matrix.offsets[2 * tile] :]
     for index in range(first, first + count):
-        for part in range(length // LANES):
-            store(outputs[index * wide.units + part * LANES :], zeros(LANES))
+        clear(outputs[index * wide.units :], length)
     _find_live(wide, 0, wide.cells, first, count, scratch.live)
     for cell in range(wide.cells):
-        _list_rows(wide, cell, first, count, scratch)
+        rows = _list_rows(wide, cell, first, count, scratch)
         prefetching.clear(scratch.upcoming)
         if cell + 1 < wide.cells:
-            for index in range(count):
+            for index in range(rows):
                 following = scratch.rows[index * ROW + CELL] + 1
                 prefetching.add(scratch.upcoming, features.values[following * channels :], channels)
             for group in range(channels // LANES):
@@ -122,7 +171,8 @@ def forward(
                 _add_noise(
                     wide, weights, cell, tile, group, bits, part_weights[group * LANES * length :]
                 )
-        multiply_tile(matrix, tile, part_weights, features, count, wide.outputs, scratch)
+        multiply_tile(matrix, tile, part_weights, features, rows, wide.outputs, scratch)
+        _share_outputs(wide, cell, tile, first, count, scratch)
 
 
 @kernel
@@ -142,7 +192,13 @@ def backward(
     scale = steps.clipping_scale(optimizer, 1 + wide.cells) if is_stepping else np.float32(1)
     _find_live(wide, first_cell, stop_cell, 0, count, scratch.live)
     for cell in range(first_cell, stop_cell):
-        _list_rows(wide, cell, 0, count, scratch)
+        rows = _list_rows(wide, cell, 0, count, scratch)
+        _pool_gradients(wide, cell, count, scratch)
+        if is_first_visit:  # in case the background stands for none
+            y, x = divmod(cell, features.width)
+            clear(
+                features.gradients[gradient_start(features, BACKGROUND, y, x) :], features.channels
+            )
         squares = 0.0
         for group in range(groups):
             bits = _on_in_any(wide, cell, group, scratch)
@@ -164,7 +220,7 @@ def backward(
                 part_step,
                 features,
                 group,
-                count,
+                rows,
                 wide.gradients,
                 scratch.wide_gradients,
                 LANES * length,
@@ -230,7 +286,6 @@ def _use_gradients(
                     steps.step_row(optimizer, weights, row, is_on, gradients, scale, scratch)
                 elif is_on:
                     squares += float(steps.squared_norm(gradients, length))
-                    for at in range(0, length, LANES):
-                        store(gradients[at:], zeros(LANES))
+                    clear(gradients, length)
                 row, gradients = row + wide.rows, scratch.sigma_gradients
     return squares

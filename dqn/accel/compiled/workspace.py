@@ -38,7 +38,7 @@ class Workspace:
         for number, sizes in enumerate(layout.convs, start=1):
             self._convs.append(self._convolution(number, sizes, source))
             source = self._convs[-1].result
-        self.pixels, self.wide = self._pixels(), self._wide()
+        self.pixels, self.wide = self._pixels(), self._wide(threads)
         first, second, third = self._convs
         self._seats = [
             Seat(self.pixels, first, second, third, self.wide, threads, self._scratch(slot))
@@ -113,12 +113,12 @@ class Workspace:
             gradients=self.allocate(*matrix),
         )
 
-    def _wide(self) -> Wide:
-        layout = self.layout
+    def _wide(self, threads: int) -> Wide:
+        layout, rows = self.layout, self.capacity + threads
         height, width, channels = layout.features
         halves = np.arange(2 * layout.wide_tiles).reshape(-1, 2) * layout.wide_half
         streams, units = np.divmod(halves, layout.units)
-        offsets, reach = streams * self.capacity * layout.units + units, np.full(len(halves), -1)
+        offsets, reach = streams * rows * layout.units + units, np.full(len(halves), -1)
         return Wide(
             self._convs[-1].result,
             height * width,
@@ -133,11 +133,13 @@ class Workspace:
             layout.units,
             layout.streams,
             layout.is_noisy,
+            stream_step=rows * layout.units,
             rows=height * width * layout.wide_tiles * channels,
             input_noise=self.allocate(layout.streams, height * width, channels),
             output_noise=self.allocate(layout.streams, layout.units),
-            outputs=self.allocate(layout.streams, self.capacity, layout.units),
-            gradients=self.allocate(layout.streams, self.capacity, layout.units),
+            capacity=self.capacity,
+            outputs=self.allocate(layout.streams, rows, layout.units),
+            gradients=self.allocate(layout.streams, rows, layout.units),
         )
 
     def _scratch(self, slot: int) -> Scratch:
