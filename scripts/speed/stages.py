@@ -21,7 +21,7 @@ from scripts.speed.timing import in_own_process, repeat
 # By entry point, what each of its stages is part of (`dqn/accel/compiled/passes.py`).
 STAGES = {
     "forward": ["background", "pixels and convolutions", "wide layer"],
-    "backward": ["wide layer and its step", *["convolutions"] * 6, *["the other steps"] * 2],
+    "backward": ["wide layer and its step"] * 2 + ["convolutions"] * 6 + ["the other steps"] * 2,
 }
 _DONE = 2**40  # a count of claimed and finished tasks with which a kernel skips a stage
 

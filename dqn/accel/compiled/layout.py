@@ -141,6 +141,10 @@ class Layout:
             place([_weight(network, number)], arrange)
             bias = network.get_parameter(f"conv{number}.bias")
             place([bias], partial(_pad, shape=(1, sizes.result[2])))
+        for kind in ["bias", "bias_sigma"][: 1 + self.is_noisy]:
+            biases = [getattr(layer, kind) for layer in hidden]
+            place(biases, partial(_pad, shape=(self.streams, self.units)))
+        self.hidden_bias_start = self.size - len(kinds) * self.streams * self.units
         # torch works with these, in place: they keep their own order.
         self.output_names = [
             name for each, name in names.items() if each not in {w for ws in wide for w in ws}

@@ -15,8 +15,6 @@ from dqn.networks.input_layers import PixelConv
 from dqn.networks.layers import Noise, NoisyLinear
 from dqn.networks.q_network import QNetwork
 
-StreamNoise = tuple[Noise, Noise]  # of the hidden layer, and of the output layer
-
 
 class CompiledNetwork:
     """It has its own copy of the weights. Networks in one workspace must standardize alike."""
@@ -49,7 +47,7 @@ class CompiledNetwork:
         return self.finish(self.last_hidden, noises)
 
     def hidden(self, frames: Bytes, indices: Longs) -> Floats:
-        """The hidden layer's sums without their bias, [streams, B, units]: the kernels' part.
+        """The hidden layer's activations, [streams, B, units]: the kernels' part.
 
         In training mode a batch shares a background, on which its last bits then depend.
         """
@@ -64,33 +62,24 @@ class CompiledNetwork:
             hidden[:, start : start + len(part)] = workspace.wide.outputs[:, : len(part), :units]
         return hidden
 
-    def finish(self, hidden: list[Tensor], noises: list[StreamNoise] | None = None) -> Prediction:
-        """From each stream's `hidden` [B, units]: torch's part."""
-        outputs = []
-        for index, stream in enumerate(self._streams):
-            sums = hidden[index] + stream.hidden.bias
-            if noises:
-                hidden_noise, output_noise = noises[index]
-                sums = sums.addcmul(
-                    cast(NoisyLinear, stream.hidden).bias_sigma, hidden_noise.outputs
-                )
-                outputs.append(stream.output(sums.relu(), output_noise))
-            else:
-                outputs.append(stream.output(sums.relu()))
+    def finish(self, hidden: list[Tensor], noises: list[Noise] | None = None) -> Prediction:
+        """From each stream's `hidden` [B, units], and its output layer's noise: torch's part."""
+        outputs = [
+            stream.output(hidden[index], noises[index]) if noises else stream.output(hidden[index])
+            for index, stream in enumerate(self._streams)
+        ]
         combined = dueling(*outputs) if len(outputs) == 2 else outputs[0]
         return cast(Prediction, self._readout(combined))
 
-    def _draw_noise(self) -> list[StreamNoise]:
-        """The draws that the torch network would make, in its order."""
+    def _draw_noise(self) -> list[Noise]:
+        """Makes the torch network's draws, in its order. Returns those of the output layers."""
         wide, noises = self._workspace.wide, []
         for index, stream in enumerate(self._streams):
-            hidden, output = (
-                cast(NoisyLinear, each).draw_noise() for each in (stream.hidden, stream.output)
-            )
+            hidden = cast(NoisyLinear, stream.hidden).draw_noise()
             by_cell = hidden.inputs.numpy().reshape(-1, wide.input_noise.shape[1]).T
             wide.input_noise[index, :, : by_cell.shape[1]] = by_cell
             wide.output_noise[index, : len(hidden.outputs)] = hidden.outputs.numpy()
-            noises.append((hidden, output))
+            noises.append(cast(NoisyLinear, stream.output).draw_noise())
         return noises
 
     def _check(self, frames: Bytes, indices: Longs, learns: bool) -> None:

@@ -68,11 +68,13 @@ def backward(
     cells, gradients = seat.wide.cells, optimizer.gradients
     wide_tasks = -(-cells // _WIDE_TASK)
 
-    for task in tasks(progress, 0, wide_tasks):
+    for task in tasks(progress, 0, seat.wide.matrix.tiles):
+        wide.back_through_relu(seat.wide, task, count, gradients)
+    for task in tasks(progress, 1, wide_tasks):
         _visit_wide(seat, weights, optimizer, task, count, True)
 
     for layer in range(2, -1, -1):
-        conv, stage = _layer(seat, layer), 5 - 2 * layer
+        conv, stage = _layer(seat, layer), 6 - 2 * layer
         for task in tasks(progress, stage, conv.result.height):
             convolutions.back_through_relu(conv.result, task, count)
         matrix = weights[conv.matrix.start :] if layer else seat.pixels.weights
@@ -82,11 +84,11 @@ def backward(
                 conv, task, count, matrix, matrix_gradients, layer > 0, scratch
             )
 
-    for _ in tasks(progress, 7, 1):
+    for _ in tasks(progress, 8, 1):
         _gather_small_gradients(seat, optimizer)
 
     wide_tasks, small_tasks = wide_tasks * optimizer.clips, -(-optimizer.small_count // _SMALL_TASK)
-    for task in tasks(progress, 8, wide_tasks + small_tasks):
+    for task in tasks(progress, 9, wide_tasks + small_tasks):
         if task < wide_tasks:
             _visit_wide(seat, weights, optimizer, task, count, False)
         else:

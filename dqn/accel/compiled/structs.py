@@ -94,6 +94,7 @@ class Wide:
     features: Map  # the last
     cells: int  # of that
     matrix: Matrix  # a phase for each cell
+    bias_start: int  # of [streams, units], which the noise scales follow
     units: int  # in a stream
     streams: int
     is_noisy: bool
@@ -102,7 +103,7 @@ class Wide:
     input_noise: Floats  # [streams, cells, channels]
     output_noise: Floats  # [streams, units]
     capacity: int  # observations
-    outputs: Floats  # [streams, capacity + threads, units], without the bias
+    outputs: Floats  # [streams, capacity + threads, units], after the ReLU
     gradients: Floats  # as `outputs`
 
 

@@ -21,7 +21,17 @@ from dqn.accel.compiled.products import (
     multiply_tile,
 )
 from dqn.accel.compiled.structs import BACKGROUND, LANES, Map, Optimizer, Scratch, Wide
-from dqn.accel.compiled.vectors import add_to, clear, load, lowest_bit, store
+from dqn.accel.compiled.vectors import (
+    add_to,
+    clear,
+    keep,
+    load,
+    lowest_bit,
+    positive_bits,
+    relu,
+    store,
+    zeros,
+)
 
 
 @kernel
@@ -149,8 +159,14 @@ def forward(
     """One tile of the outputs of `count` observations, from the `first` on."""
     matrix, features, length = wide.matrix, wide.features, 2 * wide.matrix.half
     channels, outputs = features.channels, wide.outputs[matrix.offsets[2 * tile] :]
-    for index in range(first, first + count):
-        clear(outputs[index * wide.units :], length)
+    for at in range(0, length, LANES):
+        unit = tile * length + at
+        bias = load(weights[wide.bias_start + unit :], LANES)
+        if wide.is_noisy:
+            sigma = load(weights[wide.bias_start + wide.streams * wide.units + unit :], LANES)
+            bias = bias + sigma * load(wide.output_noise[unit:], LANES)
+        for index in range(first, first + count):
+            store(outputs[index * wide.units + at :], bias)
     _find_live(wide, 0, wide.cells, first, count, scratch.live)
     for cell in range(wide.cells):
         rows = _list_rows(wide, cell, first, count, scratch)
@@ -173,6 +189,27 @@ def forward(
                 )
         multiply_tile(matrix, tile, part_weights, features, rows, wide.outputs, scratch)
         _share_outputs(wide, cell, tile, first, count, scratch)
+    for index in range(first, first + count):
+        for at in range(index * wide.units, index * wide.units + length, LANES):
+            store(outputs[at:], relu(load(outputs[at:], LANES)))
+
+
+@kernel
+def back_through_relu(wide: Wide, tile: int, count: int, small_gradients: Floats) -> None:
+    """Turns one tile's gradients into those of its sums, which add up to those of its biases."""
+    length, bias_gradients = 2 * wide.matrix.half, small_gradients[wide.bias_start :]
+    for part in range(0, length, LANES):
+        running, unit = zeros(LANES), tile * length + part
+        for index in range(count):
+            at = wide.matrix.offsets[2 * tile] + index * wide.units + part
+            is_on = positive_bits(load(wide.outputs[at:], LANES))
+            passed = keep(is_on, load(wide.gradients[at:], LANES))
+            store(wide.gradients[at:], passed)
+            running = running + passed
+        store(bias_gradients[unit:], running)
+        if wide.is_noisy:
+            noise = load(wide.output_noise[unit:], LANES)
+            store(bias_gradients[wide.streams * wide.units + unit :], running * noise)
 
 
 @kernel

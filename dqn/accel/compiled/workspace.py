@@ -130,6 +130,7 @@ class Workspace:
                 offsets,
                 reach,
             ),
+            layout.hidden_bias_start,
             layout.units,
             layout.streams,
             layout.is_noisy,
