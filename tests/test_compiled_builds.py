@@ -15,7 +15,10 @@ pytestmark = pytest.mark.slow
 NOTICE = "Compiling the CPU kernels"
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2"}
 GENERIC = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
-LOAD = "from dqn.accel.compiled import cache; cache.kernels(); print(cache.widest_half())"
+LOAD = (
+    "from dqn.accel.compiled import cache, processor;"
+    "cache.kernels(); print(processor.widest_half())"
+)
 
 
 def start(folder, environment, *arguments):

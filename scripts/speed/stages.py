@@ -75,8 +75,8 @@ def profile(seconds: float, **work: Any) -> dict[str, float]:
 def limits() -> dict[str, float]:
     import numba
 
-    from dqn.accel.compiled.cache import widest_half
     from dqn.accel.compiled.pointers import pointer
+    from dqn.accel.compiled.processor import widest_half
     from dqn.accel.compiled.vectors import load, store, zeros
 
     length = 2 * widest_half()  # enough separate sums to hide each one's latency

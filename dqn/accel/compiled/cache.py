@@ -11,12 +11,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import llvmlite.binding
 import numba
 from numba import types
 from numba.core import event
 
-from dqn.accel.compiled import passes
+from dqn.accel.compiled import passes, processor
 
 _LONGS, _FLOATS, _BYTES = types.int64[::1], types.float32[::1], types.uint8[::1]
 
@@ -38,15 +37,6 @@ def kernels() -> Kernels:
         )
 
 
-def widest_half() -> int:
-    """Half of the most floats that a product can keep in this processor's registers."""
-    features = _target_features().split(",")
-    for feature, half in (("+avx512f", 96), ("+avx", 48), ("+neon", 32)):
-        if feature in features:
-            return half
-    return 16
-
-
 def _load(function: Callable[..., None], *arguments: Any) -> Any:
     # Numba names the cache's files after the function, and watches only the function's own source.
     # With the rest in that name, an edit is never missed, and processes that write the same file at
@@ -63,14 +53,8 @@ def _load(function: Callable[..., None], *arguments: Any) -> Any:
 @cache
 def _fingerprint() -> str:
     sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
-    target = numba.config.CPU_NAME or llvmlite.binding.get_host_cpu_name()
-    described = repr((sources, numba.__version__, target, _target_features()))
+    described = repr((sources, numba.__version__, processor.name(), processor.features()))
     return hashlib.sha256(described.encode()).hexdigest()[:16]
-
-
-def _target_features() -> str:
-    chosen = numba.config.CPU_FEATURES
-    return str(llvmlite.binding.get_host_cpu_features().flatten() if chosen is None else chosen)
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]

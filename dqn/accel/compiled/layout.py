@@ -57,21 +57,20 @@ def round_up(count: int, multiple: int) -> int:
 
 
 class Layout:
-    def __init__(self, network: QNetwork, frame_shape: tuple[int, ...], widest_half: int) -> None:
+    def __init__(self, network: QNetwork, frame_shape: tuple[int, ...]) -> None:
         self.frame_shape = frame_shape
         self.is_channels_last = has_channels_last(frame_shape)
         sides = (*frame_shape[2:], *frame_shape[:2]) if self.is_channels_last else (1, *frame_shape)
         self.colours, self.height, self.width = sides[-3:]
         self.stack = _weight(network, 1).shape[1] // self.colours
         self.padding = _padding(network, 1)  # left, right, top, bottom
-        self._halves = [half for half in HALVES if half <= widest_half]
         self.convs = self._size_convolutions(network)
 
         hidden = [stream.hidden for stream in streams_of(network)]
         self.streams = len(hidden)
         self.is_noisy = isinstance(hidden[0], NoisyLinear) and network.training
         self.units = round_up(hidden[0].out_features, 2 * LANES)
-        self.wide_half = max(half for half in self._halves if self.units % (2 * half) == 0)
+        self.wide_half = max(half for half in HALVES if self.units % (2 * half) == 0)
         self.wide_tiles = self.streams * self.units // (2 * self.wide_half)
         self._filters = _weight(network, 3).shape[0]
 
@@ -83,10 +82,6 @@ class Layout:
     @property
     def features(self) -> Shape:
         return self.convs[-1].result
-
-    def span(self, half: int) -> int:
-        """Four sums of a whole half fit only the 32 registers of AVX-512."""
-        return half if self._halves[-1] == HALVES[-1] else LANES
 
     def pack(self, tensors: Mapping[str, Tensor], flat: Floats) -> None:
         """Takes one tensor for each of the network's parameters, by its name."""
@@ -113,7 +108,7 @@ class Layout:
             width = (left + source[1] + right) // stride - taps + 1
             # A window must be an even number of halves, none of which spans two of its lines.
             filters = round_up(_weight(network, number).shape[0], LANES * (1 + taps % 2))
-            halves = [half for half in self._halves if taps * filters % half == 0]
+            halves = [half for half in HALVES if taps * filters % half == 0]
             half = max(half for half in halves if taps**2 * filters % (2 * half) == 0)
             convs.append(ConvSizes(source, (height, width, filters), stride, taps, top, left, half))
             source = convs[-1].result

@@ -5,7 +5,6 @@ from typing import Any
 
 from torch import Tensor
 
-from dqn.accel.compiled.cache import widest_half
 from dqn.accel.compiled.layout import Layout
 from dqn.accel.compiled.network import CompiledNetwork
 from dqn.accel.compiled.optimizer import CompiledOptimizer
@@ -29,10 +28,7 @@ class CompiledLearner(Agent):
     def __init__(self, network: QNetwork, replay: Replay, config: TrainConfig) -> None:
         super().__init__(network, config)
         self._replay, self._frames = replay, replay.frames.numpy()
-        layout, batch_size = (
-            Layout(network, replay.layout.picture_shape, widest_half()),
-            config.agent.batch_size,
-        )
+        layout, batch_size = Layout(network, replay.layout.picture_shape), config.agent.batch_size
         workspace = Workspace(layout, max(_CAPACITY, batch_size), batch_size, int(config.threads))
         self._compiled = {
             each: CompiledNetwork(each, workspace) for each in (self.online, self.target)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from dqn.accel.compiled.cache import kernels, widest_half
+from dqn.accel.compiled.cache import kernels
 from dqn.accel.compiled.layout import Layout
 from dqn.accel.compiled.network import CompiledNetwork
 from dqn.accel.compiled.workspace import Workspace
@@ -22,7 +22,7 @@ class CompiledPolicy(Policy):
     def __init__(self, policy: Policy) -> None:
         super().__init__(policy.info, policy.network.state_dict(), policy.device)
         kernels()  # now, and not in several threads at once
-        self._layout = Layout(self.network, self.info.spaces.picture_shape, widest_half())
+        self._layout = Layout(self.network, self.info.spaces.picture_shape)
         self._own = threading.local()
 
     def _q_values(self, stacks: Array) -> NDArray[np.float32]:

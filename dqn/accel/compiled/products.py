@@ -8,6 +8,7 @@ from typing import Any
 
 from dqn.accel.compiled import prefetching
 from dqn.accel.compiled.pointers import Floats, Longs, address_of, kernel
+from dqn.accel.compiled.processor import widest_half
 from dqn.accel.compiled.structs import BLOCK_ROWS, LANES, WORD_BITS, Map, Matrix, Scratch
 from dqn.accel.compiled.vectors import (
     column_bits,
@@ -26,6 +27,7 @@ WINDOW = 1  # where its window starts, in the sums or their gradients
 OWN = 2  # where its own gradient goes
 LINE = 3  # which row of windows it is in
 
+HALVES = tuple(half for half in (16, 32, 48, 64, 96) if half <= widest_half())
 _AHEAD = 12  # rows that are prefetched
 
 
@@ -35,52 +37,89 @@ def group_bits(masks: Longs, group: int) -> int:
     return int(masks[group >> 2] >> ((group & 3) * LANES) & 0xFFFF)
 
 
-def _multiplying(span: int) -> Callable[..., None]:
+def _multiplying_singly(half: int) -> Callable[..., None]:
     @kernel
     def multiply(
         weights: Floats,
-        weights_step: int,
         source: Map,
         rows: Longs,
         count: int,
-        sums: Floats,
+        first: Floats,
+        second: Floats,
         queue: Longs,
+    ) -> None:
+        """A row at a time, whose sums fill the registers."""
+        words, channels = source.words, source.channels
+        for index in range(count):
+            cell, window = rows[index * ROW + CELL], rows[index * ROW + WINDOW]
+            left = right = zeros(half)
+            for word in range(words):
+                bits = source.listed[cell * words + word]
+                inputs = source.values[cell * channels + word * WORD_BITS :]
+                part = weights[word * WORD_BITS * 2 * half :]
+                while bits:
+                    channel = lowest_bit(bits)
+                    bits &= bits - 1
+                    prefetching.advance(queue)
+                    left = left + load(part[channel * 2 * half :], half) * inputs[channel]
+                    right = right + load(part[channel * 2 * half + half :], half) * inputs[channel]
+            store(first[window:], load(first[window:], half) + left)
+            store(second[window:], load(second[window:], half) + right)
+
+    return multiply
+
+
+def _multiplying_by_fours(half: int) -> Callable[..., None]:
+    @kernel
+    def multiply_four(
+        weights: Floats, source: Map, rows: Longs, count: int, sums: Floats, queue: Longs
     ) -> None:
         """Up to four rows, so that each weight is loaded once for all, over any of their channels.
 
         Adding a product with zero changes no bit, so a row's sums do not depend on the others.
         """
-        words, channels, listed, values = (
-            source.words,
-            source.channels,
-            source.listed,
-            source.values,
-        )
+        words, channels = source.words, source.channels
+        listed, values = source.listed, source.values
         a, b = rows, rows[min(1, count - 1) * ROW :]
         c, d = rows[min(2, count - 1) * ROW :], rows[min(3, count - 1) * ROW :]
-        sum_a = sum_b = sum_c = sum_d = zeros(span)
+        sum_a = sum_b = sum_c = sum_d = zeros(half)
         for word in range(words):
             bits = listed[a[CELL] * words + word] | listed[b[CELL] * words + word]
             bits |= listed[c[CELL] * words + word] | listed[d[CELL] * words + word]
-            inputs, part = values[word * WORD_BITS :], weights[word * WORD_BITS * weights_step :]
+            inputs, part = values[word * WORD_BITS :], weights[word * WORD_BITS * 2 * half :]
             in_a, in_b = inputs[a[CELL] * channels :], inputs[b[CELL] * channels :]
             in_c, in_d = inputs[c[CELL] * channels :], inputs[d[CELL] * channels :]
             while bits:
                 channel = lowest_bit(bits)
                 bits &= bits - 1
                 prefetching.advance(queue)
-                weight = load(part[channel * weights_step :], span)
+                weight = load(part[channel * 2 * half :], half)
                 sum_a = sum_a + weight * in_a[channel]
                 sum_b = sum_b + weight * in_b[channel]
                 sum_c = sum_c + weight * in_c[channel]
                 sum_d = sum_d + weight * in_d[channel]
-        store(sums[a[WINDOW] :], load(sums[a[WINDOW] :], span) + sum_a)
+        store(sums[a[WINDOW] :], load(sums[a[WINDOW] :], half) + sum_a)
         if count > 1:
-            store(sums[b[WINDOW] :], load(sums[b[WINDOW] :], span) + sum_b)
+            store(sums[b[WINDOW] :], load(sums[b[WINDOW] :], half) + sum_b)
         if count > 2:
-            store(sums[c[WINDOW] :], load(sums[c[WINDOW] :], span) + sum_c)
+            store(sums[c[WINDOW] :], load(sums[c[WINDOW] :], half) + sum_c)
         if count > 3:
-            store(sums[d[WINDOW] :], load(sums[d[WINDOW] :], span) + sum_d)
+            store(sums[d[WINDOW] :], load(sums[d[WINDOW] :], half) + sum_d)
+
+    @kernel
+    def multiply(
+        weights: Floats,
+        source: Map,
+        rows: Longs,
+        count: int,
+        first: Floats,
+        second: Floats,
+        queue: Longs,
+    ) -> None:
+        for side in range(2):
+            part, sums = weights[side * half :], second if side else first
+            for index in range(0, count, 4):
+                multiply_four(part, source, rows[index * ROW :], count - index, sums, queue)
 
     return multiply
 
@@ -132,30 +171,30 @@ def _differentiating(half: int) -> Callable[..., None]:
     return differentiate
 
 
-HALVES = (16, 32, 48, 64, 96)
+@kernel
+def _for_none(*_: Any) -> None:
+    pass
 
 
-def _for_any_half(make: Callable[[int], Callable[..., None]]) -> Callable[..., None]:
-    """Vectors have constant lengths, so there is a function for each of `HALVES`."""
-    for_16, for_32, for_48, for_64, for_96 = map(make, HALVES)
+def _for_any_half(
+    make: Callable[[int], Callable[..., None]], halves: tuple[int, ...] = HALVES
+) -> Callable[..., None]:
+    """Vectors have constant lengths, so there is a function for each, and a chain of tests."""
+    last, for_last = halves[-1], make(halves[-1])
+    for_others = _for_any_half(make, halves[:-1]) if len(halves) > 1 else _for_none
 
     @kernel
     def choose(half: int, *arguments: Any) -> None:
-        if half == 96:
-            for_96(*arguments)
-        elif half == 64:
-            for_64(*arguments)
-        elif half == 48:
-            for_48(*arguments)
-        elif half == 32:
-            for_32(*arguments)
+        if half == last:
+            for_last(*arguments)
         else:
-            for_16(*arguments)
+            for_others(half, *arguments)
 
     return choose
 
 
-_multiply = _for_any_half(_multiplying)
+# Four rows' sums fit only the 32 wide registers of AVX-512.
+_multiply = _for_any_half(_multiplying_by_fours if HALVES[-1] == 96 else _multiplying_singly)
 _differentiate_tile = _for_any_half(_differentiating)
 
 
@@ -170,31 +209,14 @@ def multiply_tile(
     scratch: Scratch,
 ) -> None:
     """Adds `count` of `scratch.rows`, which are in order of their lines, times a tile's weights."""
-    rows, reach, half, span = scratch.rows, matrix.reach[tile], matrix.half, matrix.span
-    first = 0
+    rows, reach, first = scratch.rows, matrix.reach[tile], 0
     while first < count and not reach >> rows[first * ROW + LINE] & 1:
         first += 1
     while first < count and not reach >> rows[(count - 1) * ROW + LINE] & 1:
         count -= 1
-    for side in range(2):
-        start = 0
-        while start < half:
-            part, part_sums = (
-                weights[side * half + start :],
-                sums[matrix.offsets[2 * tile + side] + start :],
-            )
-            for index in range(first, count, 4):
-                _multiply(
-                    span,
-                    part,
-                    2 * half,
-                    source,
-                    rows[index * ROW :],
-                    count - index,
-                    part_sums,
-                    scratch.upcoming,
-                )
-            start += span
+    left, right = sums[matrix.offsets[2 * tile] :], sums[matrix.offsets[2 * tile + 1] :]
+    rows, count = rows[first * ROW :], count - first
+    _multiply(matrix.half, weights, source, rows, count, left, right, scratch.upcoming)
 
 
 @kernel

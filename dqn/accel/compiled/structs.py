@@ -45,7 +45,6 @@ class Matrix:
     start: int  # in the flat weights
     tiles: int
     half: int
-    span: int  # how much of a half the forward product takes at once
     offsets: Longs  # [tiles, 2], of the halves in a window
     reach: Longs  # [tiles], a bit for each row of windows in which the tile is not all margin
 

@@ -75,14 +75,7 @@ class Workspace:
         offsets += lines * result.padded_width * result.channels
         output_lines = ((1 << result.height) - 1) << result.margin
         reach = np.bitwise_or.reduce(output_lines >> lines, axis=1)
-        matrix = Matrix(
-            starts[f"conv{number}.weight"],
-            sizes.tiles,
-            sizes.half,
-            self.layout.span(sizes.half),
-            offsets,
-            reach,
-        )
+        matrix = Matrix(starts[f"conv{number}.weight"], sizes.tiles, sizes.half, offsets, reach)
         geometry = (sizes.stride, sizes.taps, sizes.top, sizes.left)
         return Convolution(source, result, matrix, starts[f"conv{number}.bias"], *geometry)
 
@@ -122,14 +115,7 @@ class Workspace:
         return Wide(
             self._convs[-1].result,
             height * width,
-            Matrix(
-                layout.small_count,
-                layout.wide_tiles,
-                layout.wide_half,
-                layout.span(layout.wide_half),
-                offsets,
-                reach,
-            ),
+            Matrix(layout.small_count, layout.wide_tiles, layout.wide_half, offsets, reach),
             layout.hidden_bias_start,
             layout.units,
             layout.streams,

@@ -1,0 +1,21 @@
+"""The processor that Numba compiles for: this one, unless `NUMBA_CPU_NAME` and its like are set."""
+
+import llvmlite.binding
+import numba
+
+
+def name() -> str:
+    return str(numba.config.CPU_NAME or llvmlite.binding.get_host_cpu_name())
+
+
+def features() -> str:
+    chosen = numba.config.CPU_FEATURES
+    return str(llvmlite.binding.get_host_cpu_features().flatten() if chosen is None else chosen)
+
+
+def widest_half() -> int:
+    """Half of the most floats that a product can keep in its registers."""
+    for feature, half in (("+avx512f", 96), ("+avx", 48), ("+neon", 32)):
+        if feature in features().split(","):
+            return half
+    return 16
