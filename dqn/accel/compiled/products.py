@@ -9,15 +9,16 @@ from typing import Any
 from dqn.accel.compiled import prefetching
 from dqn.accel.compiled.pointers import Floats, Longs, address_of, kernel
 from dqn.accel.compiled.processor import widest_half
-from dqn.accel.compiled.structs import BLOCK_ROWS, LANES, WORD_BITS, Map, Matrix, Scratch
+from dqn.accel.compiled.structs import BLOCK_ROWS, LANES, QUAD, WORD_BITS, Map, Matrix, Scratch
 from dqn.accel.compiled.vectors import (
+    add_to_quad,
     column_bits,
     fold,
     load,
     lowest_bit,
     prefetch,
+    quad_totals,
     store,
-    total,
     zeros,
 )
 
@@ -28,6 +29,7 @@ OWN = 2  # where its own gradient goes
 LINE = 3  # which row of windows it is in
 
 HALVES = tuple(half for half in (16, 32, 48, 64, 96) if half <= widest_half())
+_DOTS = LANES * QUAD  # of one row
 _AHEAD = 12  # rows that are prefetched
 
 
@@ -141,7 +143,7 @@ def _differentiating(half: int) -> Callable[..., None]:
             bits = scratch.columns[channel] & reached
             if not bits:
                 continue
-            inputs, dots = scratch.block_inputs[channel:], scratch.dots[channel * LANES :]
+            inputs, dots = scratch.block_inputs[channel:], scratch.dots[channel * QUAD :]
             at = channel * 2 * half
             left_weights, right_weights = load(weights[at:], half), load(weights[at + half :], half)
             left, right = (
@@ -160,11 +162,9 @@ def _differentiating(half: int) -> Callable[..., None]:
                 left = left + left_gradient * value
                 right = right + right_gradient * value
                 if wants_inputs:
-                    dot = dots[index * LANES * LANES :]
-                    lanes = fold(left_gradient * left_weights) + fold(
-                        right_gradient * right_weights
-                    )
-                    store(dot, load(dot, LANES) + lanes)
+                    lanes = fold(left_gradient * left_weights)
+                    lanes = lanes + fold(right_gradient * right_weights)
+                    add_to_quad(dots[index * _DOTS :], lanes)
             store(weight_gradients[at:], left)
             store(weight_gradients[at + half :], right)
 
@@ -250,7 +250,7 @@ def differentiate(
                 if wants_inputs:
                     prefetch(address_of(source.gradients[later[OWN] + group * LANES :]))
             bits = group_bits(source.listed[row[CELL] * source.words :], group)
-            if wants_inputs:
+            if wants_inputs and not bits:
                 store(source.gradients[row[OWN] + group * LANES :], zeros(LANES))
             inputs = source.values[row[CELL] * source.channels + group * LANES :]
             store(scratch.block_inputs[size * LANES :], load(inputs, LANES))
@@ -279,18 +279,8 @@ def differentiate(
                 wants_inputs,
                 scratch,
             )
-        if wants_inputs:
-            _sum_dots(source.gradients[group * LANES :], scratch)
-
-
-@kernel
-def _sum_dots(gradients: Floats, scratch: Scratch) -> None:
-    owns = scratch.block_owns
-    for channel in range(LANES):
-        bits, dots = scratch.columns[channel], scratch.dots[channel * LANES :]
-        while bits:
-            index = lowest_bit(bits)
-            bits &= bits - 1
-            dot = dots[index * LANES * LANES :]
-            gradients[owns[index] + channel] = total(load(dot, LANES))
-            store(dot, zeros(LANES))
+        for index in range(size * wants_inputs):
+            dots = scratch.dots[index * _DOTS :]
+            own = source.gradients[scratch.block_owns[index] + group * LANES :]
+            store(own, quad_totals(load(dots, _DOTS)))
+            store(dots, zeros(_DOTS))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from dqn.accel.compiled.pointers import Bytes, Floats, Longs, Shorts
 
 LANES = 16  # floats in the shortest vector; a *group* is that many channels
+QUAD = 4  # partial sums that a dot product is kept as
 WORD_BITS = 64
 BLOCK_ROWS = 64  # rows whose gradients are worked out together, a bit for each
 BLOCK_SIDE = 4  # pixels; over such blocks, the first convolution is 2x2 with a stride of 1
@@ -97,12 +98,13 @@ class Wide:
     units: int  # in a stream
     streams: int
     is_noisy: bool
-    stream_step: int  # in `outputs`
+    row_step: int  # in `outputs`
+    stream_step: int
     rows: int  # in the matrix; the noise scales come after it, in the same layout
     input_noise: Floats  # [streams, cells, channels]
     output_noise: Floats  # [streams, units]
     capacity: int  # observations
-    outputs: Floats  # [streams, capacity + threads, units], after the ReLU
+    outputs: Floats  # [streams, capacity + threads, row_step], after the ReLU
     gradients: Floats  # as `outputs`
 
 
@@ -123,7 +125,7 @@ class Scratch:
     block_masks: Shorts  # [BLOCK_ROWS]
     block_inputs: Floats  # [BLOCK_ROWS, LANES]
     columns: Longs  # [LANES], a bit for each row of the block
-    dots: Floats  # [BLOCK_ROWS, LANES, LANES]; zero
+    dots: Floats  # [BLOCK_ROWS, LANES, QUAD]; zero
     noisy_weights: Floats  # a tile of the wide matrix, or a group's rows of every tile
     wide_gradients: Floats  # [tiles, LANES, 2 * half]; zero
     sigma_gradients: Floats  # [2 * half]; zero

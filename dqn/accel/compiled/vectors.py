@@ -5,7 +5,7 @@ float32. LLVM maps each 16 lanes to the registers that the processor has.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import Any
 
@@ -15,7 +15,7 @@ from numba.core.cgutils import get_or_insert_function
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from dqn.accel.compiled.pointers import Floats, instruction, kernel
-from dqn.accel.compiled.structs import BLOCK_ROWS, LANES
+from dqn.accel.compiled.structs import BLOCK_ROWS, LANES, QUAD
 
 _I1, _I32, _I64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
 _PART = ir.VectorType(ir.FloatType(), LANES)
@@ -211,19 +211,54 @@ def fold(_: Any, vector: Any) -> Any:
     return emitting(Vector(LANES), (vector,), emit)
 
 
+def _pick(builder: Any, left: Any, right: Any, lanes: Iterable[int]) -> Any:
+    picks = list(lanes)
+    return builder.shuffle_vector(left, right, ir.VectorType(_I32, len(picks))(picks))
+
+
+def _halve(builder: Any, part: Any, length: int) -> Any:
+    """Adds its two halves together until `length` lanes are left."""
+    while (count := part.type.count) > length:
+        halves = (range(count // 2), range(count // 2, count))
+        part = builder.fadd(*[_pick(builder, part, part, lanes) for lanes in halves])
+    return part
+
+
 @instruction
 def total(_: Any, vector: Any) -> Any:
     """The sum of 16 lanes."""
 
     def emit(builder: Any, value: Any) -> Any:
-        [part] = _split(builder, value)
-        while half := part.type.count // 2:
-            lanes = (list(range(start, start + half)) for start in (0, half))
-            picks = (ir.Constant(ir.VectorType(_I32, half), each) for each in lanes)
-            part = builder.fadd(*[builder.shuffle_vector(part, part, pick) for pick in picks])
-        return builder.extract_element(part, _I32(0))
+        return builder.extract_element(_halve(builder, *_split(builder, value), 1), _I32(0))
 
     return emitting(types.float32, (vector,), emit)
+
+
+@instruction
+def add_to_quad(_: Any, array: Any, vector: Any) -> Any:
+    """Adds 16 lanes to an array's first four numbers, which then have their sum among them."""
+
+    def emit(builder: Any, address: Any, value: Any) -> None:
+        quad = _halve(builder, *_split(builder, value), QUAD)
+        address = builder.bitcast(address, quad.type.as_pointer())
+        builder.store(builder.fadd(builder.load(address, align=4), quad), address, align=4)
+
+    return emitting(types.void, (array, vector), emit)
+
+
+@instruction
+def quad_totals(_: Any, vector: Any) -> Any:
+    """From 64 lanes, the sum of each four."""
+
+    def emit(builder: Any, value: Any) -> Any:
+        def add_neighbours(left: Any, right: Any) -> Any:
+            sides = (_pick(builder, left, right, range(odd, 2 * LANES, 2)) for odd in range(2))
+            return builder.fadd(*sides)
+
+        a, b, c, d = _split(builder, value)
+        return join(builder, [add_neighbours(add_neighbours(a, b), add_neighbours(c, d))])
+
+    return emitting(Vector(LANES), (vector,), emit)
 
 
 @instruction

@@ -42,7 +42,7 @@ def _is_touched(features: Map, index: int, y: int, x: int) -> bool:
 @kernel
 def _spare_window(wide: Wide, scratch: Scratch) -> int:
     """This thread's own row of the outputs and their gradients, which the background takes."""
-    return (wide.capacity + scratch.slot - 1) * wide.units
+    return (wide.capacity + scratch.slot - 1) * wide.row_step
 
 
 @kernel
@@ -52,7 +52,7 @@ def _list_rows(wide: Wide, cell: int, first: int, count: int, scratch: Scratch) 
     y, x = divmod(cell, features.width)
     for index in range(first, first + count):
         row, slot = scratch.rows[listed * ROW :], 1 + index
-        row[CELL], row[WINDOW] = slot * wide.cells + cell, index * wide.units
+        row[CELL], row[WINDOW] = slot * wide.cells + cell, index * wide.row_step
         row[OWN], row[LINE] = gradient_start(features, slot, y, x), 0
         listed += _is_touched(features, index, y, x)
     if listed == count:
@@ -73,7 +73,7 @@ def _share_outputs(
     y, x = divmod(cell, wide.features.width)
     for index in range(first, first + count):
         if not _is_touched(wide.features, index, y, x):
-            add_to(outputs[index * wide.units :], shared, length)
+            add_to(outputs[index * wide.row_step :], shared, length)
     clear(shared, length)
 
 
@@ -88,7 +88,7 @@ def _pool_gradients(wide: Wide, cell: int, count: int, scratch: Scratch) -> None
         clear(shared, wide.units)
         for index in range(count):
             if not _is_touched(features, index, y, x):
-                add_to(shared, gradients[index * wide.units :], wide.units)
+                add_to(shared, gradients[index * wide.row_step :], wide.units)
 
 
 @kernel
@@ -166,7 +166,7 @@ def forward(
             sigma = load(weights[wide.bias_start + wide.streams * wide.units + unit :], LANES)
             bias = bias + sigma * load(wide.output_noise[unit:], LANES)
         for index in range(first, first + count):
-            store(outputs[index * wide.units + at :], bias)
+            store(outputs[index * wide.row_step + at :], bias)
     _find_live(wide, 0, wide.cells, first, count, scratch.live)
     for cell in range(wide.cells):
         rows = _list_rows(wide, cell, first, count, scratch)
@@ -190,7 +190,7 @@ def forward(
         multiply_tile(matrix, tile, part_weights, features, rows, wide.outputs, scratch)
         _share_outputs(wide, cell, tile, first, count, scratch)
     for index in range(first, first + count):
-        for at in range(index * wide.units, index * wide.units + length, LANES):
+        for at in range(index * wide.row_step, index * wide.row_step + length, LANES):
             store(outputs[at:], relu(load(outputs[at:], LANES)))
 
 
@@ -201,7 +201,7 @@ def back_through_relu(wide: Wide, tile: int, count: int, small_gradients: Floats
     for part in range(0, length, LANES):
         running, unit = zeros(LANES), tile * length + part
         for index in range(count):
-            at = wide.matrix.offsets[2 * tile] + index * wide.units + part
+            at = wide.matrix.offsets[2 * tile] + index * wide.row_step + part
             is_on = positive_bits(load(wide.outputs[at:], LANES))
             passed = keep(is_on, load(wide.gradients[at:], LANES))
             store(wide.gradients[at:], passed)

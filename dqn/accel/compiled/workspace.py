@@ -13,6 +13,7 @@ from dqn.accel.compiled.products import ROW
 from dqn.accel.compiled.structs import (
     BLOCK_ROWS,
     LANES,
+    QUAD,
     WORD_BITS,
     Convolution,
     Map,
@@ -111,7 +112,9 @@ class Workspace:
         height, width, channels = layout.features
         halves = np.arange(2 * layout.wide_tiles).reshape(-1, 2) * layout.wide_half
         streams, units = np.divmod(halves, layout.units)
-        offsets, reach = streams * rows * layout.units + units, np.full(len(halves), -1)
+        # An odd number of tiles, or one tile of every row would fall in the same few cache sets.
+        row_step = (layout.wide_tiles // layout.streams | 1) * 2 * layout.wide_half
+        offsets, reach = streams * rows * row_step + units, np.full(len(halves), -1)
         return Wide(
             self._convs[-1].result,
             height * width,
@@ -120,13 +123,14 @@ class Workspace:
             layout.units,
             layout.streams,
             layout.is_noisy,
-            stream_step=rows * layout.units,
+            row_step=row_step,
+            stream_step=rows * row_step,
             rows=height * width * layout.wide_tiles * channels,
             input_noise=self.allocate(layout.streams, height * width, channels),
             output_noise=self.allocate(layout.streams, layout.units),
             capacity=self.capacity,
-            outputs=self.allocate(layout.streams, rows, layout.units),
-            gradients=self.allocate(layout.streams, rows, layout.units),
+            outputs=self.allocate(layout.streams, rows, row_step),
+            gradients=self.allocate(layout.streams, rows, row_step),
         )
 
     def _scratch(self, slot: int) -> Scratch:
@@ -152,7 +156,7 @@ class Workspace:
             block_masks=self.allocate(BLOCK_ROWS, dtype=np.uint16),
             block_inputs=self.allocate(BLOCK_ROWS, LANES),
             columns=self.allocate(LANES, **longs),
-            dots=self.allocate(BLOCK_ROWS, LANES, LANES),
+            dots=self.allocate(BLOCK_ROWS, LANES, QUAD),
             noisy_weights=self.allocate(max(channels, layout.wide_tiles * LANES), tile_length),
             wide_gradients=self.allocate(layout.wide_tiles, LANES, tile_length),
             sigma_gradients=self.allocate(tile_length),
