@@ -194,7 +194,7 @@ def test_a_wheel_holds_conf_and_trains_from_any_folder(tmp_path):
     for folder, place in (("dqn", "dqn"), ("conf", "dqn/conf")):
         for path in (ROOT / folder).rglob("*.*"):
             assert (
-                path.suffix == ".pyc"
+                "__pycache__" in path.parts
                 or (installed / place / path.relative_to(ROOT / folder)).exists()
             )
 

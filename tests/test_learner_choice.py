@@ -78,6 +78,14 @@ def test_a_run_keeps_its_learner_until_told_otherwise_and_then_says_so(tmp_path,
         assert f"learner was {was} and is {learner}" in output if was else "Note" not in output
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("learner", "is_exact"), [("compiled", True), ("torch", False)])
+def test_other_threads_are_noted_only_where_they_matter(tmp_path, capsys, learner, is_exact):
+    train(tmp_path, f"learner={learner}", "threads=1", "steps=120")
+    train(tmp_path, "threads=2", "steps=140")
+    assert ("threads was 1 and is 2" in capsys.readouterr().out) != is_exact
+
+
 def test_a_compiled_run_that_moves_to_a_gpu_goes_on_with_torch(monkeypatch):
     stored = tiny()
     monkeypatch.setattr(devices, "pick_device", lambda _: torch.device("cuda"))

@@ -120,6 +120,8 @@ CATCH = (
     "variant",
     [
         "recipe=nature",
+        "recipe=nature learner=compiled",
+        "recipe=rainbow network.atoms=11 network.value_range=[-1,1] learner=compiled",
         "recipe=quick agent.double=true agent.n_step=2 agent.update_every_steps=4",
         "recipe=rainbow network.atoms=11 network.value_range=[-1,1] network.noise_scale=0.5",
         "recipe=qrdqn network.quantiles=8 network.layer_norm=true",

@@ -51,7 +51,7 @@ class Head(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         """float [B, features] to float32 [B, actions * outputs_per_action]."""
-        hidden = F.relu(self.norm(self.hidden(features)), inplace=True)
+        hidden = F.relu(self.norm(self.hidden(features)))
         # bfloat16 keeps under three digits, and the gaps between Q-values are often smaller.
         with torch.autocast(features.device.type, enabled=False):
             outputs: Tensor = self.output(hidden.float())

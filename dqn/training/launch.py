@@ -89,7 +89,8 @@ def _resume(request: Request, stop: StopRequest) -> None:
             f"Note: {' and '.join(schedules)} came from the steps that this run began with, and "
             "will not stretch. For schedules that fit the new steps, give a new run_dir."
         )
-    if (share := current_share()).jobs > 1 and int(config.threads) > share.threads:
+    share = current_share()
+    if config.learner == "torch" and share.jobs > 1 and int(config.threads) > share.threads:
         print(
             f"Note: to continue exactly, it keeps threads={config.threads}, more than its share "
             f"of the cores. threads={share.threads} would be faster."
@@ -125,6 +126,8 @@ def _differences(saved: TrainConfig, origin: dict[str, Any], config: TrainConfig
     new = {key: getattr(config, key) for key in ("device", "learner", "precision", "threads")}
     new |= _machine(devices.describe(torch.device(config.device))) | metrics.versions()
     del new["cores"]  # only the number of threads matters
+    del new["threads" if config.learner == "compiled" else "numba"]  # each matters to one learner
+    old.setdefault("numba", new.get("numba"))  # which not every stored run names
     for each in (old, new):
         each["device"] = torch.device(each["device"]).type  # nor which of two like cards it is
     return [f"{key} was {old[key]} and is {new[key]}" for key in new if old[key] != new[key]]

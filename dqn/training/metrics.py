@@ -95,5 +95,5 @@ class Metrics:
 
 
 def versions() -> dict[str, str]:
-    libraries = {name: version(name) for name in ("torch", "numpy", "ale-py", "gymnasium")}
+    libraries = {name: version(name) for name in ("torch", "numpy", "numba", "ale-py", "gymnasium")}
     return {"dqn": __version__, "python": python_version(), **libraries}

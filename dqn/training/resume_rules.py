@@ -76,6 +76,8 @@ def continue_settings(
             changes["precision"] = "auto"
     elif moved or stored.learner == "compiled":  # which it stays, while the device is a CPU
         changes["learner"] = "auto"
+    if stored.learner == "compiled" and "threads" in first_open:  # no result depends on them
+        changes["threads"] = "auto"
     if moved:
         changes |= {key: "auto" for key in ("precision", "threads") if key in first_open}
         if stored.precision == "bfloat16":  # emulated, it would be several times slower

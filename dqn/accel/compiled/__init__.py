@@ -4,10 +4,12 @@ Most of a frame equals the background, and most units are off. So the network ru
 background, and each observation is only its differences from that, layer by layer. Every layer is
 then a product of sparse rows with a matrix. The function computed is the torch network's.
 
-    learner network support         what the rest of the project calls
-    layout workspace team cache     where numbers are kept, the threads, and compiling once
-    passes                          the two entry points, forward and backward
+    learner policy support          what the rest of the project calls
+    network optimizer               the Python side of a forward and a backward pass
+    layout workspace arena          where numbers are kept
+    team cache processor            the threads, and compiling once for each processor
+    passes                          the entry points of the kernels
     pixels convolutions wide steps  the layers and the optimizers
-    products                        the two inner loops
+    products prefetching            the inner loops
     structs pointers vectors        what the kernels need of Numba and LLVM
 """

@@ -216,8 +216,9 @@ def _pick(builder: Any, left: Any, right: Any, lanes: Iterable[int]) -> Any:
     return builder.shuffle_vector(left, right, ir.VectorType(_I32, len(picks))(picks))
 
 
-def _halve(builder: Any, part: Any, length: int) -> Any:
-    """Adds its two halves together until `length` lanes are left."""
+def _halve(builder: Any, vector: Any, length: int) -> Any:
+    """Adds the two halves of 16 lanes together until `length` are left."""
+    [part] = _split(builder, vector)
     while (count := part.type.count) > length:
         halves = (range(count // 2), range(count // 2, count))
         part = builder.fadd(*[_pick(builder, part, part, lanes) for lanes in halves])
@@ -229,7 +230,7 @@ def total(_: Any, vector: Any) -> Any:
     """The sum of 16 lanes."""
 
     def emit(builder: Any, value: Any) -> Any:
-        return builder.extract_element(_halve(builder, *_split(builder, value), 1), _I32(0))
+        return builder.extract_element(_halve(builder, value, 1), _I32(0))
 
     return emitting(types.float32, (vector,), emit)
 
@@ -239,7 +240,7 @@ def add_to_quad(_: Any, array: Any, vector: Any) -> Any:
     """Adds 16 lanes to an array's first four numbers, which then have their sum among them."""
 
     def emit(builder: Any, address: Any, value: Any) -> None:
-        quad = _halve(builder, *_split(builder, value), QUAD)
+        quad = _halve(builder, value, QUAD)
         address = builder.bitcast(address, quad.type.as_pointer())
         builder.store(builder.fadd(builder.load(address, align=4), quad), address, align=4)
 
