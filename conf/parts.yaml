@@ -4,6 +4,7 @@ network:
   trunk: nature                     # or data_efficient, impala
   spectral_norm: false              # in impala's residual blocks
   layer_norm: false
+  output_bias: true                 # false leaves the output layers' biases at zero
   noisy: false
   noise_scale: 0.1                  # sigma at the start, times sqrt(fan-in)
   head: scalar                      # or c51, qrdqn, iqn
@@ -20,6 +21,7 @@ agent:
   munchausen_temperature: 0.03      # tau [Vieillard et al. 2020]
   munchausen_scale: 0.9             # alpha [the same]
   munchausen_floor: -1.0            # of tau * log pi [the same]
+  munchausen_online: false          # true takes that pi from the online network, not the target
   custom_loss:
     _target_: null                  # module.name of a loss of your own
 
@@ -29,6 +31,7 @@ optimizer:
 exploration:
   schedule: linear                  # or exponential, with decay_steps as its time constant
   stop_steps: null                  # from which epsilon is 0
+  random_warmup: false              # true acts at random until learning starts, whatever epsilon is
 
 replay:
   prioritized: false

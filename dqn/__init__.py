@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from dqn.preprocessing.streams import FrameStream, SlidingWindow
     from dqn.preprocessing.torch_frames import torch_pictures
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["FrameStream", "SlidingWindow", "load_policy", "make_env", "torch_pictures"]
 
 # Imported on first use, so that `--help` and the environments' workers do not wait for torch.

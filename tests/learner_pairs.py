@@ -130,7 +130,7 @@ def cases(draw):
         "network.head": head,
         "network.atoms": 11,
         "network.quantiles": 7,
-        **{f"network.{key}": draw(st.booleans()) for key in ("dueling", "noisy")},
+        **{f"network.{key}": draw(st.booleans()) for key in ("dueling", "noisy", "output_bias")},
         "network.standardize_pixels": draw(st.booleans()),
         "agent.double": rule == "double",
         "agent.munchausen": rule == "munchausen",

@@ -54,6 +54,18 @@ def test_q_values_losses_and_gradients(case):
     assert_near(moments(pair.compiled, 0), moments(pair.torch, 0), share=1e-3)
 
 
+@pytest.mark.parametrize("changes", [{}, EVERYTHING | {"threads": 2}], ids=["plain", "everything"])
+def test_each_environment_acts_under_the_noise_that_torch_would_give_it(changes):
+    pair = Pair(changes | {"network.noisy": True, "network.noise_scale": 2.0})
+    slots = pair.replay.draw(15, np.random.default_rng(0)).repeat(10)  # more than one pass holds
+    actions = []
+    for learner in (pair.compiled, pair.torch):
+        torch.manual_seed(0)
+        actions.append(learner.act(slots))
+    assert torch.equal(*actions)
+    assert (actions[0].view(10, 15) != actions[0][:15]).any(dim=0).all()
+
+
 @pytest.mark.slow
 @settings(max_examples=20)
 @given(cases())

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from dqn.accel.space_to_depth import accelerate
 from dqn.environments.spec import Spaces
 from dqn.networks.heads import DuelingHead
-from dqn.networks.layers import NoisyLinear, SpectralConv
+from dqn.networks.layers import NoisyLinear, SpectralConv, separate_noise
 from dqn.networks.q_network import QNetwork, initialize
 from tests.helpers import settings, weights
 
@@ -247,6 +247,29 @@ def test_noisy_layers_equal_a_matrix_of_noisy_weights_and_are_quiet_in_evaluatio
     expected = F.linear(inputs, weight, layer.bias + layer.bias_sigma * noise[1])
     torch.testing.assert_close(layer(inputs), expected)
     assert torch.equal(layer.eval()(inputs), F.linear(inputs, layer.weight, layer.bias))
+
+
+def test_separate_noise_gives_each_observation_its_own_matrix_for_all_its_rows():
+    layer, inputs = NoisyLinear(4, 3, scale=0.5), torch.rand(2, 5, 4)  # as IQN's 5 quantiles of 2
+    torch.manual_seed(0)
+    expected = []
+    for rows, normal in zip(inputs, torch.randn(2, 7), strict=True):
+        of_inputs, of_outputs = (normal.sign() * normal.abs().sqrt()).split([4, 3])
+        weight = layer.weight + layer.weight_sigma * of_outputs.outer(of_inputs)
+        expected.append(F.linear(rows, weight, layer.bias + layer.bias_sigma * of_outputs))
+    torch.manual_seed(0)
+    with separate_noise([layer], 2):
+        torch.testing.assert_close(layer(inputs.flatten(0, 1)), torch.cat(expected))
+    assert len(layer(torch.ones(2, 4)).unique(dim=0)) == 1
+
+
+def test_he_weights_are_normal_with_a_variance_of_two_over_the_fan_in():
+    network = build()
+    initialize(network, "he", seed=0)
+    for layer, fan_in in [(network.conv1, 256), (network.conv3, 576), (network.head.hidden, 3136)]:
+        assert layer.weight.var().item() == pytest.approx(2 / fan_in, rel=0.05)
+        assert layer.weight.abs().max() > 3 * layer.weight.std()  # which no uniform draw reaches
+        assert not layer.bias.any()
 
 
 def test_spectral_norm_finds_the_largest_singular_value_in_updates_only():

@@ -50,8 +50,9 @@ def slow_loss(head, rule, online, target, row, action, reward, discount):
         return prediction.q_values[0].numpy(), prediction.outputs[0].numpy(), prediction.support
 
     next_q, next_outputs, _ = look(target, B + row)
-    if rule == "munchausen":
-        reward += 0.9 * max(0.5 * log_softmax(look(target, row)[0] / 0.5)[action], -1)
+    if rule.startswith("munchausen"):
+        q_values, _, _ = look(online if rule == "munchausen_online" else target, row)
+        reward += 0.9 * max(0.5 * log_softmax(q_values / 0.5)[action], -1)
         logs = log_softmax(next_q / 0.5)
         after = sum(math.exp(logs[a]) * (next_outputs[a] - 0.5 * logs[a]) for a in range(ACTIONS))
     else:
@@ -79,8 +80,8 @@ def slow_loss(head, rule, online, target, row, action, reward, discount):
     [
         (head, rule)
         for head in ("scalar", "c51", "iqn")
-        for rule in ("greedy", "double", "munchausen")
-        if (head, rule) != ("c51", "munchausen")
+        for rule in ("greedy", "double", "munchausen", "munchausen_online")
+        if head != "c51" or "munchausen" not in rule
     ],
 )
 def test_losses_equal_a_loop_over_single_numbers(head, rule):
@@ -89,6 +90,7 @@ def test_losses_equal_a_loop_over_single_numbers(head, rule):
         "double": ["agent.double=true"],
         "munchausen": ["agent.munchausen=true", "agent.munchausen_temperature=0.5"],
     }
+    options["munchausen_online"] = [*options["munchausen"], "agent.munchausen_online=true"]
     config = tiny(f"network.head={head}", *options[rule])
     online, target = fake_network(head, 0), fake_network(head, 1)
     steps = [(0, 1.0, 0.9), (2, -1.0, 0.0), (1, 0.0, 0.81), (1, 2.5, 1.0), (0, 0.3, 0.9)]

@@ -14,6 +14,7 @@ network:
   channels: [32, 64, 64]            # filters, twice Impala's [code]
   spectral_norm: true               # [code]
   noise_scale: 0.5                  # [code]
+  output_bias: true                 # [code]
   head: iqn                         # [code]
   iqn_samples: 8                    # quantile levels in each pass [code]
 
@@ -21,6 +22,7 @@ agent:
   discount: 0.997                   # per step [code]
   double: false                     # [code]
   munchausen: true                  # with its paper's three numbers [code]
+  munchausen_online: true           # [code]
   batch_size: 256                   # transitions [code]
   update_every_steps: 64            # steps [code]
   target_sync_every_steps: 32_000   # steps, or 500 updates [code]
@@ -34,6 +36,7 @@ exploration:
   initial_epsilon: 1.0              # probability of a random action, beside the noise [code]
   final_epsilon: 0.01               # [code]
   decay_steps: 2_000_000            # steps, the time constant [code]
+  decay_after_warmup: false         # [code]
   stop_steps: 50%                   # of `steps` [code]
 
 replay:

@@ -1,6 +1,6 @@
 # @package _global_
 # Data-efficient Rainbow (van Hasselt et al. 2019): `rainbow`, but for what is below.
-# Origins: [kai], the Kaixhin/Rainbow re-implementation; [ours].
+# Origins: [kai], the Kaixhin/Rainbow re-implementation; [dopamine], its DER; [ours].
 # docs/recipes.md lists the departures.
 defaults: [rainbow, _self_]
 recipe: der
@@ -12,6 +12,7 @@ env:
 network:
   trunk: data_efficient             # 32 and 64 filters of 5x5/5 [kai]
   hidden_units: 256                 # in each stream [kai]
+  output_bias: true                 # [kai]
 
 agent:
   n_step: 20                        # steps [kai]
@@ -21,6 +22,9 @@ agent:
 optimizer:
   lr: 1.0e-4                        # [kai]
   eps: 1.5e-4                       # [kai]
+
+exploration:
+  random_warmup: true               # the noise alone may find no reward in it [dopamine]
 
 replay:
   capacity: 100_000                 # steps [kai]

@@ -8,6 +8,7 @@ network:
   dueling: true                     # [zoo]
   noisy: true                       # [zoo]
   noise_scale: 0.1                  # [zoo]
+  output_bias: false                # or it would drown the noise in an untrained network [zoo]
 
 agent:
   n_step: 3                         # steps [zoo]

@@ -15,6 +15,7 @@ from dqn.algorithm.optimizers import make_optimizer
 from dqn.config.settings import TrainConfig
 from dqn.networks import custom
 from dqn.networks.heads import Prediction
+from dqn.networks.layers import NoisyLinear, separate_noise
 from dqn.networks.q_network import QNetwork
 from dqn.replay.buffer import Transitions
 
@@ -34,13 +35,16 @@ class Agent:
         self._modules: dict[str, nn.Module] = {"online": self.online, "target": self.target}
         if own_loss is not None:
             self._modules["own_loss"] = own_loss
+        self._noisy = [layer for layer in self.online.modules() if isinstance(layer, NoisyLinear)]
         self._batch_size = config.agent.batch_size
         self._bfloat16 = config.precision == "bfloat16"
 
     @torch.no_grad()
     def greedy_actions(self, stacks: Tensor) -> Tensor:
         """Stacks [E, stack, *picture_shape] to actions int64 [E]."""
-        return self._predict(self.online, stacks).q_values.argmax(dim=1)
+        # Under one draw of the noise, the environments would all explore alike.
+        with separate_noise(self._noisy, len(stacks)):
+            return self._predict(self.online, stacks).q_values.argmax(dim=1)
 
     def learn(self, weights: Tensor, *transitions: Tensor) -> tuple[Tensor, Tensor]:
         """Makes one update from each `batch_size` of N `Transitions` and their weights, in order.

@@ -7,6 +7,8 @@ from dqn.config.settings import ExplorationConfig
 
 def epsilon_at(steps: int, config: ExplorationConfig, warmup_steps: int) -> float:
     """The probability of a random action after `steps`: flat, then falling to the final one."""
+    if config.random_warmup and steps < warmup_steps:
+        return 1.0
     if config.stop_steps is not None and steps >= int(config.stop_steps):
         return 0.0
     elapsed = steps - warmup_steps if config.decay_after_warmup else steps

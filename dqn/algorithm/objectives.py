@@ -55,7 +55,8 @@ def _munchausen(
     batch: Transitions, online: Predict, target: Predict, config: AgentConfig
 ) -> Backup:
     temperature, floor = config.munchausen_temperature, config.munchausen_floor
-    before, after = target(batch.stacks), target(batch.next_stacks)
+    before = (online if config.munchausen_online else target)(batch.stacks)
+    after = target(batch.next_stacks)
     bonus = losses.munchausen_bonus(before.q_values, batch.actions, temperature, floor)
     next_outputs = losses.soft_values(after.q_values, after.outputs, temperature)
     returns = batch.returns + config.munchausen_scale * bonus

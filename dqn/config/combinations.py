@@ -20,12 +20,15 @@ _NEEDS: dict[str, tuple[Any, ...]] = {
     "agent.munchausen_temperature": ("agent.munchausen", True),
     "agent.munchausen_scale": ("agent.munchausen", True),
     "agent.munchausen_floor": ("agent.munchausen", True),
+    "agent.munchausen_online": ("agent.munchausen", True),
     "replay.alpha": ("replay.prioritized", True),
     "replay.initial_beta": ("replay.prioritized", True),
     "replay.final_beta": ("replay.prioritized", True),
     "replay.beta_steps": ("replay.prioritized", True),
 }
-_BUILT_IN_NETWORK = "trunk channels hidden_units padding init standardize_pixels dueling layer_norm"
+_BUILT_IN_NETWORK = (
+    "trunk channels hidden_units padding init standardize_pixels dueling layer_norm output_bias"
+)
 _REPLACED_BY = {
     **{f"network.{name}": "network.custom" for name in _BUILT_IN_NETWORK.split()},
     "agent.loss": "agent.custom_loss",

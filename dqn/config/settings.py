@@ -115,7 +115,7 @@ class NetworkConfig(Settings):
     channels: tuple[PositiveCount, PositiveCount, PositiveCount]
     hidden_units: PositiveCount
     padding: Literal["valid", "same"]
-    init: Literal["fan_in", "xavier"]
+    init: Literal["fan_in", "xavier", "he"]
     standardize_pixels: bool
     dueling: bool
     trunk: Literal["nature", "data_efficient", "impala"] = "nature"
@@ -130,6 +130,7 @@ class NetworkConfig(Settings):
     iqn_samples: Annotated[SmallCount, Field(le=1024)] = 64
     iqn_cosines: SmallCount = 64
     custom: Custom = None
+    output_bias: bool = True
 
     def __post_init__(self) -> None:
         low, high = self.value_range
@@ -150,6 +151,7 @@ class AgentConfig(Settings):
     munchausen_temperature: Positive = 0.03
     munchausen_scale: Probability = 0.9
     munchausen_floor: Annotated[Number, Field(le=0)] = -1.0
+    munchausen_online: bool = False
     custom_loss: Custom = None
 
 
@@ -171,6 +173,7 @@ class ExplorationConfig(Settings):
     decay_after_warmup: bool
     schedule: Literal["linear", "exponential"] = "linear"
     stop_steps: Count | Percentage | None = None
+    random_warmup: bool = False
 
 
 @dataclass(frozen=True)

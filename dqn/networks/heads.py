@@ -48,6 +48,9 @@ class Head(nn.Module):
         self.hidden = linear(features, config.hidden_units)
         self.norm = nn.LayerNorm(config.hidden_units) if config.layer_norm else nn.Identity()
         self.output = linear(config.hidden_units, num_actions * outputs_per_action(config))
+        if not config.output_bias:  # zeros that are never trained, so all policy files are alike
+            del self.output.bias
+            self.output.register_buffer("bias", torch.zeros(self.output.out_features))
 
     def forward(self, features: Tensor) -> Tensor:
         """float [B, features] to float32 [B, actions * outputs_per_action]."""

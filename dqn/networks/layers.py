@@ -1,6 +1,8 @@
 """Layers that stand in for a linear layer or a convolution."""
 
 import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import torch
@@ -11,15 +13,14 @@ from torch import Tensor, nn
 class Noise(NamedTuple):
     """The noise of a weight is the product of its input's and its output's."""
 
-    inputs: Tensor  # [in_features]
-    outputs: Tensor  # [out_features]
+    inputs: Tensor  # [draws, 1, in_features]
+    outputs: Tensor  # [draws, 1, out_features]
 
 
 class NoisyLinear(nn.Linear):
-    """Weights with learned, factorised noise (Fortunato et al. 2018); none in evaluation mode.
+    """Weights with learned, factorised noise (Fortunato et al. 2018); none in evaluation mode."""
 
-    Each call draws once, for its whole batch, unless it is given its noise.
-    """
+    draws = 1  # in each call. The batch is split evenly among them.
 
     def __init__(self, in_features: int, out_features: int, scale: float) -> None:
         super().__init__(in_features, out_features)
@@ -28,18 +29,32 @@ class NoisyLinear(nn.Linear):
         self.bias_sigma = nn.Parameter(torch.full((out_features,), sigma))
 
     def draw_noise(self) -> Noise:
-        normal = torch.randn(self.in_features + self.out_features, device=self.weight.device)
-        noise = normal.abs().sqrt().copysign(normal)
-        return Noise(*noise.split([self.in_features, self.out_features]))
+        sizes = [self.in_features, self.out_features]
+        normal = torch.randn(self.draws, 1, sum(sizes), device=self.weight.device)
+        return Noise(*normal.abs().sqrt().copysign(normal).split(sizes, dim=2))
 
     def forward(self, inputs: Tensor, noise: Noise | None = None) -> Tensor:
+        """[B, in_features] to [B, out_features]."""
         outputs = super().forward(inputs)
         if not self.training:
             return outputs
         in_noise, out_noise = (each.to(outputs.dtype) for each in noise or self.draw_noise())
+        by_draw = inputs.unflatten(0, (len(in_noise), -1))
         # Scaling the inputs and the outputs is cheaper than forming a matrix of noisy weights.
-        spread = F.linear(inputs * in_noise, self.weight_sigma, self.bias_sigma)
-        return outputs.addcmul(spread, out_noise)
+        spread = F.linear(by_draw * in_noise, self.weight_sigma, self.bias_sigma)
+        return outputs.view_as(spread).addcmul(spread, out_noise).flatten(0, 1)
+
+
+@contextmanager
+def separate_noise(layers: Sequence[NoisyLinear], observations: int) -> Iterator[None]:
+    """Within this, each observation of a batch has a draw of its own."""
+    for layer in layers:
+        layer.draws = observations
+    try:
+        yield
+    finally:
+        for layer in layers:
+            layer.draws = 1
 
 
 class SpectralConv(nn.Conv2d):

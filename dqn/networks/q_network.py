@@ -55,11 +55,15 @@ def initialize(network: nn.Module, scheme: str, seed: int) -> None:
     for layer in network.modules():
         if not isinstance(layer, nn.Conv2d | nn.Linear):
             continue
-        assert layer.bias is not None
+        bound = 1 / math.sqrt(layer.weight[0].numel())
         if scheme == "xavier":
             nn.init.xavier_uniform_(layer.weight, generator=generator)
-            nn.init.zeros_(layer.bias)
+        elif scheme == "he":
+            nn.init.kaiming_normal_(layer.weight, nonlinearity="relu", generator=generator)
         else:
-            bound = 1 / math.sqrt(layer.weight[0].numel())
             nn.init.uniform_(layer.weight, -bound, bound, generator=generator)
+        assert layer.bias is not None
+        if scheme == "fan_in" and isinstance(layer.bias, nn.Parameter):
             nn.init.uniform_(layer.bias, -bound, bound, generator=generator)
+        else:
+            nn.init.zeros_(layer.bias)

@@ -31,7 +31,7 @@ def kernels() -> Kernels:
     count, flag = types.int64, types.boolean
     with event.install_listener("numba:compile", _Announcer()):
         return Kernels(
-            _load(passes.forward, _LONGS, _LONGS, _FLOATS, _BYTES, _LONGS, count, flag, flag),
+            _load(passes.forward, _LONGS, _LONGS, _FLOATS, _BYTES, _LONGS, count, flag, flag, flag),
             _load(passes.backward, _LONGS, _LONGS, _FLOATS, _LONGS, count),
             _load(passes.settle, _LONGS),
         )

@@ -1,5 +1,6 @@
 """A Q-network whose convolutions and hidden layer are kernels. Its output layers stay in torch."""
 
+from collections.abc import Sequence
 from typing import cast
 
 import numpy as np
@@ -40,29 +41,37 @@ class CompiledNetwork:
 
     def predict(self, frames: Bytes, indices: Longs) -> Prediction:
         """For the stacks `frames[indices]`, from uint8 [N, *frame_shape] and int64 [B, stack]."""
-        noises = self._draw_noise() if self._workspace.wide.is_noisy else None
+        # These are the torch network's draws, in its order.
+        streams = self._streams if self._workspace.wide.is_noisy else []
+        layers = [cast(NoisyLinear, each) for s in streams for each in (s.hidden, s.output)]
+        noises = [layer.draw_noise() for layer in layers]
         learns = torch.is_grad_enabled()
-        hidden = self.hidden(frames, indices)
+        hidden = self.hidden(frames, indices, noises[0::2])
         self.last_hidden = [torch.from_numpy(each).requires_grad_(learns) for each in hidden]
-        return self.finish(self.last_hidden, noises)
+        return self.finish(self.last_hidden, noises[1::2])
 
-    def hidden(self, frames: Bytes, indices: Longs) -> Floats:
+    def hidden(self, frames: Bytes, indices: Longs, noises: Sequence[Noise] = ()) -> Floats:
         """The hidden layer's activations, [streams, B, units]: the kernels' part.
 
-        In training mode a batch shares a background, on which its last bits then depend.
+        Each stream's noise has one draw, or one for each observation. In training mode a batch
+        shares a background, on which its last bits then depend.
         """
         workspace, learns = self._workspace, torch.is_grad_enabled()
         self._check(frames, indices, learns)
+        separate_noise = any(len(noise.inputs) > 1 for noise in noises)
         units = self._streams[0].hidden.out_features
         hidden = np.empty((len(self._streams), len(indices), units), np.float32)
         for start in range(0, len(indices), workspace.capacity):
             part = indices[start : start + workspace.capacity]
+            rows = slice(start, start + len(part))
+            self._load_noise(noises, rows if separate_noise else slice(1))
             arguments = (self.weights, frames.reshape(-1), part.flatten(), len(part))
-            workspace.team.run(self._forward, *arguments, self.network.training, learns)
-            hidden[:, start : start + len(part)] = workspace.wide.outputs[:, : len(part), :units]
+            flags = (self.network.training, learns, separate_noise)
+            workspace.team.run(self._forward, *arguments, *flags)
+            hidden[:, rows] = workspace.wide.outputs[:, : len(part), :units]
         return hidden
 
-    def finish(self, hidden: list[Tensor], noises: list[Noise] | None = None) -> Prediction:
+    def finish(self, hidden: list[Tensor], noises: Sequence[Noise] = ()) -> Prediction:
         """From each stream's `hidden` [B, units], and its output layer's noise: torch's part."""
         outputs = [
             stream.output(hidden[index], noises[index]) if noises else stream.output(hidden[index])
@@ -71,16 +80,13 @@ class CompiledNetwork:
         combined = dueling(*outputs) if len(outputs) == 2 else outputs[0]
         return cast(Prediction, self._readout(combined))
 
-    def _draw_noise(self) -> list[Noise]:
-        """Makes the torch network's draws, in its order. Returns those of the output layers."""
-        wide, noises = self._workspace.wide, []
-        for index, stream in enumerate(self._streams):
-            hidden = cast(NoisyLinear, stream.hidden).draw_noise()
-            by_cell = hidden.inputs.numpy().reshape(-1, wide.input_noise.shape[1]).T
-            wide.input_noise[index, :, : by_cell.shape[1]] = by_cell
-            wide.output_noise[index, : len(hidden.outputs)] = hidden.outputs.numpy()
-            noises.append(cast(NoisyLinear, stream.output).draw_noise())
-        return noises
+    def _load_noise(self, noises: Sequence[Noise], draws: slice) -> None:
+        wide = self._workspace.wide
+        for stream, noise in enumerate(noises):
+            inputs, outputs = (each.numpy()[draws, 0] for each in noise)
+            by_cell = inputs.reshape(len(inputs), -1, wide.cells).swapaxes(1, 2)
+            wide.input_noise[: len(inputs), stream, :, : by_cell.shape[2]] = by_cell
+            wide.output_noise[: len(outputs), stream, : outputs.shape[1]] = outputs
 
     def _check(self, frames: Bytes, indices: Longs, learns: bool) -> None:
         """The kernels check no bounds."""

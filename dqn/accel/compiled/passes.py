@@ -19,6 +19,7 @@ def forward(
     count: int,
     shares_background: bool,
     keeps_maps: bool,
+    separate_noise: bool,
 ) -> None:
     """From `count` stacks of indices into the frames, to the wide layer's outputs."""
     seat = _read_seat(seat_words)
@@ -47,11 +48,12 @@ def forward(
         pixels.subtract(source, blocks, slot, scratch.canvases, canvas_bytes, background)
         _convolve(seat, weights, slot, 1 + task)
 
-    tiles, parts = seat.wide.matrix.tiles, -(-seat.threads // seat.wide.matrix.tiles)
+    tiles = seat.wide.matrix.tiles
+    parts = count if separate_noise else -(-seat.threads // tiles)
     for task in tasks(progress, 2, tiles * parts):
-        part, tile = divmod(task, tiles)
+        tile, part = divmod(task, parts)
         first, stop = count * part // parts, count * (part + 1) // parts
-        wide.forward(seat.wide, weights, tile, first, stop - first, scratch)
+        wide.forward(seat.wide, weights, tile, first, stop - first, part * separate_noise, scratch)
 
 
 def backward(

@@ -101,8 +101,8 @@ class Wide:
     row_step: int  # in `outputs`
     stream_step: int
     rows: int  # in the matrix; the noise scales come after it, in the same layout
-    input_noise: Floats  # [streams, cells, channels]
-    output_noise: Floats  # [streams, units]
+    input_noise: Floats  # [draws, streams, cells, channels]; an update has one draw
+    output_noise: Floats  # [draws, streams, units]
     capacity: int  # observations
     outputs: Floats  # [streams, capacity + threads, row_step], after the ReLU
     gradients: Floats  # as `outputs`

@@ -129,18 +129,30 @@ def _expect_rows(wide: Wide, flat: Floats, row: int, bits: int, scratch: Scratch
 
 
 @kernel
-def _input_noise(wide: Wide, cell: int, tile: int, group: int) -> Floats:
-    stream = int(tile * wide.streams >= wide.matrix.tiles)  # there are at most two
+def _input_noise(wide: Wide, draw: int, cell: int, tile: int, group: int) -> Floats:
+    stream = draw * wide.streams + int(tile * wide.streams >= wide.matrix.tiles)  # one of two
     return wide.input_noise[(stream * wide.cells + cell) * wide.features.channels + group * LANES :]
 
 
 @kernel
+def _output_noise(wide: Wide, draw: int, tile: int) -> Floats:
+    return wide.output_noise[draw * wide.streams * wide.units + tile * 2 * wide.matrix.half :]
+
+
+@kernel
 def _add_noise(
-    wide: Wide, weights: Floats, cell: int, tile: int, group: int, bits: int, noisy: Floats
+    wide: Wide,
+    weights: Floats,
+    draw: int,
+    cell: int,
+    tile: int,
+    group: int,
+    bits: int,
+    noisy: Floats,
 ) -> None:
     """Writes the noisy weights of some of a group's channels, to [LANES, 2 * half]."""
     length = 2 * wide.matrix.half
-    inputs, outputs = _input_noise(wide, cell, tile, group), wide.output_noise[tile * length :]
+    inputs, outputs = _input_noise(wide, draw, cell, tile, group), _output_noise(wide, draw, tile)
     mu = weights[wide.matrix.start + _first_row(wide, cell, tile, group) * length :]
     sigma = mu[wide.rows * length :]
     while bits:
@@ -154,9 +166,9 @@ def _add_noise(
 
 @kernel
 def forward(
-    wide: Wide, weights: Floats, tile: int, first: int, count: int, scratch: Scratch
+    wide: Wide, weights: Floats, tile: int, first: int, count: int, draw: int, scratch: Scratch
 ) -> None:
-    """One tile of the outputs of `count` observations, from the `first` on."""
+    """One tile of the outputs of `count` observations, from the `first` on, under one `draw`."""
     matrix, features, length = wide.matrix, wide.features, 2 * wide.matrix.half
     channels, outputs = features.channels, wide.outputs[matrix.offsets[2 * tile] :]
     for at in range(0, length, LANES):
@@ -164,7 +176,7 @@ def forward(
         bias = load(weights[wide.bias_start + unit :], LANES)
         if wide.is_noisy:
             sigma = load(weights[wide.bias_start + wide.streams * wide.units + unit :], LANES)
-            bias = bias + sigma * load(wide.output_noise[unit:], LANES)
+            bias = bias + sigma * load(_output_noise(wide, draw, tile)[at:], LANES)
         for index in range(first, first + count):
             store(outputs[index * wide.row_step + at :], bias)
     _find_live(wide, 0, wide.cells, first, count, scratch.live)
@@ -184,9 +196,8 @@ def forward(
             part_weights = scratch.noisy_weights
             for group in range(channels // LANES):
                 bits = _on_in_any(wide, cell, group, scratch)
-                _add_noise(
-                    wide, weights, cell, tile, group, bits, part_weights[group * LANES * length :]
-                )
+                noisy = part_weights[group * LANES * length :]
+                _add_noise(wide, weights, draw, cell, tile, group, bits, noisy)
         multiply_tile(matrix, tile, part_weights, features, rows, wide.outputs, scratch)
         _share_outputs(wide, cell, tile, first, count, scratch)
     for index in range(first, first + count):
@@ -250,7 +261,7 @@ def backward(
             if wide.is_noisy and is_first_visit:
                 part, part_step = scratch.noisy_weights, LANES * length
                 for tile in range(matrix.tiles):
-                    _add_noise(wide, weights, cell, tile, group, bits, part[tile * part_step :])
+                    _add_noise(wide, weights, 0, cell, tile, group, bits, part[tile * part_step :])
             differentiate(
                 matrix,
                 part,
@@ -310,7 +321,7 @@ def _use_gradients(
     """Steps by a group's gradients, or else returns their squared norm. Either clears them."""
     length, squares = 2 * wide.matrix.half, 0.0
     for tile in range(wide.matrix.tiles):
-        inputs, outputs = _input_noise(wide, cell, tile, group), wide.output_noise[tile * length :]
+        inputs, outputs = _input_noise(wide, 0, cell, tile, group), _output_noise(wide, 0, tile)
         for channel in range(LANES):
             row, is_on = _first_row(wide, cell, tile, group) + channel, bits >> channel & 1 != 0
             gradients = scratch.wide_gradients[(tile * LANES + channel) * length :]

@@ -115,6 +115,7 @@ class Workspace:
         # An odd number of tiles, or one tile of every row would fall in the same few cache sets.
         row_step = (layout.wide_tiles // layout.streams | 1) * 2 * layout.wide_half
         offsets, reach = streams * rows * row_step + units, np.full(len(halves), -1)
+        draws = self.capacity if layout.is_noisy else 1
         return Wide(
             self._convs[-1].result,
             height * width,
@@ -126,8 +127,8 @@ class Workspace:
             row_step=row_step,
             stream_step=rows * row_step,
             rows=height * width * layout.wide_tiles * channels,
-            input_noise=self.allocate(layout.streams, height * width, channels),
-            output_noise=self.allocate(layout.streams, layout.units),
+            input_noise=self.allocate(draws, layout.streams, height * width, channels),
+            output_noise=self.allocate(draws, layout.streams, layout.units),
             capacity=self.capacity,
             outputs=self.allocate(layout.streams, rows, row_step),
             gradients=self.allocate(layout.streams, rows, row_step),
