@@ -3,13 +3,14 @@ defaults:
   - protocol: stored
   - command
 
-checkpoint: ???     # a policy file, a run's folder, or a folder of runs or of policy files
+checkpoint: ???     # a policy file, a run, a folder of either, or pretrained/pong
 which: best         # of each run's policies; or last, snapshots
 game: null          # needed only to allow the import of a module:Name-v0 environment
-network: null       # or that of a module.Name network
+network: null       # or that of a module.Name network; either may be a list, [a,b]
 episodes: 30        # whole games
 out: null           # a JSON file for the scores
 video: null         # an .mp4 or .gif file for the first game
+window: false       # true plays live in a window, at true speed
 show_agent: false   # put the agent's input and Q-values beside the screen
 human: atari57      # the table of human and random scores; or nature
 seed: 0
@@ -31,6 +32,7 @@ hydra:
       Score trained policies on whole games, and film them.
 
       Examples:
+        python -m dqn.evaluate checkpoint=pretrained/pong window=true
         python -m dqn.evaluate checkpoint=runs/pong-quick-seed0
         python -m dqn.evaluate checkpoint=last.safetensors episodes=100 out=scores.json
         python -m dqn.evaluate checkpoint=runs protocol=sticky epsilon=0.01

@@ -1,7 +1,7 @@
 # The parts that DQN's successors add, all switched off. A recipe or an override switches them on,
 # and docs/agents.md explains them. The numbers are those of DeepMind's dqn_zoo unless marked.
 network:
-  trunk: nature                     # or data_efficient, impala
+  trunk: nature                     # or mnih2013, data_efficient, impala
   spectral_norm: false              # in impala's residual blocks
   layer_norm: false
   output_bias: true                 # false leaves the output layers' biases at zero

@@ -7,7 +7,7 @@ out: report         # a folder for index.html, figures/ and tables/
 scores: evaluation  # or training: the kind that final scores and statistics are made of
 x: frames           # or hours, of wall time
 human: atari57      # or nature: the table of human and random scores to normalise by
-reference: []       # one or a list of nature, dqn_rmsprop, dqn_adam, dqn_adam_2024, rainbow
+reference: []       # one or a list of the published agents above
 
 hydra:
   help:
@@ -20,8 +20,13 @@ hydra:
         python -m dqn.report reference=nature human=nature
         python -m dqn.report 'reference=[dqn_adam,rainbow]' scores=training
 
-      reference=nature gives the evaluation scores of Mnih et al. 2015. The other references are
-      the training curves of Dopamine's agents.
+      Published agents (reference=NAME):
+        nature                                         evaluation scores of Mnih et al. 2015
+        dqn_rmsprop, dqn_adam, dqn_adam_2024, rainbow  training curves of Dopamine
+        nnabla_dqn, nnabla_double, nnabla_c51,         evaluation curves of nnabla-rl,
+          nnabla_qrdqn, nnabla_iqn,                      to 10M frames
+          nnabla_munchausen, nnabla_rainbow
+        der, drq_eps, spr                              100 runs each on Atari-100k
 
       Settings, each of which can be overridden as key=value:
 

@@ -1,4 +1,9 @@
-"""The one kind of failure that is shown without a traceback."""
+"""The failures that are shown without a traceback."""
+
+import errno
+
+# A disk that is full or failing is no bug, wherever in the code it is met.
+DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO, errno.ESTALE)
 
 
 class UserError(ValueError):

@@ -16,4 +16,4 @@ def main(composed: DictConfig) -> None:
 
 
 if __name__ == "__main__":
-    run_command(main)
+    run_command(main, PreviewConfig, "preview")

@@ -9,6 +9,7 @@ from omegaconf import DictConfig
 
 from dqn.cli.common import run_command
 from dqn.cli.compose import training_request
+from dqn.config.settings import TrainConfig
 from dqn.sweeping.game_sets import expand_game_sets
 from dqn.sweeping.job import run_job
 from dqn.sweeping.plugins import set_plugin_defaults
@@ -34,4 +35,4 @@ def _command() -> None:
 
 
 if __name__ == "__main__":
-    run_command(_command)
+    run_command(_command, TrainConfig, "train")

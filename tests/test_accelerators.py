@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from dqn.accel import cuda_graphs
-from dqn.storage.policy_paths import BEST_POLICY
+from dqn.storage.run_dir import BEST_POLICY
 from dqn.system import devices
 from tests.helpers import CPU, catch_loop, run_to_end, train, weights
 from tests.test_capture import VARIANTS

@@ -3,6 +3,7 @@
 import statistics
 
 import pytest
+from scipy.stats import trim_mean
 
 from dqn import baselines
 from dqn.config import games
@@ -59,3 +60,24 @@ def test_atari5_of_the_dopamine_agents(agent, estimate):
 def test_atari5_works_in_percent_and_counts_less_than_random_as_random():
     normalized = [0.99, -0.5, 0, 0, 0]
     assert baselines.atari5(normalized) == pytest.approx((100**0.382 - 1) / 100)
+
+
+@pytest.mark.parametrize(
+    ("agent", "game", "million", "mean", "std"),
+    [
+        ("dqn", "breakout", 6, 49.7, 5.0),
+        ("dqn", "pong", 6, -8.8, 2.1),
+        ("rainbow", "seaquest", 2, 650, 18),
+    ],
+)
+def test_a_nnabla_curve_pairs_frames_with_scores(agent, game, million, mean, std):
+    curve = baselines.nnabla_curves(agent)[game]
+    at = curve.frames.index(million * 1_000_000)
+    assert (curve.mean[at], curve.std[at]) == pytest.approx((mean, std), rel=0.03)
+
+
+@pytest.mark.parametrize(("agent", "iqm"), [("der", 0.183), ("drq_eps", 0.280), ("spr", 0.337)])
+def test_the_atari_100k_runs_have_their_known_iqm(agent, iqm):
+    runs = baselines.atari100k_runs(agent)
+    normalized = [baselines.human_normalized(game, each) for game in runs for each in runs[game]]
+    assert (len(normalized), trim_mean(normalized, 0.25)) == pytest.approx((2600, iqm), abs=0.001)

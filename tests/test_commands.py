@@ -69,7 +69,9 @@ def test_train_then_evaluate_from_the_weights_alone(tmp_path):
         (["dqn.train", "game=Pnog"], "Did you mean Pong"),
         (["dqn.train", "game=Combat"], "cannot play"),
         (["dqn.train", "game=Pong", "recipe=fast"], "quick"),
-        (["dqn.train", "game=Pong", "lr=1"], "no setting 'lr'"),
+        (["dqn.train", "game=Pong", "lr=1"], "no setting 'lr'. Did you mean optimizer.lr?"),
+        (["dqn.train", "game=Pong", "--seed", "1"], "key=value, with no dashes"),
+        (["dqn.evaluate", "checkpoint=pretrained/pnog"], "the pretrained policies are pong"),
         (["dqn.train", "game=Pong", "env.num_envs=0"], "env.num_envs=0"),
         (["dqn.train", "game=Pong", "device=cuda:99"], "device=auto"),
         (["dqn.train", "game=Pong", "steps=1e10", "replay.capacity=1e10"], "Use replay.capacity="),
@@ -112,8 +114,8 @@ def test_help_lists_recipes_presets_and_examples(tmp_path):
     [
         ("\ufeffdefaults: [train, _self_]\r\ngame: Pong\r\nsteps: -1e3\r\n", "steps=-1000.0"),
         ("defaults: [train, _self_]\ngame: Pong\nagent: {gama: 1}", "agent.gama=1: there is no"),
-        ("defaults: [train, _self_]\ngame: Pong\nrecipe: quick", "override recipe: quick"),
-        ("game: Pong", "defaults: [train, _self_]"),
+        ("defaults: [train, _self_]\ngame: Pong\nrecipe: mine", "override recipe: mine"),
+        ("defaults: [_self_]\ngame: Pong", "defaults: [train, _self_]"),
         ("game: [Pong", "not valid YAML"),
     ],
 )

@@ -69,9 +69,9 @@ def test_a_preset_equals_that_librarys_wrappers_over_lost_lives(preset, make, ga
     assert lost == lives
 
 
-def converted(source, game, out=None):
+def converted(source, game, out=None, **options):
     out = out or source.with_name("out.safetensors")
-    convert(ConvertConfig(source, game, None, out))
+    convert(ConvertConfig(source, game, None, out, **options))
     return dqn.load_policy(out)
 
 

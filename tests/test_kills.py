@@ -98,7 +98,7 @@ def test_hard_kills_lose_nothing_and_leave_no_process(tmp_path, unbroken):
         f"{TURN} 73",  # mid-game, with games logged and replay written since the only save
         "dqn.policies.policy:Policy q_values 5",  # mid-evaluation
         "dqn.training.best_policy:Policies write 2",  # between the state and the best policy
-        "pathlib:Path replace 3",  # mid-save
+        "os replace 5",  # mid-save
     ]:
         process = paused_in(tmp_path, place)
         workers = psutil.Process(process.pid).children()

@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 from functools import cache
 from pathlib import Path
 
@@ -26,6 +27,7 @@ from dqn.reporting.settings import ReportConfig
 from dqn.reporting.study import study_runs
 from dqn.reporting.tables import tabulate, to_csv
 from dqn.storage import run_dir
+from dqn.storage.folder import Folder
 from tests.helpers import contents, train
 
 ROOT = Path(__file__).parent.parent
@@ -36,6 +38,11 @@ NO_TRAINING_GAMES = ()
 @cache
 def recipe_settings(*choices):
     return compose_settings(["game=Pong", f"steps={STEPS}", *choices])
+
+
+def write_config(config):
+    with closing(Folder(config.run_dir)) as folder:
+        run_dir.write_config(folder, config)
 
 
 def make_run(
@@ -51,7 +58,7 @@ def make_run(
     values = {"run_dir": path, "env.num_envs": 16, "precision": "float32"}
     config = override(recipe_settings(*choices), values | top_level | (changes or {}))
     path.mkdir(parents=True)
-    run_dir.write_config(config)
+    write_config(config)
     epsilon, cap = config.eval.epsilon, config.eval.max_episode_frames
     steps = np.linspace(0, config.steps, len(evaluations) + 1, dtype=int)[1:].tolist()
     rows = [
@@ -74,7 +81,8 @@ def make_run(
         "hardware": {},
         "versions": {"dqn": "0.1.0"},
     }
-    run_dir.write_summary(path, usual | (summary or {}))
+    with closing(Folder(path)) as folder:
+        run_dir.write_summary(folder, usual | (summary or {}))
     return path
 
 
@@ -119,9 +127,7 @@ def test_the_command_reports_on_real_runs_without_torch(tmp_path):
     evaluated = ("eval.episodes=1", "eval.every_steps=200", "env.max_episode_frames=200")
     summary = train(tmp_path / "runs/a", *evaluated)
     other = shutil.copytree(tmp_path / "runs/a", tmp_path / "runs/deep/b")
-    run_dir.write_config(
-        override(run_dir.read_config(other), {"run_dir": other, "agent.double": True})
-    )
+    write_config(override(run_dir.read_config(other), {"run_dir": other, "agent.double": True}))
     result = command(tmp_path, "reference=nature")
     assert result.returncode == 0, result.stderr[-2000:]
     assert "Found 2 runs of 1 game in 2 groups." in result.stdout
@@ -194,6 +200,24 @@ def test_each_run_is_found_once(tmp_path):
     assert len(table([tmp_path, run, tmp_path / "x"], "runs")) == len(table(run, "runs")) == 1
 
 
+def test_stray_files_hide_no_run(tmp_path):
+    for name in (run_dir.CONFIG, run_dir.EPISODES):
+        shutil.copy(make_run(tmp_path / name[0], seed=len(name)) / name, tmp_path)
+    assert [row["status"] for row in table(tmp_path, "runs")] == ["finished"] * 2 + ["damaged"]
+
+
+def test_a_setting_with_no_effect_is_no_difference(tmp_path):
+    for seed, steps in enumerate([1500, 2000]):
+        make_run(tmp_path / f"a{seed}", seed=seed, changes={"replay.beta_steps": steps})
+    assert len(labels(tmp_path)) == 1
+    for steps in (1500, 2000):
+        make_run(
+            tmp_path / str(steps), changes={"replay.beta_steps": steps, "replay.prioritized": True}
+        )
+    assert len(labels(tmp_path)) == 3
+    assert labels(tmp_path)[0] == "recipe=nature"
+
+
 def test_the_final_score_is_the_last_evaluation_and_kinds_stay_apart(tmp_path):
     make_run(tmp_path / "a", evaluations=(20, 4), games=[(100, 9), (950, -1), (1000, -3)])
     make_run(tmp_path / "b", evaluations=(10, 6), games=[(100, 9), (1000, -4)], seed=1)
@@ -210,7 +234,7 @@ def test_the_final_score_is_the_last_evaluation_and_kinds_stay_apart(tmp_path):
 def test_a_run_with_no_evaluation_at_its_end_has_no_evaluation_score(tmp_path):
     (make_run(tmp_path / "never", evaluations=()) / run_dir.EVALUATIONS).unlink()
     extended = make_run(tmp_path / "extended", seed=1)
-    run_dir.write_config(override(run_dir.read_config(extended), {"steps": 2 * STEPS}))
+    write_config(override(run_dir.read_config(extended), {"steps": 2 * STEPS}))
     assert table(tmp_path, "final_scores") == []
     assert "2 runs finished with no final evaluation" in flags(tmp_path)["No final score"]
 
@@ -425,6 +449,21 @@ def test_a_reference_stands_only_beside_scores_of_its_kind(tmp_path):
     assert "unlike ours" not in found["Dopamine DQN (Adam)"]
     assert "scores=training" in found["Dopamine DQN (Adam)"]
     assert "Nature DQN: frames=200,000,000 sticky=0.0" in found["Nature DQN"]
+
+
+def test_published_runs_get_every_statistic_and_a_published_curve_its_nearest_point(tmp_path):
+    runs = baselines.atari100k_runs("spr")["pong"]
+    make_run(tmp_path / "a", evaluations=[np.median(runs) + 1e-6], steps=1_500_000)
+    both = {"reference": ["spr", "nnabla_dqn"]}
+    _, spr, nnabla = table(tmp_path, "final_scores", **both)
+    assert (spr["seeds"], spr["mean"]) == (100, pytest.approx(np.mean(runs)))
+    assert (nnabla["frames"], nnabla["mean"]) == (6e6, pytest.approx(-8.8, abs=0.05))
+    [pair] = table(tmp_path, "improvement", **both)
+    assert ({pair["x"], pair["y"]}, pair["value"]) == ({"SPR", "recipe=nature"}, 0.5)
+    build_report(settings(tmp_path, out=tmp_path / "report", **both))
+    page = (tmp_path / "report/index.html").read_text()
+    assert "Sony" in page
+    assert "Dopamine" not in page
 
 
 def test_against_hours_dopamine_is_not_drawn(tmp_path):

@@ -2,14 +2,19 @@
 
 import json
 import shutil
+import time
 
 import hydra
+import pygame
 import pytest
+import torch
 
+import dqn
 from dqn.cli.common import read_settings
 from dqn.config.settings import EvaluateConfig
 from dqn.errors import UserError
 from dqn.evaluation.command import score_checkpoint
+from dqn.reporting.runs import find_runs
 from tests.helpers import documented, train
 from tests.test_commands import command
 from tests.test_policy import VERSION_1
@@ -103,6 +108,65 @@ def test_a_folder_of_runs_gives_one_table_and_a_damaged_run_stops_no_other(runs,
         ["deeper/b/last.safetensors", "CartPole-v1", "400", f"{second['mean']:.2f}"],
     ]
     assert second["scores"] == evaluate("runs/deeper/b", "episodes=3", "out=b.json")["scores"]
+
+
+def test_it_finds_the_runs_that_a_report_does_and_names_what_it_leaves(runs, tmp_path, capsys):
+    shutil.copytree(runs / "a", tmp_path / "runs/a")
+    (tmp_path / "runs/a/last.safetensors").unlink()
+    (tmp_path / "runs/link").symlink_to(runs / "deeper")
+    shutil.copy(VERSION_1, tmp_path / "runs/loose.safetensors")
+    assert len(evaluate("runs", "episodes=1", "out=a.json")["results"]) == 2
+    assert len(find_runs([tmp_path / "runs"])) == 2
+    assert "left out unless named: loose.safetensors" in capsys.readouterr().out
+    assert len(evaluate("runs", "episodes=1", "which=last", "out=a.json")["results"]) == 1
+    assert "runs/a has no last policy" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_a_folder_may_mix_environments_and_networks(tmp_path, capsys):
+    base = ["game=MountainCar-v0", "recipe=vector", "steps=8", "eval.episodes=0"]
+    networks = [f"{__name__}.{name}" for name in ("one_layer", "also_one_layer")]
+    for network in networks:
+        train(tmp_path / "runs" / network, f"network.custom._target_={network}", base=base)
+    options = (f"network=[{','.join(networks)}]", "protocol=sticky", "episodes=1", "out=a.json")
+    results = evaluate("runs", *options)["results"]
+    assert [result["protocol"]["sticky"] for result in results] == [0, 0]
+    said = capsys.readouterr().out
+    assert "cannot apply. It is played without" in said
+    assert "cut at 200 frames" in said  # by MountainCar itself
+
+
+def one_layer(observation_shape, num_actions):
+    return torch.nn.Linear(*observation_shape, num_actions)
+
+
+def also_one_layer(observation_shape, num_actions):
+    return one_layer(observation_shape, num_actions)
+
+
+@pytest.mark.slow
+def test_the_pretrained_policy_wins():
+    assert evaluate("pretrained/Pong", "episodes=2", "out=a.json")["min"] >= 15
+    assert dqn.load_policy("pretrained/pong").info.game == "pong"
+
+
+def test_a_window_shows_every_frame_and_none_early(monkeypatch, capsys):
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    shown = []
+    monkeypatch.setattr(pygame.display, "flip", lambda: shown.append(time.monotonic()))
+    evaluate(VERSION_1, "window=true", "episodes=1", "env.max_episode_frames=40")
+    assert len(shown) == 40
+    assert shown[-1] - shown[0] > 39 / 60 - 0.1  # it may catch up a tenth of a second
+    assert "Episode 1 scores 0." in capsys.readouterr().out
+
+    monkeypatch.setattr(
+        pygame.display, "flip", lambda: pygame.event.post(pygame.Event(pygame.QUIT))
+    )
+    evaluate(VERSION_1, "window=true")
+    assert "scores" not in capsys.readouterr().out
+    monkeypatch.setenv("SDL_VIDEODRIVER", "offscreen")
+    with pytest.raises(UserError, match=r"no display here.*video="):
+        evaluate(VERSION_1, "window=true")
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import pytest
 import dqn
 from dqn.evaluation.rollouts import play
 from dqn.reporting.runs import read_runs
-from dqn.storage.policy_paths import LAST_POLICY
+from dqn.storage.run_dir import LAST_POLICY
 from dqn.system.seeding import Stream
 from dqn.training.checkpoint import read_state
 from tests.helpers import scalars, train

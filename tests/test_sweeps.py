@@ -206,6 +206,20 @@ def test_a_trial_drawn_twice_at_once_is_trained_once(tmp_path):
     assert "failed" not in result.stdout
 
 
+@pytest.mark.slow
+def test_a_continued_search_with_a_seed_draws_new_trials(tmp_path):
+    search = (
+        "hydra/sweeper=optuna",
+        "hydra.sweeper.sampler.seed=0",
+        "optimizer.lr=interval(-2,-1)",
+    )
+    for trials in (1, 2):
+        command(tmp_path, "dqn.train", "-m", *SMALL, *search, f"hydra.sweeper.n_trials={trials}")
+    study = optuna.load_study(study_name=None, storage=f"sqlite:///{tmp_path}/runs/studies.db")
+    assert len({trial.params["optimizer.lr"] for trial in study.trials}) == 2
+    assert study.study_name == "cartpole-v1-vector-49f01cfb"  # as in the first release
+
+
 def test_the_sets_of_games():
     assert {name: len(set(map(identify, games))) for name, games in GAME_SETS.items()} == {
         f"atari{count}": count for count in (5, 26, 49, 57)

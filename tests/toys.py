@@ -6,7 +6,8 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Dict, Discrete
+from gymnasium.wrappers import TransformObservation
 
 
 class Lanes(gymnasium.Env):
@@ -64,4 +65,64 @@ class WaitingLanes(Lanes):
 
 gymnasium.register(
     "WaitingLanes-v0", WaitingLanes, kwargs={"shape": (6,), "dtype": np.float32, "high": 1}
+)
+
+
+class Faulty(Lanes):
+    """Its 60th step returns `value` in place of one `part`."""
+
+    def __init__(self, part, value):
+        super().__init__((6,), np.float32, 1)
+        self.part, self.value, self.steps = part, value, 0
+
+    def step(self, action):
+        self.steps += 1
+        step = list(super().step(action))
+        if self.steps == 60:
+            step[["observation", "reward", "", "", "info"].index(self.part)] = self.value
+        return tuple(step)
+
+
+for name, (part, value) in {
+    "NanReward": ("reward", np.nan),
+    "HugeReward": ("reward", 1e39),
+    "NoReward": ("reward", None),
+    "InfiniteObservation": ("observation", [0, 0, -np.inf, 0, 0, 0]),
+    "ShortObservation": ("observation", np.zeros(5)),
+    "NoLives": ("info", {"lives": None}),
+    "ListOfLives": ("info", {"lives": [1, 2]}),
+}.items():
+    gymnasium.register(f"{name}-v0", Faulty, kwargs={"part": part, "value": value})
+
+
+class Mission(gymnasium.Space):
+    """As MiniGrid's is: a space that Gymnasium cannot flatten."""
+
+    def contains(self, value):
+        return True
+
+
+class Grid(gymnasium.Env):
+    """As MiniGrid, whose view is 7x7 cells of three small codes."""
+
+    VIEW = np.arange(147, dtype=np.uint8).reshape(7, 7, 3) % 11
+    action_space = Discrete(2)
+    observation_space = Dict(
+        image=Box(0, 255, (7, 7, 3), np.uint8), direction=Discrete(4), mission=Mission()
+    )
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return {"image": self.VIEW.copy(), "direction": 0, "mission": "go"}, {}
+
+    def step(self, action):
+        return self.reset()[0], 1.0, True, False, {}
+
+
+gymnasium.register("Grid-v0", Grid, disable_env_checker=True)
+gymnasium.register(
+    "GridView-v0",
+    lambda: TransformObservation(
+        Grid(), lambda seen: seen["image"], Grid.observation_space["image"]
+    ),
 )

@@ -28,7 +28,7 @@ ATARI5_WEIGHTS = {
 
 @dataclass(frozen=True)
 class PublishedCurve:
-    """Training scores over five seeds. Each is of the million frames that end at `frames`."""
+    """The mean over seeds, and their sample standard deviation."""
 
     frames: list[int]
     mean: list[float]
@@ -46,6 +46,10 @@ def human_normalized(game: str, score: float, table: Table = "atari57") -> float
         return None
     random, human = float(row["random"]), float(row["human"])
     return (score - random) / (human - random)
+
+
+def random_score(game: str) -> float:
+    return float(_by_game("atari57")[game]["random"])
 
 
 def games_in(table: Table) -> list[str]:
@@ -68,8 +72,23 @@ def nature_scores() -> dict[str, float]:
 
 
 def dopamine_curves(agent: str) -> dict[str, PublishedCurve]:
-    """By game."""
-    rows = _read("dopamine")
+    """By game: training scores, each of the million frames that end at `frames`, over 5 seeds."""
+    return _curves("dopamine", agent)
+
+
+def nnabla_curves(agent: str) -> dict[str, PublishedCurve]:
+    """By game: evaluation scores over 3 seeds."""
+    return _curves("nnabla", agent)
+
+
+def atari100k_runs(agent: str) -> dict[str, list[float]]:
+    """By game: the final evaluation score of each of 100 runs."""
+    rows = (row for row in _read("atari100k") if row["agent"] == agent)
+    return {row["game"]: [float(row[run]) for run in row if run.isdigit()] for row in rows}
+
+
+def _curves(source: str, agent: str) -> dict[str, PublishedCurve]:
+    rows = _read(source)
     millions = [column for column in rows[0] if column.isdigit()]
     frames = [int(million) * 1_000_000 for million in millions]
     values = {

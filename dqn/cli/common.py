@@ -3,8 +3,9 @@
 import atexit
 import gc
 import os
+import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
@@ -16,13 +17,20 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from dqn.config.validation import parse
-from dqn.errors import UserError
+from dqn.cli.config_file import adopt_config_file
+from dqn.config.suggestions import suggestion
+from dqn.config.validation import keys_of, parse
+from dqn.errors import DISK_ERRORS, UserError
+from dqn.system.output import outlast_lost_output
 from dqn.system.signals import Stopped
 
 T = TypeVar("T")
 
 _PATH_KEYS = ("run_dir", "init_from", "checkpoint", "source", "runs", "out", "video")
+_HYDRA_FLAGS = """
+    help hydra-help version cfg resolve package run multirun shell-completion config-path
+    config-name config-dir experimental-rerun info
+"""
 
 
 def read_settings(schema: type[T], composed: DictConfig, example: str) -> T:
@@ -35,18 +43,26 @@ def typed_keys(overrides: Iterable[str]) -> set[str]:
     return {override.partition("=")[0].lstrip("+~") for override in overrides}
 
 
-def run_command(main: Callable[[], object]) -> None:
+def run_command(main: Callable[[], object], schema: type, name: str = "") -> None:
     """Runs a Hydra entry point. Mistakes end in a message; bugs keep their traceback.
 
     Only this outermost level exits: a `sys.exit` inside a job would end a whole sweep.
     """
+    outlast_lost_output()
     os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra pass exceptions on
+    os.environ["MPLBACKEND"] = "agg"  # a notebook's own may not be installed here
     atexit.register(gc.freeze)  # or Python spends a second collecting torch's objects as it exits
-    sys.argv = [quote_paths(argument) for argument in sys.argv]
     try:
+        _refuse_flags(sys.argv[1:], schema)
+        sys.argv[1:] = map(quote_paths, adopt_config_file(sys.argv[1:], name))
         main()
     except (UserError, HydraException, OmegaConfBaseException) as error:
-        sys.exit(as_message(error))
+        sys.exit(as_message(error, schema))
+    except OSError as error:
+        if error.errno not in DISK_ERRORS:
+            raise
+        place = f" {error.filename}" if error.filename else ""
+        sys.exit(f"Error: cannot write{place}: {error.strerror}. Make room, or give another place.")
     except (yaml.YAMLError, UnicodeDecodeError) as error:
         if HydraConfig.initialized():  # the job has begun, so this is not about its config
             raise
@@ -55,6 +71,16 @@ def run_command(main: Callable[[], object]) -> None:
         sys.exit(128 + stop.number)
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def _refuse_flags(arguments: Sequence[str], schema: type) -> None:
+    """Other libraries take `--seed 1`."""
+    for argument in arguments:
+        flag = argument.partition("=")[0]
+        is_hydras = any(own.startswith(flag[2:]) for own in _HYDRA_FLAGS.split())
+        if flag.startswith("--") and not is_hydras:
+            hint = suggestion(flag, keys_of(schema))
+            raise UserError(f"{flag}: settings are written as key=value, with no dashes.{hint}")
 
 
 def quote_paths(argument: str) -> str:
@@ -71,12 +97,14 @@ def quote_paths(argument: str) -> str:
     return f"{key}=[{quoted}]" if is_list else f"{key}={quoted}"
 
 
-def as_message(error: Exception) -> str:
+def as_message(error: Exception, schema: type) -> str:
     if isinstance(error, UserError):
         return f"Error: {error}"
     # Hydra advises adding an unknown key with `+`, which the schema would only refuse in turn.
     message = str(error).split("\nConfig search path")[0].split("\nTo append to your config")[0]
     message = message.replace("Could not override", "There is no setting").strip()
+    if unknown := re.match(r"There is no setting '(.+?)'", message):
+        message += suggestion(unknown[1], keys_of(schema))
     for plugin, extra in (("submitit", "slurm"), ("optuna", "search")):
         if f"/{plugin}" in message.partition("\n")[0]:
             return (

@@ -11,6 +11,7 @@ from hydra.core.global_hydra import GlobalHydra
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from dqn.cli.common import read_settings, typed_keys
+from dqn.cli.config_file import STORED_RUN
 from dqn.config import games
 from dqn.config.combinations import check_parts, idle_settings
 from dqn.config.settings import SHARES_OF_STEPS, TrainConfig
@@ -65,8 +66,9 @@ def training_request(composed: DictConfig, job: HydraConf | DictConfig) -> Reque
     if config.recipe != "nature":
         chosen.add("recipe")
     config = fit_to_game(config, chosen)
-    # A run's own config.yaml has every share of `steps` worked out, used or not.
-    check_parts(config, departures - (set(SHARES_OF_STEPS) - typed))
+    # A run's own config.yaml has every setting, used or not, and so has a copy of it.
+    unused = set(dotted(config) if job.job.config_name == STORED_RUN else SHARES_OF_STEPS)
+    check_parts(config, departures - (unused - typed))
     return Request(config, chosen | written, notes + idle_settings(config, typed))
 
 

@@ -1,44 +1,11 @@
 """Refuses, or points out, the combinations of settings that make no sense."""
 
 from collections.abc import Collection
-from typing import Any
 
+from dqn.config.differences import IDLE_WITH, NEEDS, REPLACED_BY
 from dqn.config.settings import TARGET, TrainConfig
 from dqn.config.validation import as_override, dotted
 from dqn.errors import UserError
-
-# Settings that do something only while another has one of these values.
-_NEEDS: dict[str, tuple[Any, ...]] = {
-    "agent.loss": ("network.head", "scalar"),
-    "network.atoms": ("network.head", "c51"),
-    "network.value_range": ("network.head", "c51"),
-    "network.quantiles": ("network.head", "qrdqn"),
-    "network.iqn_samples": ("network.head", "iqn"),
-    "network.iqn_cosines": ("network.head", "iqn"),
-    "network.noise_scale": ("network.noisy", True),
-    "network.padding": ("network.trunk", "nature", "data_efficient"),
-    "agent.munchausen_temperature": ("agent.munchausen", True),
-    "agent.munchausen_scale": ("agent.munchausen", True),
-    "agent.munchausen_floor": ("agent.munchausen", True),
-    "agent.munchausen_online": ("agent.munchausen", True),
-    "replay.alpha": ("replay.prioritized", True),
-    "replay.initial_beta": ("replay.prioritized", True),
-    "replay.final_beta": ("replay.prioritized", True),
-    "replay.beta_steps": ("replay.prioritized", True),
-}
-_BUILT_IN_NETWORK = (
-    "trunk channels hidden_units padding init standardize_pixels dueling layer_norm output_bias"
-)
-_REPLACED_BY = {
-    **{f"network.{name}": "network.custom" for name in _BUILT_IN_NETWORK.split()},
-    "agent.loss": "agent.custom_loss",
-}
-# Settings that do nothing while another has this value. A sweep may well cross them, so they pass.
-_IDLE_WITH: dict[tuple[str, Any], str] = {
-    ("preprocess.flatten", True): "network.channels network.padding",
-    ("preprocess.frame_skip", 1): "preprocess.skip_action preprocess.pool",
-    ("eval.episodes", 0): "eval.every_steps log.clip_seconds",
-}
 
 
 def idle_settings(config: TrainConfig, typed: Collection[str]) -> list[str]:
@@ -46,7 +13,7 @@ def idle_settings(config: TrainConfig, typed: Collection[str]) -> list[str]:
     values = dotted(config)
     return [
         f"{key} does nothing in a run with {as_override(switch, value)}."
-        for (switch, value), keys in _IDLE_WITH.items()
+        for (switch, value), keys in IDLE_WITH.items()
         for key in keys.split()
         if key in typed and values[switch] == value
     ]
@@ -55,14 +22,14 @@ def idle_settings(config: TrainConfig, typed: Collection[str]) -> list[str]:
 def check_parts(config: TrainConfig, departures: Collection[str]) -> None:
     """`departures` are the keys in which it differs from its recipe."""
     values = dotted(config)
-    for key, (switch, *wanted) in _NEEDS.items():
+    for key, (switch, *wanted) in NEEDS.items():
         if key in departures and values[switch] not in wanted:
             raise UserError(
                 f"{as_override(key, values[key])} would do nothing with "
                 f"{as_override(switch, values[switch])}. Leave it out, or add "
                 f"{as_override(switch, wanted[0])}."
             )
-    for key, own in _REPLACED_BY.items():
+    for key, own in REPLACED_BY.items():
         if key in departures and f"{own}.{TARGET}" in values:
             raise UserError(f"{key} would do nothing: {own} replaces it. Leave it out.")
     if reason := _conflict(config):

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from dqn.config.validation import (
+    ONE_OR_MORE,
     Auto,
     Count,
     Decay,
@@ -35,6 +36,12 @@ _OR_OFF = BeforeValidator(lambda value: "none" if value is None or value is Fals
 # The settings that may be given as one. A run stores the number of steps that it came to.
 SHARES_OF_STEPS = ("exploration.decay_steps", "exploration.stop_steps", "replay.beta_steps")
 TARGET = "_target_"
+# The settings that bear on a result and that the first release lacked, with what it did instead.
+LATER_DEFAULTS: dict[str, Any] = {
+    "network.output_bias": True,
+    "agent.munchausen_online": False,
+    "exploration.random_warmup": False,
+}
 
 
 def _named_or_none(node: dict[str, Any] | None) -> dict[str, Any] | None:
@@ -118,7 +125,7 @@ class NetworkConfig(Settings):
     init: Literal["fan_in", "xavier", "he"]
     standardize_pixels: bool
     dueling: bool
-    trunk: Literal["nature", "data_efficient", "impala"] = "nature"
+    trunk: Literal["nature", "mnih2013", "data_efficient", "impala"] = "nature"
     spectral_norm: bool = False
     layer_norm: bool = False
     noisy: bool = False
@@ -264,8 +271,8 @@ class EvaluateEnvConfig(Settings):
 class EvaluateConfig(Settings):
     checkpoint: UserPath
     which: Literal["best", "last", "snapshots"]
-    game: str | None
-    network: str | None
+    game: Annotated[list[str], ONE_OR_MORE]
+    network: Annotated[list[str], ONE_OR_MORE]
     episodes: PositiveCount
     seed: Count
     device: DeviceName
@@ -277,6 +284,7 @@ class EvaluateConfig(Settings):
     human: Literal["atari57", "nature"]
     epsilon: Probability | None
     env: EvaluateEnvConfig
+    window: bool = False
 
 
 @dataclass(frozen=True)
@@ -285,6 +293,11 @@ class ConvertConfig(Settings):
     game: str | None
     network: str | None
     out: UserPath
+    preprocess: str | None = None
+    size: Pair | None = None
+    color: Literal["grey", "rgb"] | None = None
+    pixel_max: Literal[1, 255] | None = None
+    part: str | None = None
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import fields, is_dataclass
 from functools import cache, reduce
 from operator import getitem
 from pathlib import Path
@@ -16,6 +17,7 @@ from pydantic import (
     ValidationError,
 )
 
+from dqn.config.suggestions import suggestion
 from dqn.errors import UserError
 
 T = TypeVar("T")
@@ -59,6 +61,15 @@ UserPath = Annotated[Path, BeforeValidator(_as_path)]
 Auto = Literal["auto"]
 
 
+def _as_list(value: object) -> object:
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
+
+
+ONE_OR_MORE = BeforeValidator(_as_list)
+
+
 class Settings:
     """Base of all groups of settings: an unknown key, a NaN or an infinity is an error."""
 
@@ -74,6 +85,7 @@ def parse(schema: type[T], values: Mapping[str, Any]) -> T:
     except ValidationError as error:
         typed = flatten(values)
         complaints: dict[str, list[str]] = {}
+        hints: dict[str, str] = {}
         for problem in error.errors():
             if isinstance(cause := problem.get("ctx", {}).get("error"), UserError):
                 raise cause from None  # from a check of several settings, which names them
@@ -82,11 +94,22 @@ def parse(schema: type[T], values: Mapping[str, Any]) -> T:
             key = next((known for known in typed if f"{key}.".startswith(f"{known}.")), key)
             subject = f"{key}={typed[key]}" if key in typed else key
             complaints.setdefault(subject, []).append(_in_plain_words(problem))
+            if problem["type"] == "unexpected_keyword_argument":
+                hints[subject] = suggestion(key, keys_of(schema))
         lines = (
-            f"{subject}: {', or '.join(dict.fromkeys(wants))}."
+            f"{subject}: {', or '.join(dict.fromkeys(wants))}.{hints.get(subject, '')}"
             for subject, wants in complaints.items()
         )
         raise UserError("\n".join(lines)) from None
+
+
+def keys_of(schema: Any) -> list[str]:
+    """The dotted keys of a dataclass of settings."""
+    keys = []
+    for field in fields(schema):
+        inner = keys_of(field.type) if is_dataclass(field.type) else []
+        keys += [f"{field.name}.{key}" for key in inner] or [field.name]
+    return keys
 
 
 def _in_plain_words(problem: Mapping[str, Any]) -> str:
@@ -105,14 +128,15 @@ def to_plain(settings: object) -> dict[str, Any]:
 def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
     """Nested values under dotted keys, as they are typed on the command line."""
 
-    def items(group: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-        for key, value in group.items():
-            if isinstance(value, Mapping) and value:
-                yield from items(value, f"{prefix}{key}.")
-            else:
-                yield f"{prefix}{key}", value
+    return dict(dotted_items(values))
 
-    return dict(items(values, ""))
+
+def dotted_items(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, Mapping) and value:
+            yield from dotted_items(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
 
 
 def dotted(settings: object) -> dict[str, Any]:

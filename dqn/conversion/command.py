@@ -1,14 +1,15 @@
 """Picks the reader and the writer that `dqn.convert` was asked for."""
 
+from dataclasses import replace
 from importlib.util import find_spec
 
 from dqn.config import games
 from dqn.config.settings import ConvertConfig
 from dqn.conversion.importing import import_policy
 from dqn.errors import UserError
-from dqn.policies.policy import Policy, load_policy
+from dqn.policies.policy import Policy, is_policy_file, load_policy, refuse_lfs_pointer
 from dqn.storage.atomic import prepare_output
-from dqn.storage.policy_paths import find_policy
+from dqn.storage.finding import find_policy
 
 
 def convert(config: ConvertConfig) -> None:
@@ -34,17 +35,20 @@ def convert(config: ConvertConfig) -> None:
 
 def _read(config: ConvertConfig) -> Policy:
     source = find_policy(config.source, "source")
-    if source.suffix.lower() == ".safetensors":
+    if is_policy_file(source):
+        for key in ("preprocess", "size", "color", "pixel_max", "part"):
+            if getattr(config, key) is not None:
+                raise UserError(
+                    f"{key}: {source} is a policy file, which has its own. Leave it out."
+                )
         policy = load_policy(source, network=config.network)
         if config.game is not None:
             policy.check_game(config.game)
         return policy
+    refuse_lfs_pointer(source)
     if config.game is None:
         raise UserError(f"game must be given, since {source} does not say: add, say, game=Pong.")
-    policy = import_policy(source, games.identify(config.game))
-    info = policy.info
-    print(
-        f"Read a DQN for {games.title(info.game)}. It is taken to have been trained with the usual "
-        f"wrappers of its library (preprocess={info.preprocess.name}) and no sticky actions."
-    )
+    game = games.identify(config.game)
+    policy, assumptions = import_policy(replace(config, source=source), game)
+    print(f"Read a DQN for {games.title(game)}. It is assumed that", *assumptions, sep="\n  ")
     return policy

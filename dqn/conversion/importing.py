@@ -1,147 +1,98 @@
-"""Reads a Stable-Baselines3 or CleanRL file into a policy with that library's preprocessing.
+"""Makes a policy of other people's weights. What a file does not say is asked for, or printed."""
 
-Both hold pickles. Only the tensors are read, by torch's restricted loader, and the objects that
-Stable-Baselines3 embeds in its JSON are left as text.
-"""
-
-import io
-import json
-import pickle
-import re
-import zipfile
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from dqn.config import games
-from dqn.config.settings import GameRules, GameSetup, NetworkConfig, PreprocessConfig
+from dqn.config.settings import ConvertConfig, GameRules, GameSetup, NetworkConfig, PreprocessConfig
+from dqn.conversion import layers
+from dqn.conversion.reading import Source, Unsupported, read_source
 from dqn.environments.non_atari import fit_to_game
 from dqn.environments.spec import probe
 from dqn.errors import UserError
 from dqn.policies.policy import Policy, PolicyInfo, Protocol
 from dqn.preprocessing import presets
 
-_CONVOLUTIONAL = ("conv1", "conv2", "conv3", "head.hidden", "head.output")
-_DENSE = ("dense", "head.hidden", "head.output")
-_SB3_CNN = [f"q_net.features_extractor.{name}" for name in ("cnn.0", "cnn.2", "cnn.4", "linear.0")]
-# For each library, the networks that are supported: its names for their layers, and ours.
-_LAYOUTS = {
-    "sb3": [
-        dict(zip([*_SB3_CNN, "q_net.q_net.0"], _CONVOLUTIONAL, strict=True)),
-        dict(zip([f"q_net.q_net.{index}" for index in (0, 2, 4)], _DENSE, strict=True)),
-    ],
-    "cleanrl": [
-        dict(zip([f"network.{index}" for index in (0, 2, 4, 7, 9)], _CONVOLUTIONAL, strict=True))
-    ],
-}
 _SUPPORTED = (
-    "dqn.convert reads Stable-Baselines3's DQN (CnnPolicy, or MlpPolicy with two hidden layers of "
-    "one width) and CleanRL's dqn_atari.py."
+    "dqn.convert reads the networks of Mnih et al. 2013 and 2015, and for vectors, two hidden "
+    "layers of one width."
 )
-_RULES = GameRules(sticky=0, noop_max=30, max_episode_frames=108_000)  # of NoFrameskip-v4 there
+_RULES = GameRules(sticky=0, noop_max=30, max_episode_frames=108_000)  # of NoFrameskip-v4
 
 
-@dataclass(frozen=True)
-class _Model:
-    library: str  # the name of its preset too
-    weights: Mapping[str, Tensor]
-    steps: int | None = None
-    epsilon: float = 0.01  # at which CleanRL evaluates
-    options: dict[str, Any] = field(default_factory=dict)  # of the preset
-
-
-class _Unsupported(Exception):
-    pass
-
-
-def import_policy(path: Path, game: str) -> Policy:
+def import_policy(config: ConvertConfig, game: str) -> tuple[Policy, list[str]]:
+    """Also returns what was assumed."""
     try:
-        return _as_policy(_read(path), game)
-    except _Unsupported as reason:
-        raise UserError(f"source={path} is not supported: {reason}. {_SUPPORTED}") from None
+        return _as_policy(read_source(config.source), config, game)
+    except Unsupported as reason:
+        message = f"source={config.source} is not supported: {reason}. {_SUPPORTED}"
+        raise UserError(message) from None
 
 
-def _read(path: Path) -> _Model:
-    try:
-        with zipfile.ZipFile(path) as archive:  # torch's own format is a zip file too
-            if "policy.pth" not in archive.namelist():
-                return _Model("cleanrl", _tensors(path.read_bytes()))
-            return _sb3_model(json.loads(archive.read("data")), archive.read("policy.pth"))
-    except (OSError, zipfile.BadZipFile, KeyError, ValueError, RuntimeError) as error:
-        raise _Unsupported(f"it is another kind of file, or it is cut off ({error})") from None
-
-
-def _tensors(content: bytes) -> dict[str, Tensor]:
-    try:
-        loaded = torch.load(io.BytesIO(content), "cpu", weights_only=True)
-    except pickle.UnpicklingError:
-        raise _Unsupported("it holds pickled objects, which are never loaded") from None
-    if not isinstance(loaded, dict) or not all(map(torch.is_tensor, loaded.values())):
-        keys = f", with the entries {', '.join(map(str, loaded))}" if type(loaded) is dict else ""
-        raise _Unsupported(f"it holds something other than a network's weights{keys}")
-    return loaded
-
-
-def _sb3_model(data: Mapping[str, Any], policy: bytes) -> _Model:
-    module = data["policy_class"].get("__module__")
-    if module != "stable_baselines3.dqn.policies":
-        raise _Unsupported(f"its policy comes from {module}")
-    # These change what the network computes, but not the names or the shapes of its weights.
-    usual = {
-        "activation_fn": r"\.ReLU'",
-        "features_extractor_class": r"stable_baselines3.*\.(NatureCNN|FlattenExtractor)'",
-        "normalize_images": "True",
+def _as_policy(source: Source, config: ConvertConfig, game: str) -> tuple[Policy, list[str]]:
+    tensors = layers.choose_network(source.tensors, config.part)
+    names = layers.our_names(tensors)
+    weights = {
+        f"{ours}.{kind}": tensors[f"{theirs}.{kind}"].float()
+        for theirs, ours in names.items()
+        for kind in ("weight", "bias")
     }
-    for key, value in data["policy_kwargs"].items():
-        if not re.search(usual.get(key, ""), str(value)):
-            raise _Unsupported(f"it has {key}={value}")
-    space = data["observation_space"]
-    shape = [int(size) for size in re.findall(r"\d+", str(space.get("_shape", space.get("shape"))))]
-    if len(shape) == 3 and shape[1] != shape[2]:
-        raise _Unsupported(f"its observations, of shape {shape}, are not AtariWrapper's")
-    options = {"stack": shape[0], "size": shape[1:]} if len(shape) == 3 else {"stack": 1}
-    weights = {name: each for name, each in _tensors(policy).items() if name.startswith("q_net.")}
-    # Its zoo evaluates Atari agents at the exploration rate that training ended with.
-    epsilon = float(data["exploration_rate"]) if len(shape) == 3 else 0.0
-    return _Model("sb3", weights, int(data["num_timesteps"]), epsilon, options)
-
-
-def _as_policy(model: _Model, game: str) -> Policy:
-    weights = _renamed(model)
-    if ("conv1.weight" in weights) != games.is_atari(game):
-        kind = "pictures" if "conv1.weight" in weights else "vectors"
-        raise _Unsupported(f"its network takes {kind}, which does not go with game={game}")
-    setup = fit_to_game(GameSetup(game, presets.load(model.library, **model.options), _RULES), ())
+    if not all(each.isfinite().all() for each in weights.values()):
+        raise Unsupported("not all of its weights are finite")
+    is_convolved = "conv1.weight" in weights
+    if is_convolved != games.is_atari(game):
+        kind = "pictures" if is_convolved else "vectors"
+        raise Unsupported(f"its network takes {kind}, which does not go with game={game}")
+    if is_convolved:
+        preprocess = _preprocessing(source, config, channels=weights["conv1.weight"].shape[1])
+    else:
+        preprocess = presets.load(source.library or "standard", stack=1)
+    setup = fit_to_game(GameSetup(game, preprocess, _RULES), ())
     spaces, outputs = probe(setup), len(weights["head.output.bias"])
     if outputs != spaces.num_actions:
         raise UserError(
             f"game={games.title(game)} has {spaces.num_actions} actions, but this network has "
             f"{outputs} outputs. Name the game that it was trained on."
         )
-    if "dense.weight" in weights and spaces.dtype == "uint8":
-        weights["dense.weight"] = weights["dense.weight"] * 255  # it scales no bytes but pictures
-    protocol = Protocol(**vars(setup.env), epsilon=model.epsilon)
-    info = PolicyInfo(game, spaces, model.steps, setup.preprocess, _network(weights), protocol)
+    # Our networks divide bytes by 255. Other people's do so with pictures, and not with vectors.
+    pixel_max = config.pixel_max or (1 if is_convolved else 255)
+    if spaces.dtype == "uint8":
+        first = "conv1.weight" if is_convolved else "dense.weight"
+        weights[first] = weights[first] * pixel_max
+
+    protocol = Protocol(**vars(setup.env), epsilon=source.epsilon)
+    info = PolicyInfo(game, spaces, source.steps, setup.preprocess, _network(weights), protocol)
     try:
-        return Policy(info, weights, torch.device("cpu"))
+        policy = Policy(info, weights, torch.device("cpu"))
     except RuntimeError:
-        raise _Unsupported(f"{_describe(model.weights)}{_expected(setup.preprocess)}") from None
+        size = f", which do not fit size={list(preprocess.size)}" * is_convolved
+        raise Unsupported(f"{layers.describe(tensors)}{size}") from None
+    return policy, _assumptions(info, list(names), pixel_max)
 
 
-def _renamed(model: _Model) -> dict[str, Tensor]:
-    for layers in _LAYOUTS[model.library]:
-        names = {
-            f"{theirs}.{part}": f"{ours}.{part}"
-            for theirs, ours in layers.items()
-            for part in ("weight", "bias")
-        }
-        if set(names) == set(model.weights):
-            return {names[name]: weight for name, weight in model.weights.items()}
-    raise _Unsupported(_describe(model.weights))
+def _preprocessing(source: Source, config: ConvertConfig, channels: int) -> PreprocessConfig:
+    if not (preset := config.preprocess or source.library):
+        raise UserError(
+            f"{config.source} does not say how its frames were made. Add one of "
+            f"preprocess={', '.join(presets.names())} (docs/preprocessing.md): sb3 for the usual "
+            "wrappers of OpenAI Baselines and its heirs, standard for Gymnasium's."
+        )
+    if channels % 3 == 0 and config.color is None:
+        raise UserError(
+            f"This network takes {channels} channels: a stack of {channels} grey frames, or of "
+            f"{channels // 3} in colour. Say which, with color=grey or color=rgb."
+        )
+    options: dict[str, Any] = {"stack": channels}
+    if config.color == "rgb":
+        if channels % 3:
+            raise UserError(f"color=rgb: this network takes {channels} channels. Leave it out.")
+        options = {"stack": channels // 3, "color": "rgb"}
+    if size := config.size or source.size:
+        options["size"] = size
+    return presets.load(preset, **options)
 
 
 def _network(weights: Mapping[str, Tensor]) -> NetworkConfig:
@@ -153,13 +104,21 @@ def _network(weights: Mapping[str, Tensor]) -> NetworkConfig:
         init="fan_in",
         standardize_pixels=False,
         dueling=False,
+        trunk="mnih2013" if "conv2.bias" in weights and "conv3.bias" not in weights else "nature",
     )
 
 
-def _describe(weights: Mapping[str, Tensor]) -> str:
-    layers = [f"{name} {list(each.shape)}" for name, each in weights.items() if "bias" not in name]
-    return f"its layers are {', '.join(layers[:12])}{', ...' * (len(layers) > 12)}"
-
-
-def _expected(config: PreprocessConfig) -> str:
-    return "" if config.flatten else f", for {config.stack} pictures of {list(config.size)}"
+def _assumptions(info: PolicyInfo, names: list[str], pixel_max: int) -> list[str]:
+    preprocess = info.preprocess
+    lines = [f"its layers run in the order {', '.join(names)}, with a ReLU between"]
+    if not games.is_atari(info.game):
+        return [*lines, "it takes one observation, unscaled"]
+    kind = "RGB" if preprocess.color == "rgb" else "grey"
+    height, width = info.spaces.picture_shape[:2]
+    return [
+        *lines,
+        "its convolutions have the paper's strides, and no padding",
+        f"it takes a stack of {preprocess.stack} {kind} frames of {height}x{width}, oldest first",
+        f"its first layer takes pixels from 0 to {pixel_max} (pixel_max={pixel_max})",
+        f"it was trained under preprocess={preprocess.name}, with no sticky actions",
+    ]

@@ -1,12 +1,13 @@
 """Stacks the wrappers that a preset picks, around an Atari game or another environment."""
 
+from contextlib import closing
 from typing import Any
 
 import gymnasium
 import numpy as np
 from ale_py import ALEInterface, LoggerMode
 from ale_py.env import AtariEnv
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Dict, Discrete, flatten_space
 from gymnasium.wrappers import (
     ClipReward,
     FlattenObservation,
@@ -19,6 +20,7 @@ from gymnasium.wrappers import (
 from dqn import wrappers
 from dqn.config import games
 from dqn.config.settings import GameSetup
+from dqn.environments.checks import CheckValues
 from dqn.errors import UserError
 from dqn.wrappers import Env
 
@@ -120,8 +122,9 @@ def registered_env(game: str, render_mode: str | None = None) -> Env:
     if not isinstance(space, Box):
         raise UserError(
             f"game={game}: the observations must be a Box of pictures or vectors, and these are "
-            f"{space}. Register it inside gymnasium.wrappers.FlattenObservation, and give that id."
+            f"{space}. {_how_to_make_a_box(space)}, and give that id."
         )
+    env = CheckValues(env, game)
     dtype = np.uint8 if wrappers.is_bytes(space) else np.float32
     shape = space.shape[:2] if space.shape[2:] == (1,) else space.shape or (1,)
     # The bounds take in zero, which pads the first stacks.
@@ -131,6 +134,31 @@ def registered_env(game: str, render_mode: str | None = None) -> Env:
     return TransformObservation(
         env, lambda value: np.array(value, dtype).reshape(shape), Box(low, high, shape, dtype)
     )
+
+
+def _how_to_make_a_box(space: gymnasium.Space[Any]) -> str:
+    flatten = "gymnasium.wrappers.FlattenObservation"
+    if _can_flatten(space):
+        return f"Register it inside {flatten}"
+    parts = space.spaces.items() if isinstance(space, Dict) else ()
+    if keys := [key for key, part in parts if _can_flatten(part)]:
+        return f"Register it as {flatten}(gymnasium.wrappers.FilterObservation(env, {keys}))"
+    return "Register it inside a gymnasium.wrappers.TransformObservation that gives a Box"
+
+
+def _can_flatten(space: gymnasium.Space[Any]) -> bool:
+    try:
+        return isinstance(flatten_space(space), Box)
+    except NotImplementedError:  # a space of the environment's own
+        return False
+
+
+def own_step_limit(game: str) -> int | None:
+    """The time limit that an environment is registered with."""
+    if games.is_atari(game):
+        return None
+    with closing(_make(game, None)) as env:
+        return env.spec.max_episode_steps if env.spec else None
 
 
 def _make(game: str, render_mode: str | None) -> Env:

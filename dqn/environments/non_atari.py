@@ -23,6 +23,12 @@ _WITHOUT_EMULATOR = {
     "preprocess.pool": "last",
     "preprocess.info_frames": "none",
 }
+# Whoever sets one of these takes the observations for pictures.
+_PICTURE_KEYS = {
+    "network.trunk",
+    *(f"preprocess.{key}" for key in ("color", "resize", "size", "stride", "dtype", "flatten")),
+    "preprocess.subtract_background",
+}
 
 
 def fit_to_game(config: Config, chosen: Collection[str]) -> Config:
@@ -34,7 +40,13 @@ def fit_to_game(config: Config, chosen: Collection[str]) -> Config:
         return config
     space = own_space(config.game)
     config = _impose(config, chosen, _WITHOUT_EMULATOR, "is not an Atari game")
-    if wrappers.is_screen(space):
+    # Three channels on so few cells are codes, as MiniGrid's are: grey would merge them.
+    is_grid = (
+        wrappers.is_screen(space)
+        and len(shape := space.shape or ()) == 3
+        and not can_convolve(shape)
+    )
+    if wrappers.is_screen(space) and (not is_grid or _PICTURE_KEYS.intersection(chosen)):
         return config
 
     values: dict[str, Any] = {
@@ -48,6 +60,8 @@ def fit_to_game(config: Config, chosen: Collection[str]) -> Config:
         values |= {"network.trunk": "nature", "network.spectral_norm": False}
     if not wrappers.is_bytes(space):
         values["network.standardize_pixels"] = False
+    elif is_grid and "network.standardize_pixels" not in chosen:
+        values["network.standardize_pixels"] = True  # divided by 255, small codes would be faint
     reason = f"gives {space.dtype} arrays of shape {space.shape}, not screens"
     for key in {"preprocess.size", "preprocess.stride"}.intersection(chosen):
         raise UserError(f"{key}: {config.game} {reason}. Leave this setting out.")

@@ -13,12 +13,14 @@ from dqn import baselines
 from dqn.config import games
 from dqn.config.settings import EvaluateConfig
 from dqn.config.validation import override, to_plain
+from dqn.environments.factory import own_step_limit
 from dqn.errors import UserError
 from dqn.evaluation import printing, rollouts
 from dqn.evaluation.video import video
-from dqn.policies.policy import Policy, load_policy
+from dqn.policies.policy import Policy, open_policy
 from dqn.storage.atomic import prepare_output, write_json
-from dqn.storage.policy_paths import SUMMARY, find_policies
+from dqn.storage.finding import find_policies
+from dqn.storage.run_dir import SUMMARY
 from dqn.system import devices
 from dqn.system.seeding import Stream
 
@@ -28,16 +30,21 @@ _LINE_EVERY_SECONDS = 30.0  # of progress, where there is no terminal for a bar
 
 def score_checkpoint(config: EvaluateConfig) -> None:
     _check_outputs(config)
-    paths = find_policies(config.checkpoint, config.which)
+    found = find_policies(config.checkpoint, config.which)
+    paths = found.files
+    for note in found.notes:
+        print(f"Note: {note}")
     device = devices.pick_device(config.device)
     devices.configure_torch(device, devices.auto_threads())
     devices.keep_freed_memory()
     # The kind of result follows what was asked for, not how many policies there happened to be.
-    if config.checkpoint in (paths[0], paths[0].parent) and len(paths) == 1:
+    is_named = not config.checkpoint.is_dir() or config.checkpoint == paths[0].parent
+    if len(paths) == 1 and (is_named or config.window):
         _score_one(paths[0], config, device)
-    elif config.video and len(paths) > 1:
+    elif len(paths) > 1 and (config.video or config.window):
+        shown = "window=true" if config.window else f"video={config.video}"
         raise UserError(
-            f"video={config.video} takes one policy, and checkpoint={config.checkpoint} holds "
+            f"{shown} takes one policy, and checkpoint={config.checkpoint} holds "
             f"{len(paths)}. Name one, such as {paths[0]}."
         )
     else:
@@ -45,9 +52,18 @@ def score_checkpoint(config: EvaluateConfig) -> None:
 
 
 def _score_one(path: Path, config: EvaluateConfig, device: torch.device) -> None:
-    policy = _load(path, config, device)
+    policy = _load(path, config, device, is_alone=True)
     _prepare_outputs(config)
-    print(printing.introduction(path, policy.info, config.protocol), flush=True)
+    name = path if config.checkpoint.exists() else config.checkpoint
+    print(printing.introduction(name, policy.info, config.protocol), flush=True)
+    if config.window:
+        from dqn.evaluation.video.window import watch  # pygame is needed nowhere else
+
+        # One environment at true speed needs no kernels, and so waits for none to be compiled.
+        watch(policy, config.seed, config.episodes, config.show_agent)
+        if not config.out and not config.video:
+            return
+    policy = rollouts.on_learner(policy, config.learner)
     result = _score(path, policy, config)
     print(printing.scores(result))
     _write(config.out, result)
@@ -60,12 +76,12 @@ def _score_many(paths: list[Path], config: EvaluateConfig, device: torch.device)
     for number, path in enumerate(paths, start=1):
         print(f"Playing {number} of {len(paths)}: {path}", flush=True)
         try:
-            policy = _load(path, config, device)
+            policy = rollouts.on_learner(_load(path, config, device), config.learner)
+            results.append(_score(path, policy, config))
         except UserError as error:
             print(f"Skipped: {error}", flush=True)
             failures.append({"checkpoint": str(path), "error": str(error)})
             continue
-        results.append(_score(path, policy, config))
         _film(policy, config)
     if results:
         print(f"\n{printing.table(results, config.checkpoint)}")
@@ -74,18 +90,27 @@ def _score_many(paths: list[Path], config: EvaluateConfig, device: torch.device)
         raise UserError(f"{len(failures)} of {len(paths)} policies were skipped, as said above.")
 
 
-def _load(path: Path, config: EvaluateConfig, device: torch.device) -> Policy:
-    policy = load_policy(path, device, network=config.network)
+def _load(
+    path: Path, config: EvaluateConfig, device: torch.device, is_alone: bool = False
+) -> Policy:
+    policy = open_policy(path, device, config.network)
+    game, named = policy.info.game, [games.identify(name) for name in config.game]
+    policy.check_game(game if game in named else named[0] if named and is_alone else None)
     changes = _protocol_changes(config)
     for key in ("sticky", "noop_max"):
-        if changes.get(key) and not games.is_atari(policy.info.game):
-            raise UserError(
-                f"env.{key}={changes[key]} (protocol={config.protocol}): {policy.info.game} is "
-                "not an Atari game, so this cannot apply. Leave it out."
+        if changes.get(key) and not games.is_atari(game):
+            problem = (
+                f"env.{key}={changes.pop(key)} (protocol={config.protocol}): {game} is not an "
+                "Atari game, so this cannot apply."
             )
-    policy.info = replace(policy.info, protocol=override(policy.info.protocol, changes))
-    policy.check_game(config.game)
-    return rollouts.on_learner(policy, config.learner)
+            if is_alone:
+                raise UserError(f"{problem} Leave it out.")
+            print(f"Note: {problem} It is played without.")
+    protocol = override(policy.info.protocol, changes)
+    if limit := own_step_limit(game):
+        protocol = replace(protocol, max_episode_frames=min(protocol.max_episode_frames, limit))
+    policy.info = replace(policy.info, protocol=protocol)
+    return policy
 
 
 def _protocol_changes(config: EvaluateConfig) -> dict[str, Any]:
@@ -153,8 +178,8 @@ def _check_outputs(config: EvaluateConfig) -> None:
         raise UserError(f"out={out}: give a .json file that no run keeps, such as scores.json.")
     if config.video and config.video.suffix.lower() not in video.FORMATS:
         raise UserError(f"video={config.video}: give a name ending in .mp4 or .gif.")
-    if config.show_agent and not config.video:
-        raise UserError("show_agent=true adds to a video. Name one too, as in video=play.mp4.")
+    if config.show_agent and not (config.video or config.window):
+        raise UserError("show_agent=true needs something to show: video=play.mp4 or window=true.")
 
 
 def _prepare_outputs(config: EvaluateConfig) -> None:

@@ -16,6 +16,7 @@ Shape = tuple[int, int, int]  # channels, height, width
 
 _KERNELS_AND_STRIDES = {
     "nature": [(8, 4), (4, 2), (3, 1)],  # Mnih et al. 2015
+    "mnih2013": [(8, 4), (4, 2)],  # "Playing Atari with Deep Reinforcement Learning"
     "data_efficient": [(5, 5), (5, 5)],  # van Hasselt et al. 2019
 }
 

@@ -2,6 +2,8 @@
 
 import json
 import math
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -22,7 +24,7 @@ from dqn.environments.spec import Spaces, can_convolve, probe
 from dqn.errors import UserError
 from dqn.networks.q_network import QNetwork
 from dqn.storage.atomic import check_version, write_whole
-from dqn.storage.policy_paths import find_policy
+from dqn.storage.finding import find_policy
 from dqn.system import devices
 from dqn.wrappers import Env
 
@@ -128,13 +130,16 @@ class Policy:
         return spaces.as_stored(observations).reshape(-1, *self._stack_shape)
 
     def save(self, path: Path) -> None:
+        write_whole(path, self.to_bytes())
+
+    def to_bytes(self) -> bytes:
         metadata = {"format_version": FORMAT_VERSION, **to_plain(self.info)}
         # Copies, since safetensors refuses a layer that a user's network holds under two names.
         weights = {
             name: _copy(each, torch.device("cpu"))
             for name, each in self.network.state_dict().items()
         }
-        write_whole(path, safetensors.torch.save(weights, {_METADATA_KEY: json.dumps(metadata)}))
+        return safetensors.torch.save(weights, {_METADATA_KEY: json.dumps(metadata)})
 
 
 def in_batches(rows: Array) -> tuple[Tensor, ...]:
@@ -155,16 +160,21 @@ def load_policy(
 
     If the network is a user's own, its module is imported only if `network` names it again.
     """
-    path, device = find_policy(Path(path).expanduser(), "path"), devices.pick_device(str(device))
+    file = find_policy(Path(path).expanduser(), "path")
+    return open_policy(file, devices.pick_device(str(device)), [network] if network else [])
+
+
+def open_policy(path: Path, device: torch.device, trusted_networks: Collection[str]) -> Policy:
     try:
         with safe_open(path, framework="pt") as file:
             metadata = json.loads((file.metadata() or {})[_METADATA_KEY])
             weights = file.get_tensors()
         version = int(metadata.pop("format_version"))
     except (OSError, SafetensorError, KeyError, ValueError, TypeError) as error:
+        refuse_lfs_pointer(path)
         raise UserError(
-            f"{path} is not a policy file, or it is cut off ({error}). "
-            "Give a .safetensors file that dqn.train or dqn.convert wrote."
+            f"{path} is not a policy file, or it is cut off ({error}). Give a .safetensors file "
+            "that dqn.train wrote. dqn.convert makes one of other people's weights."
         ) from None
     check_version(path, version, FORMAT_VERSION)
     damaged = f"{path} is damaged; use another copy of it."
@@ -173,7 +183,7 @@ def load_policy(
     except UserError as error:
         raise UserError(f"{damaged}\n{error}") from None
     if info.network.custom:
-        if network != (target := info.network.custom[TARGET]):
+        if (target := info.network.custom[TARGET]) not in trusted_networks:
             raise UserError(
                 f"The network of {path} comes from a Python module, and a file alone may not "
                 f"import code. If you trust that module, name it again: network={target}"
@@ -183,6 +193,21 @@ def load_policy(
         return Policy(info, weights, device)
     except (RuntimeError, TypeError) as error:
         raise UserError(f"{damaged}\n{error}") from None
+
+
+def is_policy_file(path: Path) -> bool:
+    """Not just any safetensors file."""
+    try:
+        with safe_open(path, framework="pt") as file:
+            return _METADATA_KEY in (file.metadata() or {})
+    except (OSError, SafetensorError):
+        return False
+
+
+def refuse_lfs_pointer(path: Path) -> None:
+    with suppress(OSError), path.open("rb") as file:
+        if file.read(30).startswith(b"version https://git-lfs"):
+            raise UserError(f"{path} is a Git LFS pointer, not the file itself. Run git lfs pull.")
 
 
 def _checked(info: PolicyInfo) -> PolicyInfo:

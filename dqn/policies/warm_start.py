@@ -8,7 +8,7 @@ from dqn.environments.spec import Spaces
 from dqn.errors import UserError
 from dqn.networks.q_network import QNetwork
 from dqn.policies.policy import Policy, load_policy
-from dqn.storage.policy_paths import find_policy
+from dqn.storage.finding import find_policy
 
 _IMMATERIAL = (
     "network.init",

@@ -76,23 +76,23 @@ def _game_sets(played: list[frozenset[str]]) -> list[frozenset[str]]:
 
 def _compare_on(games: list[str], results: Sequence[Result], table: baselines.Table) -> Comparison:
     rng = np.random.default_rng(_SEED)
-    aggregates, ours, our_scores = {}, {}, []
+    aggregates, samples, all_scores = {}, {}, []
     for result in _having(games, results):
         scores = _normalized(result, games, table)
         sample = Bootstrap(scores, rng)
         aggregates[result.label] = {"Median": sample.median(), "Mean": sample.mean()}
-        if not result.is_published:  # the rest takes single runs, and only means are published
+        if result.has_runs:
             aggregates[result.label]["IQM"] = sample.iqm()
-            ours[result.label] = sample
-            our_scores += scores
+            samples[result.label] = sample
+            all_scores += scores
 
-    thresholds = _thresholds(np.concatenate(our_scores))
-    profiles = {label: sample.profile(thresholds) for label, sample in ours.items()}
+    thresholds = _thresholds(np.concatenate(all_scores))
+    profiles = {label: sample.profile(thresholds) for label, sample in samples.items()}
     improvements = []
-    for x, y in combinations(ours, 2):
-        chance = ours[x].improvement_over(ours[y])
+    for x, y in combinations(samples, 2):
+        chance = samples[x].improvement_over(samples[y])
         if chance.value < 0.5:
-            x, y, chance = y, x, ours[y].improvement_over(ours[x])
+            x, y, chance = y, x, samples[y].improvement_over(samples[x])
         improvements.append(Improvement(x, y, chance))
     return Comparison(games, aggregates, thresholds, profiles, improvements)
 

@@ -5,6 +5,7 @@ import math
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass
+from itertools import cycle, product
 from typing import Any
 
 import matplotlib as mpl
@@ -49,7 +50,10 @@ _COLORS = (
     *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"),
     *("#332288", "#882255", "#999933", "#117733"),
 )
-_REFERENCE_LINES = (("#222222", "--"), ("#777777", "-."), ("#222222", ":"), ("#999999", "--"))
+_REFERENCE_LINES: tuple[tuple[str, Any], ...] = (
+    *(("#222222", "--"), ("#777777", "-."), ("#222222", ":"), ("#999999", "--")),
+    *product(("#555555", "#aaaaaa"), ((0, (8, 2)), (0, (1, 3)), (0, (4, 1, 1, 1, 1, 1)), "-")),
+)
 _BAND: dict[str, Any] = {"alpha": 0.18, "linewidth": 0}
 _MOST_COLUMNS = 6
 _MOST_PAIRS = 15
@@ -91,7 +95,7 @@ def line_styles(study: Study) -> Styles:
     }
     for results in study.results.values():
         published = (result for result in results if result.is_published)
-        for result, (color, dashes) in zip(published, _REFERENCE_LINES, strict=False):
+        for result, (color, dashes) in zip(published, cycle(_REFERENCE_LINES)):
             styles[result.label] = {"color": color, "linestyle": dashes}
     return styles
 
@@ -183,7 +187,11 @@ def _plot_result(
             std = np.interp(points, along, curve.std)
             axes.fill_between(points, mean - std, mean + std, color=style["color"], **_BAND)
     elif result.is_published:
-        axes.axhline(result.finals[game][0], **style)
+        scores = result.finals[game]
+        axes.axhline(scores.mean(), **style)
+        if result.has_runs:
+            band = scores.mean() + np.array([-1, 1]) * scores.std(ddof=1)
+            axes.axhspan(*band, color=style["color"], **_BAND)
 
 
 def _grid(count: int, legend: Styles) -> tuple[Figure, list[Axes]]:

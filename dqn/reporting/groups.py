@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from dqn.config.differences import ignored_keys, is_result_independent
 from dqn.config.validation import dotted
-from dqn.reporting.labels import label_groups
+from dqn.reporting.labels import UNUSED, label_groups
 from dqn.reporting.runs import Run
-from dqn.storage.run_name import is_neutral
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,11 @@ def group_runs(runs: Sequence[Run]) -> list[Group]:
     # The keywords of a user's own network or loss are in some runs only.
     keys = dict.fromkeys(key for values in settings for key in values)
     settings = [{key: values.get(key) for key in keys} for values in settings]
-    _forget_machine_choices(runs, settings)
+    auto = [
+        {key for key, value in run.summary.left_open.items() if value == "auto"} for run in runs
+    ]
+    _forget(settings, auto, "auto")
+    _forget(settings, [ignored_keys(dotted(run.config)) for run in runs], UNUSED)
     members: dict[str, list[tuple[Run, dict[str, Any]]]] = defaultdict(list)
     for run, values in zip(runs, settings, strict=True):
         members[repr(values)].append((run, values))
@@ -39,7 +43,7 @@ def group_runs(runs: Sequence[Run]) -> list[Group]:
 
 def _settings(run: Run) -> dict[str, Any]:
     values = dotted(run.config).items()
-    learning = {key: value for key, value in values if not is_neutral(key)}
+    learning = {key: value for key, value in values if not is_result_independent(key)}
     for key in ("game", "seed", "network.custom", "agent.custom_loss"):  # the last two, if null
         learning.pop(key, None)
     # These leave the learning as it is, but a score means something else under each.
@@ -47,20 +51,16 @@ def _settings(run: Run) -> dict[str, Any]:
     return {"recipe": run.config.recipe, "steps": run.config.steps} | learning | scoring
 
 
-def _forget_machine_choices(runs: Sequence[Run], settings: Sequence[dict[str, Any]]) -> None:
-    """Puts `auto` back where machines filled it in differently.
+def _forget(settings: Sequence[dict[str, Any]], keys: Sequence[set[str]], stand_in: str) -> None:
+    """Takes each run's `keys` whose value is no difference. Where runs disagree, it is replaced.
 
     Where they all agree the value stays, so a run that was given that very value joins them.
     """
     for key in settings[0]:
-        left_open = [
-            values
-            for run, values in zip(runs, settings, strict=True)
-            if run.summary.left_open.get(key) == "auto"
-        ]
-        if any(values[key] != left_open[0][key] for values in left_open):
-            for values in left_open:
-                values[key] = "auto"
+        concerned = [values for values, own in zip(settings, keys, strict=True) if key in own]
+        if any(values[key] != concerned[0][key] for values in concerned):
+            for values in concerned:
+                values[key] = stand_in
 
 
 def _order(settings: dict[str, Any]) -> list[tuple[float, str]]:
@@ -70,7 +70,10 @@ def _order(settings: dict[str, Any]) -> list[tuple[float, str]]:
 
 
 def _as_asked(run: Run, settings: dict[str, Any]) -> dict[str, Any]:
-    asked = {key: run.summary.left_open.get(key, value) for key, value in settings.items()}
+    left_open = run.summary.left_open
+    asked = {
+        k: value if value == UNUSED else left_open.get(k, value) for k, value in settings.items()
+    }
     return asked | {"game": run.config.game}
 
 

@@ -19,6 +19,7 @@ Values = Mapping[str, Any]  # settings, by dotted key
 
 _CHOICES = {"recipe": "recipe", "preprocess.name": "preprocess"}  # each implies many settings
 _MOST_KEYS = 3
+UNUSED = "unused"  # in place of a value that has no effect
 
 
 def label_groups(groups: Sequence[Values]) -> list[str]:
@@ -45,7 +46,7 @@ def _label(group: Values, groups: Sequence[Values], choices: list[str]) -> str:
     implied = _implied_by(group["recipe"], group["preprocess.name"])
     if implied is None:
         implied = next(peer for peer in peers if peer["recipe"] == group["recipe"])
-    keys = [key for key in differing if group[key] != implied.get(key)]
+    keys = [key for key in differing if group[key] not in (implied.get(key), UNUSED)]
     if not keys and not choices:  # the baseline, of a sweep over one key or of several ablations
         keys = differing if len(differing) == 1 else ["recipe"]
 

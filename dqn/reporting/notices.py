@@ -41,6 +41,11 @@ def _left_out(study: Study) -> Iterator[Notice]:
         advice = " scores=training uses the training games instead." * (kind == "evaluation")
         text = f"{words.count(unscored, 'run')} finished with no final {kind} score.{advice}"
         yield Notice("No final score", text)
+    if cut := [f"{run.path}: {run.missing_episodes:,}" for run in runs if run.missing_episodes]:
+        text = (
+            "The episodes.csv of these runs lacks this many rows, and so do their training curves."
+        )
+        yield Notice("Episodes missing", text, cut)
     if changed := [str(run.path) for run in runs if run.unlike_evaluations]:
         text = "The curves of these runs keep only the evaluations under their last protocol."
         yield Notice("Evaluation changed during a run", text, changed)
@@ -90,11 +95,12 @@ def _remarks_on(reference: Result, ours: Sequence[Result], study: Study) -> Iter
             f"It has {reference.kind} scores, so it appears only among the {reference.kind} "
             f"curves. scores={reference.kind} brings it into the tables."
         )
-    if not reference.curves:
-        yield "Its scores are of the best network found in training, and ours are of the last."
-    elif study.config.x == "hours":
+    our_frames = max(result.frames for result in ours)
+    if reference.caveat:
+        yield reference.caveat
+    if reference.curves and study.config.x == "hours":
         yield "Its wall times are not published, so its curves are drawn only with x=frames."
-    elif (first := reference.curves["pong"].frames[0]) > max(result.frames for result in ours):
+    elif reference.curves and (first := reference.curves["pong"].frames[0]) > our_frames:
         yield f"Its curves begin at {words.compact(first)} frames, after ours end."
     if missing := set().union(*(result.games for result in ours)) - reference.games:
         yield f"It lacks {words.titles(missing)}."

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from dqn.errors import UserError
-from dqn.reporting.runs import is_run
 from dqn.storage.atomic import write_whole
+from dqn.storage.finding import has_run_files
 
 PAGE = "index.html"
 _WRITTEN = ".report-files"
@@ -16,7 +16,7 @@ _OWN_NAME = re.compile(r"index\.html|(figures|tables)/\w+\.\w+")
 
 def check(out: Path, names: Iterable[str] = (PAGE,)) -> None:
     """Refuses a place where these files cannot go, or would replace someone else's."""
-    if is_run(out):
+    if has_run_files(out):
         raise UserError(f"out={out}: this is a run's folder. Give another, such as out=report.")
     ours = _written(out)
     for name in names:

@@ -1,6 +1,5 @@
 """Finding run folders, and reading from each what a report needs."""
 
-import csv
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,9 +16,9 @@ from dqn.reporting.curves import Curve, Floats, smooth, window_frames
 from dqn.reporting.processes import spread
 from dqn.reporting.settings import ScoreKind
 from dqn.storage import run_dir
-from dqn.storage.policy_paths import LAST_POLICY
+from dqn.storage.finding import runs_below
+from dqn.storage.tables import read_columns
 
-_RUN_FILES = {run_dir.CONFIG, run_dir.SUMMARY, run_dir.EPISODES, LAST_POLICY}
 _SECONDS_PER_HOUR = 3600
 
 
@@ -49,6 +48,7 @@ class Summary:
     left_open: dict[str, str]
     hardware: dict[str, Any]
     error: str = ""
+    episodes: int = 0
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,7 @@ class Run:
     eval_rules: EvalRules
     curves: dict[ScoreKind, Curve]  # of the kinds that it has logged
     unlike_evaluations: int  # earlier ones under other rules, which its curve leaves out
+    missing_episodes: int  # that its summary counts and its table lacks
 
     @property
     def is_finished(self) -> bool:
@@ -78,11 +79,6 @@ def frames_per_step(config: TrainConfig) -> float:
     return sum(config.preprocess.skip_range) / 2
 
 
-def is_run(path: Path) -> bool:
-    """A damaged one too."""
-    return run_dir.is_run(path) or sum(os.path.lexists(path / name) for name in _RUN_FILES) > 1
-
-
 def find_runs(roots: Sequence[Path]) -> list[Path]:
     """Each run once, however many roots and links lead to it."""
     if not roots:
@@ -92,7 +88,7 @@ def find_runs(roots: Sequence[Path]) -> list[Path]:
         if not root.is_dir():
             problem = "this is a file" if root.exists() else "there is no such folder"
             raise UserError(f"runs={root}: {problem}. Give a run's folder, or one that holds runs.")
-        if not (paths := _search(root)):
+        if not (paths := runs_below(root)):
             raise UserError(
                 f"runs={root}: there are no runs in this folder. Give the folder that "
                 "python -m dqn.train wrote to."
@@ -100,20 +96,6 @@ def find_runs(roots: Sequence[Path]) -> list[Path]:
         for path in paths:
             found.setdefault(path.resolve(), path)
     return list(found.values())
-
-
-def _search(root: Path) -> list[Path]:
-    runs, visited = [], set()
-    for name, subfolders, _ in os.walk(root, followlinks=True):
-        path = Path(name)
-        subfolders.sort()
-        if path.resolve() in visited:  # a link that leads back
-            subfolders.clear()
-        elif is_run(path):
-            runs.append(path)
-            subfolders.clear()
-        visited.add(path.resolve())
-    return runs
 
 
 def read_runs(paths: Sequence[Path]) -> tuple[list[Run], dict[Path, str]]:
@@ -156,7 +138,15 @@ def _read_run(path: Path) -> Run:
             end_hours=max(summary.seconds, seconds[-1]) / _SECONDS_PER_HOUR,
             span_frames=window_frames(config.steps * skip),
         )
-    return Run(path, config, summary, rules, curves, int((~alike).sum()))
+    return Run(
+        path,
+        config,
+        summary,
+        rules,
+        curves,
+        int((~alike).sum()),
+        max(0, summary.episodes - len(steps)),
+    )
 
 
 def _read_summary(path: Path) -> Summary:
@@ -172,20 +162,6 @@ def _read_summary(path: Path) -> Summary:
 def _read_log(file: Path, columns: Sequence[str], is_closed: bool) -> Floats:
     """[columns, rows], in the order of the first column. A file that is absent has no rows."""
     try:
-        text = file.read_text(encoding="utf-8-sig") if file.exists() else ""
-        *lines, unended = text.split("\n")
-        # A last line with no end is still being written, unless an editor saved it so.
-        if is_closed and lines and unended.count(",") == lines[0].count(","):
-            lines.append(unended)
-        if not any(lines[1:]):
-            return np.empty((len(columns), 0))
-        header = next(csv.reader(lines))
-        if missing := [column for column in columns if column not in header]:
-            raise ValueError(f"it has no column {missing[0]}")
-        wanted = [header.index(column) for column in columns]
-        rows = np.loadtxt(lines[1:], delimiter=",", quotechar='"', usecols=wanted, ndmin=2)
-        if not np.isfinite(rows).all():
-            raise ValueError("not every number is finite")
-    except (OSError, ValueError, csv.Error) as error:
+        return read_columns(file.read_bytes() if file.exists() else b"", columns, is_closed)
+    except (OSError, ValueError) as error:
         raise UserError(f"{file.name} is damaged ({str(error).rstrip('.')}).") from None
-    return rows[rows[:, 0].argsort(kind="stable")].T

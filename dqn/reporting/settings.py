@@ -3,27 +3,35 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator
-
 from dqn.baselines import Table
-from dqn.config.validation import Settings, UserPath
+from dqn.config.validation import ONE_OR_MORE, Settings, UserPath
 
 ScoreKind = Literal["evaluation", "training"]
 XAxis = Literal["frames", "hours"]
-Reference = Literal["nature", "dqn_rmsprop", "dqn_adam", "dqn_adam_2024", "rainbow"]
-
-
-def _as_list(value: object) -> object:
-    if value is None:
-        return []
-    return value if isinstance(value, list) else [value]
+Reference = Literal[
+    "nature",
+    "dqn_rmsprop",
+    "dqn_adam",
+    "dqn_adam_2024",
+    "rainbow",
+    "nnabla_dqn",
+    "nnabla_double",
+    "nnabla_c51",
+    "nnabla_qrdqn",
+    "nnabla_iqn",
+    "nnabla_munchausen",
+    "nnabla_rainbow",
+    "der",
+    "drq_eps",
+    "spr",
+]
 
 
 @dataclass(frozen=True)
 class ReportConfig(Settings):
-    runs: Annotated[list[UserPath], BeforeValidator(_as_list)]
+    runs: Annotated[list[UserPath], ONE_OR_MORE]
     out: UserPath
     scores: ScoreKind
     x: XAxis
     human: Table
-    reference: Annotated[list[Reference], BeforeValidator(_as_list)]
+    reference: Annotated[list[Reference], ONE_OR_MORE]

@@ -9,6 +9,7 @@ from dqn.reporting import comparisons, results
 from dqn.reporting.comparisons import Comparison
 from dqn.reporting.estimates import Estimate
 from dqn.reporting.groups import Group, group_runs
+from dqn.reporting.references import of_reference
 from dqn.reporting.results import Result
 from dqn.reporting.runs import find_runs, read_runs
 from dqn.reporting.settings import ReportConfig, ScoreKind
@@ -43,7 +44,7 @@ def study_runs(config: ReportConfig) -> Study:
     on_atari = (result for result in by_kind["training"] if any(map(games.is_atari, result.games)))
     our_frames = max((result.frames for result in on_atari), default=0)
     for name in dict.fromkeys(config.reference):
-        reference = results.of_reference(name, our_frames)
+        reference = of_reference(name, our_frames)
         by_kind[reference.kind].append(reference)
     return Study(
         config,

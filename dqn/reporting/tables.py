@@ -90,7 +90,7 @@ def _final_scores(study: Study) -> Iterator[Row]:
                 "group": result.label,
                 "scores": result.kind,
                 "frames": result.frames,
-                "seeds": None if result.is_published else len(result.finals[game]),
+                "seeds": len(result.finals[game]) if result.has_runs else None,
                 "mean": mean.value,
                 "low": mean.low,
                 "high": mean.high,

@@ -1,43 +1,64 @@
 """Writing a file so that a crash leaves the old content or the new, never a part."""
 
+import errno
 import json
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from dqn.errors import UserError
 
 
-def write_whole(path: Path, content: bytes) -> None:
-    with whole_file(path) as file:
+def write_whole(path: Path, content: bytes, within: int | None = None) -> None:
+    with whole_file(path, within) as file:
         file.write(content)
 
 
 @contextmanager
-def whole_file(path: Path) -> Iterator[BinaryIO]:
+def whole_file(path: Path, within: int | None = None) -> Iterator[BinaryIO]:
+    """`within` is the descriptor of the folder that a relative path starts from."""
     partial = path.with_name(f".{path.name}.partial")
-    path.parent.mkdir(exist_ok=True)
+    with suppress(FileExistsError):
+        os.mkdir(path.parent, dir_fd=within)
     try:
-        with partial.open("wb") as file:
+        flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+        with os.fdopen(os.open(partial, flags, 0o666, dir_fd=within), "wb") as file:
             yield file
             file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+            sync(file.fileno())
+        os.replace(partial, path, src_dir_fd=within, dst_dir_fd=within)
+    except OSError as error:
+        error.filename = error.filename or str(path)  # a failed write names no file
+        raise
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            os.unlink(partial, dir_fd=within)
     # Without this, a power cut could undo the move and keep what was done after it.
-    folder = os.open(path.parent, os.O_RDONLY)
+    folder = os.open(path.parent, os.O_RDONLY, dir_fd=within)
     try:
-        os.fsync(folder)
+        sync(folder)
     finally:
         os.close(folder)
 
 
+def sync(descriptor: int) -> None:
+    """To the disk, where the file system offers that: network shares often do not."""
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS):
+            raise
+
+
+def as_json(content: object) -> bytes:
+    return (json.dumps(content, indent=2, allow_nan=False) + "\n").encode()
+
+
 def write_json(path: Path, content: object) -> None:
-    write_whole(path, (json.dumps(content, indent=2, allow_nan=False) + "\n").encode())
+    write_whole(path, as_json(content))
 
 
 def prepare_output(out: Path, key: str = "out") -> None:

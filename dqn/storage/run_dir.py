@@ -2,27 +2,37 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from dqn.config.settings import TrainConfig
 from dqn.config.validation import parse, to_plain
 from dqn.errors import UserError
-from dqn.storage.atomic import check_version, write_json, write_whole
-from dqn.storage.policy_paths import SUMMARY as SUMMARY
+from dqn.storage.atomic import as_json, check_version
+from dqn.storage.folder import Folder
+from dqn.system.locks import hold_lock
 
 FORMAT_VERSION = 1
 CONFIG = "config.yaml"
+SUMMARY = "summary.json"
 EPISODES = "episodes.csv"
 EVALUATIONS = "evaluations.csv"
+LAST_POLICY = "last.safetensors"
+BEST_POLICY = "best.safetensors"
+SNAPSHOTS = "snapshots"
+CODE = "code"
 STATE = "state/state.safetensors.zst"
 _LOCK = ".lock"
 # What a run killed in its first instant leaves, and what macOS leaves anywhere.
 _NEGLIGIBLE = {_LOCK, f".{SUMMARY}.partial", ".DS_Store"}
+
+
+class InUse(UserError):
+    """Another process holds the run's folder."""
 
 
 def is_run(path: Path) -> bool:
@@ -48,8 +58,8 @@ def read_summary(path: Path) -> dict[str, Any]:
     return summary
 
 
-def write_summary(path: Path, summary: Mapping[str, Any]) -> None:
-    write_json(path / SUMMARY, {"format_version": FORMAT_VERSION, **summary})
+def write_summary(folder: Folder, summary: Mapping[str, Any]) -> None:
+    folder.write(SUMMARY, as_json({"format_version": FORMAT_VERSION, **summary}))
 
 
 def read_config(path: Path) -> TrainConfig:
@@ -60,38 +70,39 @@ def read_config(path: Path) -> TrainConfig:
         raise UserError(f"{file} is missing or damaged. Put it back as it was.\n{error}") from None
 
 
-def write_config(config: TrainConfig) -> None:
-    write_whole(config.run_dir / CONFIG, yaml.safe_dump(to_plain(config), sort_keys=False).encode())
+def write_config(folder: Folder, config: TrainConfig) -> None:
+    folder.write(CONFIG, yaml.safe_dump(to_plain(config), sort_keys=False).encode())
 
 
 @contextmanager
-def claim(path: Path) -> Iterator[None]:
+def claim(path: Path) -> Iterator[Folder]:
     """Makes and locks a run's folder. One that is still empty afterwards is taken away again."""
-    lock = FileLock(path / _LOCK, blocking=False)
     made: list[Path] = []
-    try:
-        made = [folder for folder in (path, *path.parents) if not folder.exists()]
-        if not made and not is_run(path) and not _is_empty(path):
-            raise UserError(f"run_dir={path}: this exists and is not a run. Give a new folder.")
-        path.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise UserError(
-            f"{path} is in use by another process. Stop that one, or give another seed or run_dir."
-        ) from None
-    except OSError as error:
-        _remove_empty(made)
-        raise UserError(
-            f"run_dir={path}: cannot write there ({error.strerror}). "
-            "Give a folder that you may write to."
-        ) from None
-    try:
-        yield
-    finally:
-        if _is_empty(path):
-            (path / _LOCK).unlink(missing_ok=True)
+    with ExitStack() as held:
+        try:
+            made = [folder for folder in (path, *path.parents) if not folder.exists()]
+            if not made and not is_run(path) and not _is_empty(path):
+                raise UserError(f"run_dir={path}: this exists and is not a run. Give a new folder.")
+            path.mkdir(parents=True, exist_ok=True)
+            folder = held.enter_context(closing(Folder(path)))
+            held.enter_context(hold_lock(path / _LOCK, wait=False))
+        except Timeout:
+            raise InUse(
+                f"{path} is in use by another process. Stop that one, or give another seed or "
+                "run_dir."
+            ) from None
+        except OSError as error:
             _remove_empty(made)
-        lock.release()
+            raise UserError(
+                f"run_dir={path}: cannot write there ({error.strerror}). "
+                "Give a folder that you may write to."
+            ) from None
+        try:
+            yield folder
+        finally:
+            if not folder.has_moved and _is_empty(path):
+                (path / _LOCK).unlink(missing_ok=True)
+                _remove_empty(made)
 
 
 def _is_empty(path: Path) -> bool:

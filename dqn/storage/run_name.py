@@ -4,25 +4,11 @@ import hashlib
 import re
 from pathlib import Path
 
+from dqn.config.differences import is_result_independent
 from dqn.config.settings import TrainConfig
 from dqn.config.validation import dotted
 
-# These say how far a run goes, where it runs and how it is watched, not which experiment it is.
-_NEUTRAL_KEYS = (
-    "steps",
-    "run_dir",
-    "device",
-    "learner",
-    "threads",
-    "env.workers",
-    "replay.on_host",
-)
-_NEUTRAL_GROUPS = ("eval", "checkpoint", "log")
 _MAX_LENGTH = 120
-
-
-def is_neutral(key: str) -> bool:
-    return key in _NEUTRAL_KEYS or key.split(".")[0] in _NEUTRAL_GROUPS
 
 
 def run_name(config: TrainConfig, recipe: TrainConfig) -> str:
@@ -35,7 +21,11 @@ def run_name(config: TrainConfig, recipe: TrainConfig) -> str:
         parts.append(config.preprocess.name)
     defaults = dotted(recipe)
     for key, value in sorted(dotted(config).items()):
-        if key not in ("game", "seed") and not is_neutral(key) and value != defaults.get(key):
+        if (
+            key not in ("game", "seed")
+            and not is_result_independent(key)
+            and value != defaults.get(key)
+        ):
             text = "x".join(map(str, value)) if isinstance(value, list) else str(value)
             if key == "init_from":  # paths differ in ways that a name cannot hold
                 text = f"{Path(value).stem}_{_digest(value)}"

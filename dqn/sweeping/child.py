@@ -16,10 +16,12 @@ from contextlib import suppress
 from dqn.cli.common import run_command
 from dqn.config.settings import TrainConfig
 from dqn.config.validation import parse, to_plain
+from dqn.storage.run_dir import InUse
 from dqn.system.job_resources import Share
 from dqn.system.signals import STOP_SIGNALS
 from dqn.training.resume_rules import Request
 
+IN_USE = os.EX_TEMPFAIL  # the exit status where another process holds the run's folder
 _POLL_SECONDS = 0.1
 
 
@@ -70,7 +72,10 @@ def _main() -> None:
     threading.Thread(target=_stop_when_input_closes, daemon=True).start()
     from dqn.training.launch import train
 
-    train(request)
+    try:
+        train(request)
+    except InUse:
+        sys.exit(IN_USE)
 
 
 def _stop_when_input_closes() -> None:
@@ -79,4 +84,4 @@ def _stop_when_input_closes() -> None:
 
 
 if __name__ == "__main__":
-    run_command(_main)
+    run_command(_main, TrainConfig)

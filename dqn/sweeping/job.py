@@ -13,7 +13,7 @@ from omegaconf import DictConfig
 from dqn.cli.compose import training_request
 from dqn.errors import UserError
 from dqn.storage import run_dir as folder
-from dqn.sweeping.child import run_in_child
+from dqn.sweeping.child import IN_USE, run_in_child
 from dqn.sweeping.ledger import KILL, STOP, Ledger, Record
 from dqn.system.job_resources import Share
 from dqn.system.signals import STOP_SIGNALS, Stopped
@@ -79,6 +79,9 @@ class _Job:
             self._record("interrupted")
         elif status < 0:
             self._record_kill(request.config.run_dir, signal.Signals(-status))
+        elif status == IN_USE:
+            self._say(f"{request.config.run_dir} is in use by another process, and is left to it.")
+            self._record("in use", error="by another process")
         elif status > 0:
             self._record("failed", error=self._refusal or self._last_line)
         return status
@@ -122,9 +125,9 @@ class _Job:
         error = f"killed by {number.name}" + ", perhaps for lack of memory" * (number == 9)
         self._say(f"Error: {error}. The same command continues it from its last save.")
         self._record("failed", error=error)
-        with suppress(UserError, OSError), folder.claim(run_dir):
+        with suppress(UserError, OSError), folder.claim(run_dir) as held:
             if summary := folder.read_summary(run_dir):
-                folder.write_summary(run_dir, summary | {"status": "failed", "error": error})
+                folder.write_summary(held, summary | {"status": "failed", "error": error})
 
     def _record(self, status: str, score: float | None = None, error: str | None = None) -> None:
         place = str(self._folder) if self._folder else None
@@ -139,5 +142,5 @@ class _Job:
     def _say(self, text: str) -> None:
         # One write, so that jobs do not mix their lines.
         lines = "".join(f"[{self._label}] {line}\n" for line in text.splitlines())
-        with suppress(BrokenPipeError):  # whoever was reading has gone, but the job need not
+        with suppress(OSError):  # in joblib's workers, whose reader may have gone
             print(lines, end="", flush=True)

@@ -8,14 +8,15 @@ import itertools
 import json
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from dqn.storage.atomic import write_json
 from dqn.system.job_resources import Share
+from dqn.system.locks import hold_lock
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Terms:
 @dataclass(frozen=True)
 class Record:
     label: str
-    status: str  # "not started", or one of a run's
+    status: str  # "not started", "in use", or one of a run's
     folder: str | None = None
     score: float | None = None  # of the final evaluation
     error: str | None = None
@@ -78,22 +79,20 @@ class Ledger:
             yield Share()
             return
         for slot in itertools.count():
-            lock = FileLock(self._folder / f"slot-{slot}", blocking=False)
             with suppress(Timeout):
-                lock.acquire()
+                lock = hold_lock(self._folder / f"slot-{slot}", wait=False)
                 break
-        try:
+        with lock:
             yield Share(jobs_at_once, slot, str((self._folder / "memory").absolute()))
-        finally:
-            lock.release()
 
-    def sole_use_of(self, run_dir: Path) -> FileLock:
+    def sole_use_of(self, run_dir: Path) -> AbstractContextManager[object]:
         """A search may draw the same trial twice at once. The second waits, and takes its score."""
-        return FileLock(self._folder / f"run-{hashlib.sha256(bytes(run_dir)).hexdigest()}")
+        name = f"run-{hashlib.sha256(bytes(run_dir)).hexdigest()}"
+        return hold_lock(self._folder / name, wait=True)
 
     def wait_for_running_jobs(self) -> None:
         for file in self._folder.glob("slot-*"):
-            with FileLock(file):
+            with hold_lock(file, wait=True):
                 pass
 
 

@@ -11,15 +11,17 @@ import warnings
 from pathlib import Path
 
 import optuna
-from filelock import FileLock, Timeout
+from filelock import Timeout
 from omegaconf import DictConfig
 from optuna.trial import TrialState
 
-from dqn.config.settings import TrainConfig
+from dqn.config.differences import is_result_independent
+from dqn.config.settings import LATER_DEFAULTS, TrainConfig
 from dqn.config.validation import dotted
 from dqn.errors import UserError
-from dqn.storage.run_name import is_neutral
 from dqn.sweeping.planning import plan_job, sweep_overrides
+from dqn.system.locks import hold_lock
+from dqn.system.seeding import Stream, draw_seed, generator
 
 _INTERRUPTED = "dqn_interrupted"  # a study's attribute: the trials that were queued again
 _SQLITE = "sqlite:///"
@@ -34,7 +36,7 @@ def check_search(master: DictConfig) -> TrainConfig:
             "There is nothing to search. Add a range, such as "
             "'optimizer.lr=tag(log,interval(1e-5,1e-3))', or search=vector."
         )
-    if neutral := [key for key in swept if is_neutral(key)]:
+    if neutral := [key for key in swept if is_result_independent(key)]:
         raise UserError(f"{neutral[0]} cannot be searched: it does not tell one run from another.")
     fixed = [str(each.input_line) for each in overrides if not each.is_sweep_override()]
     job = plan_job(master, ["game=Pong", *fixed] if "game" in swept else fixed)
@@ -74,6 +76,10 @@ class Search:
             study.tell(trial.number, state=TrialState.FAIL)
         done = sum(trial.state.is_finished() for trial in study.trials) - len(interrupted)
         print(f"Study {self._place}: {done} of {sweeper.n_trials} trials are done.", flush=True)
+        if study.trials and sweeper.sampler.get("seed") is not None:
+            # The study keeps no state of its sampler, which would make its first draws again.
+            rng = generator(sweeper.sampler.seed, Stream.SEARCH, len(study.trials))
+            sweeper.sampler.seed = draw_seed(rng)
         sweeper.n_trials = max(0, sweeper.n_trials - done)
 
     def best(self) -> str | None:
@@ -85,9 +91,8 @@ class Search:
 
     def _claim(self, lock_file: Path) -> None:
         """Or this command would take another's running trials for interrupted ones."""
-        self._lock = FileLock(lock_file, blocking=False)
         try:
-            self._lock.acquire()
+            self._lock = hold_lock(lock_file, wait=False)
         except Timeout:
             raise UserError(
                 f"The study {self._place} is in use by another command. Stop that one, or give "
@@ -103,7 +108,8 @@ def _study_name(master: DictConfig, common: TrainConfig) -> str:
     fixed = {
         key: value
         for key, value in dotted(common).items()
-        if key == "steps" or key.startswith("eval.") or not is_neutral(key)
+        if key == "steps" or key.startswith("eval.") or not is_result_independent(key)
+        if (key, value) not in LATER_DEFAULTS.items()  # or a stored study would lose its name
     }
     digest = hashlib.sha256(repr((space, sorted(fixed.items()))).encode()).hexdigest()[:8]
     return re.sub(r"[^\w.-]", "_", f"{common.game.lower()}-{common.recipe}-{digest}")

@@ -17,6 +17,7 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 
 from dqn.cli.common import as_message
+from dqn.config.settings import TrainConfig
 from dqn.errors import UserError
 from dqn.sweeping import planning, resources, table
 from dqn.sweeping.ledger import KILL, STOP, Ledger, Record, Terms
@@ -34,7 +35,9 @@ class SweepStart(Callback):
         try:
             _sweeps.append(_Sweep(config))
         except (UserError, HydraException) as error:
-            sys.exit(as_message(error))  # Hydra would turn an exception into a warning, and go on
+            sys.exit(
+                as_message(error, TrainConfig)
+            )  # Hydra would turn an exception into a warning, and go on
         except Exception as error:
             raise BaseException("The sweep could not be planned.") from error  # likewise
 

@@ -12,7 +12,9 @@ from dqn.sweeping.ledger import Record
 
 def news(record: Record) -> str:
     score = "" if record.score is None else f", with a score of {record.score:.2f}"
-    return f"[{record.label}] {record.status}{score}{f': {record.error}' if record.error else ''}"
+    colon = ":" * (record.status == "failed")
+    cause = f"{colon} {record.error}" if record.error else ""
+    return f"[{record.label}] {record.status}{score}{cause}"
 
 
 def summary(records: Collection[Record], best_trial: str | None) -> str:

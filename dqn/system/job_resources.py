@@ -4,10 +4,10 @@ import json
 import os
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass
-
-from filelock import FileLock
+from pathlib import Path
 
 from dqn.system.cgroups import usable_cores
+from dqn.system.locks import hold_lock
 
 _VARIABLE = "DQN_SHARE"
 
@@ -29,7 +29,7 @@ class Share:
         return max(1, usable_cores() // self.jobs)
 
     def one_at_a_time(self) -> AbstractContextManager[object]:
-        return FileLock(self.lock_file) if self.jobs > 1 else nullcontext()
+        return hold_lock(Path(self.lock_file), wait=True) if self.jobs > 1 else nullcontext()
 
     def as_environment(self) -> dict[str, str]:
         threads = {"OMP_NUM_THREADS": str(self.threads)} if self.jobs > 1 else {}

@@ -21,6 +21,7 @@ class Stream(IntEnum):
     EVALUATION = 5
     CALIBRATION = 6
     NOISE = 7  # whatever a network draws on its device
+    SEARCH = 8  # of a continued search's sampler
 
 
 def generator(seed: int, stream: Stream, index: int = 0) -> np.random.Generator:

@@ -1,6 +1,7 @@
 """A run's policy files: the last, the best that its evaluations have found, and snapshots."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -9,13 +10,14 @@ from dqn.algorithm.loop import TrainingLoop
 from dqn.config.validation import parse, to_plain
 from dqn.evaluation import rollouts
 from dqn.policies.policy import Policy, PolicyInfo, Protocol
-from dqn.storage.policy_paths import BEST_POLICY, LAST_POLICY, snapshot_path
+from dqn.storage.folder import Folder
+from dqn.storage.run_dir import BEST_POLICY, LAST_POLICY, SNAPSHOTS
 from dqn.system.seeding import Stream
 
 
 class Policies:
-    def __init__(self, loop: TrainingLoop) -> None:
-        self._loop = loop
+    def __init__(self, loop: TrainingLoop, folder: Folder) -> None:
+        self._loop, self._folder = loop, folder
         self.last_eval: dict[str, Any] | None = None
         self.best_eval: dict[str, Any] | None = None
         self._best: Policy | None = None
@@ -58,14 +60,14 @@ class Policies:
         return result
 
     def keep_snapshot(self) -> None:
-        self.current().save(snapshot_path(self._loop.config.run_dir, self._loop.steps))
+        name = f"{SNAPSHOTS}/step-{self._loop.steps:010}.safetensors"
+        self._folder.write(name, self.current().to_bytes())
 
     def write(self) -> None:
         """Call after saving the state, so that no file is ever ahead of it."""
-        path = self._loop.config.run_dir
-        self.current().save(path / LAST_POLICY)
+        self._folder.write(LAST_POLICY, self.current().to_bytes())
         if self._best is not None and not self._best_is_written:
-            self._best.save(path / BEST_POLICY)
+            self._folder.write(BEST_POLICY, self._best.to_bytes())
             self._best_is_written = True
 
     def state_dict(self) -> dict[str, Any]:
@@ -79,4 +81,6 @@ class Policies:
         self.last_eval, self.best_eval = state["last_eval"], state["best_eval"]
         if best := state["best"]:
             weights = {name: torch.from_numpy(array) for name, array in best["weights"].items()}
-            self._best = Policy(parse(PolicyInfo, best["info"]), weights, torch.device("cpu"))
+            # The run's own network, which has been checked: the stored one could name any code.
+            info = replace(parse(PolicyInfo, best["info"]), network=self._loop.config.network)
+            self._best = Policy(info, weights, torch.device("cpu"))

@@ -71,6 +71,7 @@ def build_loop(
     devices.keep_freed_memory()
     spaces = envs.spaces if envs else probe(config.setup)
     network = _build_network(config, spaces)
+    placement.check_batch_fits(config, spaces)
     is_new = sittings_before == 0
     trained = None
     if is_new and config.init_from:

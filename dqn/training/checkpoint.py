@@ -7,19 +7,21 @@ save writes one file, in one move: all the other state, the newest turns, and th
 import hashlib
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from dqn.errors import UserError
 from dqn.replay.buffer import Replay
-from dqn.storage.atomic import check_version, write_whole
-from dqn.storage.policy_paths import LAST_POLICY
-from dqn.storage.run_dir import STATE
+from dqn.storage.atomic import check_version
+from dqn.storage.folder import Folder
+from dqn.storage.run_dir import LAST_POLICY, STATE
 from dqn.storage.serialization import UNPACKING_ERRORS, pack, unpack
 
 FORMAT_VERSION = 1
 CHUNK_BYTES = 16_000_000  # of pictures, before compression
 _CHUNK_STEPS = 65_536  # at most, for vectors
+_CHUNKS = Path(STATE).parent
 
 
 class _Chunk(NamedTuple):
@@ -40,9 +42,8 @@ def read_state(run_dir: Path) -> dict[str, Any]:
 
 
 class Checkpoint:
-    def __init__(self, run_dir: Path, replay: Replay) -> None:
-        self._path = run_dir / STATE
-        self._replay = replay
+    def __init__(self, folder: Folder, replay: Replay) -> None:
+        self._folder, self._replay = folder, replay
         steps = min(CHUNK_BYTES // replay.layout.picture_bytes, _CHUNK_STEPS)
         self._chunk_turns = max(1, steps // replay.layout.num_envs)
         self._chunks: list[_Chunk] = []  # written, and still in the ring
@@ -58,7 +59,6 @@ class Checkpoint:
         if len(unwritten) > self._chunk_turns:
             turns = unwritten[: self._chunk_turns]
             self._finish_writing()
-            self._delete_unused_chunks()
             self._writing = self._writer.submit(self._write, turns, self._replay.export(turns))
             self._chunked_turns = turns.stop
 
@@ -66,7 +66,9 @@ class Checkpoint:
         self._finish_writing()
         turns = self._unwritten_turns()
         replay = {"chunks": self._chunks, "start": turns.start, "tail": self._replay.export(turns)}
-        write_whole(self._path, pack({"format_version": FORMAT_VERSION, "replay": replay, **state}))
+        self._folder.write(
+            STATE, pack({"format_version": FORMAT_VERSION, "replay": replay, **state})
+        )
         self._saved_chunks = self._chunks.copy()
         self._delete_unused_chunks()
 
@@ -91,13 +93,13 @@ class Checkpoint:
     def _write(self, turns: range, rows: Mapping[str, Any]) -> _Chunk:
         packed = pack(rows)
         chunk = _Chunk(_chunk_name(turns.start, packed), turns.start, turns.stop)
-        write_whole(self._path.with_name(chunk.name), packed)
+        self._folder.write(_CHUNKS / chunk.name, packed)
         return chunk
 
     def _read(self, chunk: _Chunk) -> dict[str, Any]:
-        path = self._path.with_name(chunk.name)
+        path = self._folder.path / _CHUNKS / chunk.name
         try:
-            packed = path.read_bytes()
+            packed = self._folder.read(_CHUNKS / chunk.name)
         except OSError as error:
             raise _damaged(path, error) from None
         if _chunk_name(chunk.start, packed) != chunk.name:
@@ -109,14 +111,17 @@ class Checkpoint:
             self._chunks.append(self._writing.result())
             self._writing = None
         oldest_turn = self._replay.held_turns.start
-        self._chunks = [chunk for chunk in self._chunks if chunk.stop > oldest_turn]
+        for chunk in [chunk for chunk in self._chunks if chunk.stop <= oldest_turn]:
+            self._chunks.remove(chunk)
+            if chunk not in self._saved_chunks:
+                self._folder.delete(_CHUNKS / chunk.name)
 
     def _delete_unused_chunks(self) -> None:
         """Those that a killed process left behind too, whole or partial."""
         used = {chunk.name for chunk in self._chunks + self._saved_chunks}
-        for path in self._path.parent.glob("*replay-*.safetensors.zst*"):
-            if path.name not in used:
-                path.unlink()
+        for name in self._folder.names(_CHUNKS):
+            if fnmatch(name, "*replay-*.safetensors.zst*") and name not in used:
+                self._folder.delete(_CHUNKS / name)
 
 
 def _chunk_name(start_turn: int, packed: bytes) -> str:

@@ -1,20 +1,23 @@
 """Starts the run that a command asks for, or continues it, or finds it finished."""
 
 import errno
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
 import torch
 
+from dqn.config.differences import ignored_keys
 from dqn.config.settings import SHARES_OF_STEPS, TrainConfig
 from dqn.config.validation import dotted, parse
-from dqn.errors import UserError
+from dqn.errors import DISK_ERRORS, UserError
 from dqn.storage import run_dir
+from dqn.storage.folder import Folder
 from dqn.system import devices
 from dqn.system.job_resources import current_share
 from dqn.system.signals import StopRequest, stop_requests
-from dqn.training import build, metrics
+from dqn.training import build, metrics, own_code
 from dqn.training.checkpoint import read_state
 from dqn.training.resume_rules import (
     Request,
@@ -26,36 +29,47 @@ from dqn.training.resume_rules import (
 )
 from dqn.training.trainer import Run
 
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-
 
 def train(request: Request) -> dict[str, Any]:
     """Returns the finished run's summary."""
     path = request.config.run_dir
-    for note in request.notes:
-        print(f"Note: {note}")
+    _say(request.notes)
     if is_finished(request):
         print(finished_notice(request))
         return run_dir.read_summary(path)
     with stop_requests() as stop:
         stop.check()
-        try:
-            with run_dir.claim(path):
-                _resume(request, stop) if _has_begun(request) else _begin(request, stop)
-        except torch.OutOfMemoryError:
-            raise UserError(
-                "The GPU ran out of memory. The last checkpoint is whole. Free the card, or add "
-                "replay.on_host=true to the same command to continue from it."
-            ) from None
-        except OSError as error:
-            if error.errno not in _NO_ROOM:
-                raise
-            raise UserError(
-                f"Cannot write to {path}: {error.strerror}. The last checkpoint is whole. "
-                "Make room, then run the same command to continue from it."
-            ) from None
+        with run_dir.claim(path) as folder:
+            try:
+                summary = (_resume if _has_begun(request) else _begin)(request, folder, stop)
+            except torch.OutOfMemoryError:
+                raise UserError(
+                    "The GPU ran out of memory. The last checkpoint is whole. Free the card, or "
+                    "add replay.on_host=true to the same command to continue from it."
+                ) from None
+            except OSError as error:
+                raise _explained(error, folder) from None
         stop.check()
-    return run_dir.read_summary(path)
+    return summary
+
+
+def _say(notes: Iterable[str]) -> None:
+    for note in notes:
+        print(f"Note: {note}")
+
+
+def _explained(error: OSError, folder: Folder) -> Exception:
+    if error.errno in (errno.ENOENT, errno.ESTALE) and folder.has_moved:
+        return UserError(
+            f"{folder.path} was deleted, or moved to another disk, while the run trained. If you "
+            "have a copy, give that as run_dir to continue from its last save."
+        )
+    if error.errno in DISK_ERRORS:
+        return UserError(
+            f"Cannot write to {folder.path}: {error.strerror}. The last checkpoint is whole. "
+            "Make room or mend the disk, then run the same command to continue from it."
+        )
+    return error
 
 
 def _has_begun(request: Request) -> bool:
@@ -64,16 +78,18 @@ def _has_begun(request: Request) -> bool:
     return (path / run_dir.STATE).exists() or run_dir.read_summary(path).get("steps", 0) > 0
 
 
-def _begin(request: Request, stop: StopRequest) -> None:
+def _begin(request: Request, folder: Folder, stop: StopRequest) -> dict[str, Any]:
     loop = build.build_loop(build.resolve(request.config))
-    with closing(loop.envs), closing(Run(loop, stop, left_open(request.config))) as run:
-        run.execute()
+    with closing(loop.envs), closing(Run(loop, folder, stop, left_open(request.config))) as run:
+        return run.execute()
 
 
-def _resume(request: Request, stop: StopRequest) -> None:
+def _resume(request: Request, folder: Folder, stop: StopRequest) -> dict[str, Any]:
     path = request.config.run_dir
     state = read_state(path)
-    config = build.resolve(_settings(request, state["origin"]))
+    config = _settings(request, state["origin"])
+    _say(own_code.check_stored_code(config, request.chosen))
+    config = build.resolve(config)
     saved = replace(parse(TrainConfig, state["config"]), run_dir=path)
     edited = dotted(replace(config, precision=saved.precision))
     refuse_changes(dotted(saved), edited, f"The edited {run_dir.CONFIG}")
@@ -89,6 +105,8 @@ def _resume(request: Request, stop: StopRequest) -> None:
             f"Note: {' and '.join(schedules)} came from the steps that this run began with, and "
             "will not stretch. For schedules that fit the new steps, give a new run_dir."
         )
+    if change := own_code.changed_code(path, config):
+        _say([f"{change}. It continues with today's code, and keeps a copy of that too."])
     share = current_share()
     if config.learner == "torch" and share.jobs > 1 and int(config.threads) > share.threads:
         print(
@@ -96,10 +114,10 @@ def _resume(request: Request, stop: StopRequest) -> None:
             f"of the cores. threads={share.threads} would be faster."
         )
     loop = build.build_loop(config, sittings_before=state["sitting"])
-    with closing(loop.envs), closing(Run(loop, stop, state["origin"]["left_open"])) as run:
+    with closing(loop.envs), closing(Run(loop, folder, stop, state["origin"]["left_open"])) as run:
         run.load_state_dict(state)
         state.clear()  # or its arrays would stay in memory for the whole run
-        run.execute()
+        return run.execute()
 
 
 def _settings(request: Request, origin: dict[str, Any]) -> TrainConfig:
@@ -111,9 +129,8 @@ def _settings(request: Request, origin: dict[str, Any]) -> TrainConfig:
 
 def _fixed_schedules(config: TrainConfig, origin: dict[str, Any]) -> list[str]:
     values = dotted(config)
-    keys = [key for key in SHARES_OF_STEPS if key in origin["left_open"]]
-    in_use = (key for key in keys if key != "replay.beta_steps" or config.replay.prioritized)
-    return [f"{key}={values[key]}" for key in in_use]
+    in_use = (key for key in SHARES_OF_STEPS if key not in ignored_keys(values))
+    return [f"{key}={values[key]}" for key in in_use if key in origin["left_open"]]
 
 
 def _machine(description: dict[str, Any]) -> dict[str, Any]:

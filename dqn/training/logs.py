@@ -1,12 +1,12 @@
-"""The CSV tables and TensorBoard's events. Their state is their lengths, to cut them back to."""
+"""What a run logs: its CSV tables, and TensorBoard's events."""
 
 import io
 import os
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from pathlib import Path
-from typing import Any, BinaryIO
+from fnmatch import fnmatch
+from typing import Any
 
 from PIL import Image
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
@@ -17,37 +17,36 @@ from torch.utils.tensorboard.summary import hparams
 from dqn.config.settings import TrainConfig
 from dqn.config.validation import dotted
 from dqn.environments.vector.interface import Episode
+from dqn.storage.atomic import sync
+from dqn.storage.folder import Folder
 from dqn.storage.run_dir import EPISODES, EVALUATIONS
+from dqn.training.score_table import COLUMNS, ScoreTable
 
 _EVENTS = "events.out.tfevents.{sitting}.dqn"
-_COLUMNS = {
-    EPISODES: "step,score,episode_steps,timed_out,env,seconds",
-    EVALUATIONS: "step,mean,episodes,timed_out,epsilon,max_episode_frames,seconds",
-}
 
 
 class Logs:
-    """Drops whatever was logged after the save that gave `lengths`, and goes on from there.
+    """Drops whatever was logged after the save that gave `lengths` and `tables`, and goes on.
 
     torch's `SummaryWriter` writes from a thread, so it cannot say how long its file is at a save.
     """
 
     def __init__(
-        self, config: TrainConfig, sitting: int, steps: int, lengths: Mapping[str, int]
+        self,
+        folder: Folder,
+        config: TrainConfig,
+        sitting: int,
+        steps: int,
+        lengths: Mapping[str, int],
+        tables: Mapping[str, bytes],
     ) -> None:
-        self._folder = config.run_dir
-        self._lengths = dict(lengths)
-        tables = [self._folder / name for name in _COLUMNS]
-        for path in [*self._folder.glob(_EVENTS.format(sitting="*")), *tables]:
-            if path.name not in lengths:
-                path.unlink(missing_ok=True)
-            elif path.exists() and path.stat().st_size > lengths[path.name]:
-                os.truncate(path, lengths[path.name])
-        self._episodes, self._evaluations = map(_open_table, tables)
+        self._tables = {name: ScoreTable(folder, name, tables.get(name)) for name in COLUMNS}
+        self._lengths = _cut_events(folder, lengths)
 
         # A TensorBoard that is already running has read past the cut. It needs a new file, and to
         # be told to forget the later steps.
-        self._events = (self._folder / _EVENTS.format(sitting=f"{sitting:06}")).open("wb")
+        self._events_name = _EVENTS.format(sitting=f"{sitting:06}")
+        self._events = folder.open(self._events_name, "wb")
         self._records = RecordWriter(self._events)
         self._log_event(file_version="brain.Event:2")
         self._log_event(step=steps + 1, session_log=SessionLog(status=SessionLog.START))
@@ -57,13 +56,13 @@ class Logs:
     def log_episodes(self, episodes: Iterable[Episode], step: int, seconds: float) -> None:
         for game in episodes:
             row = [step, game.score, game.steps, int(game.timed_out), game.env, round(seconds, 1)]
-            _write_row(self._episodes, row)
+            self._tables[EPISODES].append(row)
             self.log_scalars({"train/score": game.score, "train/episode_steps": game.steps}, step)
 
     def log_evaluation(self, result: Mapping[str, Any], seconds: float) -> None:
         # The `eval` settings may change between sittings, so each row has its own.
         values = {**result, **result["protocol"], "seconds": round(seconds, 1)}
-        _write_row(self._evaluations, [values[key] for key in _COLUMNS[EVALUATIONS].split(",")])
+        self._tables[EVALUATIONS].append(values[key] for key in COLUMNS[EVALUATIONS])
         self.log_scalars({"eval/mean_score": result["mean"]}, result["step"])
 
     def log_clip(self, gif: bytes, step: int) -> None:
@@ -75,17 +74,18 @@ class Logs:
         values = [Summary.Value(tag=tag, simple_value=value) for tag, value in scalars.items()]
         self._log_event(step=step, summary=Summary(value=values))
 
-    def state_dict(self) -> dict[str, int]:
-        for file in (self._episodes, self._evaluations, self._events):
-            file.flush()
-            os.fsync(file.fileno())
-            self._lengths[Path(file.name).name] = file.tell()
-        return self._lengths
+    def state_dict(self) -> dict[str, Any]:
+        tables = {name: table.state() for name, table in self._tables.items()}
+        sync(self._events.fileno())
+        self._lengths[self._events_name] = self._events.tell()
+        lengths = self._lengths | {name: len(content) for name, content in tables.items()}
+        return {"logs": lengths, "tables": tables}
 
     def close(self) -> None:
-        for file in (self._episodes, self._evaluations, self._events):
-            with suppress(OSError):  # a write that failed has been reported already
-                file.close()
+        for table in self._tables.values():
+            table.close()
+        with suppress(OSError):  # a write that failed has been reported already
+            self._events.close()
 
     def _log_hyperparameters(self, config: TrainConfig) -> None:
         values = {
@@ -104,13 +104,16 @@ class Logs:
         self._events.flush()
 
 
-def _open_table(path: Path) -> BinaryIO:
-    file = path.open("ab")
-    if file.tell() == 0:
-        _write_row(file, _COLUMNS[path.name].split(","))
-    return file
-
-
-def _write_row(file: BinaryIO, values: Iterable[object]) -> None:
-    file.write(f"{','.join(map(str, values))}\n".encode())
-    file.flush()
+def _cut_events(folder: Folder, lengths: Mapping[str, int]) -> dict[str, int]:
+    """Cuts the files of events back to their `lengths`. Returns those that they then have."""
+    pattern, kept = _EVENTS.format(sitting="*"), {}
+    for name in (name for name in folder.names() if fnmatch(name, pattern)):
+        if name not in lengths:
+            folder.delete(name)
+            continue
+        with folder.open(name, "r+b") as file:
+            kept[name] = file.truncate(min(lengths[name], file.seek(0, os.SEEK_END)))
+    for name in (name for name in lengths if fnmatch(name, pattern)):
+        if kept.get(name, 0) < lengths[name]:
+            print(f"Note: {folder.path / name} is missing or cut, so TensorBoard will show a gap.")
+    return kept

@@ -1,5 +1,6 @@
 """Finds room for a run's network and replay, or says what would fit."""
 
+import math
 from dataclasses import replace
 
 import torch
@@ -25,6 +26,17 @@ def check_network_fits(config: TrainConfig, spaces: Spaces) -> None:
             f"Training this network needs {_in_bytes(needed)}, and {_in_bytes(free)} are free. "
             f"Lower network.hidden_units={config.network.hidden_units}, "
             f"network.channels={list(config.network.channels)} or the pictures' size."
+        )
+
+
+def check_batch_fits(config: TrainConfig, spaces: Spaces) -> None:
+    """Counts only what no learner can do without: the batch's observations, as floats."""
+    numbers = config.preprocess.stack * math.prod(spaces.picture_shape)
+    needed = 4 * config.agent.batch_size * max(numbers, config.network.hidden_units)
+    if needed > (free := max(devices.room_for_replay(torch.device(config.device)).values())):
+        raise UserError(
+            f"agent.batch_size={config.agent.batch_size}: one batch needs {_in_bytes(needed)}, "
+            f"and {_in_bytes(free)} are free. Lower it."
         )
 
 

@@ -8,11 +8,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from dqn.config.differences import ignored_keys, is_result_independent
 from dqn.config.settings import SHARES_OF_STEPS, TrainConfig
 from dqn.config.validation import dotted, override
 from dqn.errors import UserError
 from dqn.storage import run_dir
-from dqn.storage.run_name import is_neutral
+from dqn.training.own_code import changed_code
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,13 @@ def finished_notice(request: Request) -> str:
     path = request.config.run_dir
     steps, asked = run_dir.read_summary(path)["steps"], request.config.steps
     more = f"Adding the recipe's steps={asked}" if asked > steps else "A larger steps"
-    return (
+    notice = (
         f"The run in {path} is already finished, at step {steps:,}, and is left as it is. "
         f"{more} extends it."
     )
+    if change := changed_code(path, run_dir.read_config(path)):
+        notice += f"\nNote: {change}. To train with today's code, give a new run_dir."
+    return notice
 
 
 def left_open(config: TrainConfig) -> dict[str, str]:
@@ -68,6 +72,11 @@ def continue_settings(
     if moved:
         old["precision"] = chosen.get("precision", old["precision"])
     refuse_changes(old, chosen, "This command")
+    chosen = {
+        key: value
+        for key, value in chosen.items()
+        if is_result_independent(key) or key == "precision"
+    }
 
     changes = {key: asked[key] for key in ("run_dir", "device")} | {"env.workers": "auto"}
     if "learner" in request.chosen:
@@ -86,7 +95,9 @@ def continue_settings(
 
 
 def refuse_changes(old: Mapping[str, Any], new: Mapping[str, Any], culprit: str) -> None:
-    changed = [key for key in new if not is_neutral(key) and new[key] != old.get(key)]
+    ignored = ignored_keys(old)
+    relevant = (key for key in new if key not in ignored and not is_result_independent(key))
+    changed = [key for key in relevant if new[key] != old.get(key)]
     if changed:
         lines = "".join(f"\n  {key}: {old.get(key)} in the run, {new[key]} now" for key in changed)
         raise UserError(

@@ -10,34 +10,38 @@ from tqdm import tqdm
 
 from dqn.algorithm.loop import TrainingLoop
 from dqn.config import games
-from dqn.config.settings import TrainConfig
 from dqn.config.validation import to_plain
+from dqn.environments.checks import BadValue
 from dqn.errors import UserError
 from dqn.evaluation import rollouts
 from dqn.storage import run_dir
-from dqn.storage.policy_paths import BEST_POLICY
+from dqn.storage.folder import Folder
 from dqn.system import devices
 from dqn.system.signals import Stopped, StopRequest
+from dqn.training import own_code, score_table
 from dqn.training.best_policy import Policies
-from dqn.training.build import why_not_compiled
 from dqn.training.checkpoint import Checkpoint
 from dqn.training.logs import Logs
 from dqn.training.metrics import Metrics, versions
+from dqn.training.opening import opening_lines
 from dqn.training.progress import Progress
 
 
 class Run:
     """Writes nothing until `execute`, so a state that fails to load leaves its folder as it was."""
 
-    def __init__(self, loop: TrainingLoop, stop: StopRequest, left_open: Mapping[str, str]) -> None:
-        self._loop, self._config, self._stop = loop, loop.config, stop
-        self._metrics, self._policies = Metrics(loop), Policies(loop)
-        self._checkpoint = Checkpoint(loop.config.run_dir, loop.replay)
+    def __init__(
+        self, loop: TrainingLoop, folder: Folder, stop: StopRequest, left_open: Mapping[str, str]
+    ) -> None:
+        self._loop, self._config, self._folder, self._stop = loop, loop.config, folder, stop
+        self._metrics, self._policies = Metrics(loop), Policies(loop, folder)
+        self._checkpoint = Checkpoint(folder, loop.replay)
         machine = devices.describe(loop.learner.device)
         # The "origin" of the next sitting, which compares its own machine with this one.
         self._origin = {"left_open": left_open, "versions": versions(), "hardware": machine}
         self._sitting = 1
         self._log_lengths: Mapping[str, int] = {}
+        self._tables: Mapping[str, bytes] = {}
         self._evaluation_is_due = False
 
     def state_dict(self) -> dict[str, Any]:
@@ -49,7 +53,7 @@ class Run:
             "loop": self._loop.state_dict(),
             "metrics": self._metrics.state_dict(),
             "policies": self._policies.state_dict(),
-            "logs": self._logs.state_dict(),
+            **self._logs.state_dict(),
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -64,13 +68,18 @@ class Run:
                 "Note: the environments did not repeat their games under the same seeds and "
                 "actions. The games in flight are cut, as at a time-out; all else carries over."
             )
+        self._tables = self._stored_tables(state)
 
-    def execute(self) -> None:
+    def execute(self) -> dict[str, Any]:
+        """Returns the summary."""
         loop, config = self._loop, self._config
-        print(_opening_lines(loop), flush=True)
+        print(opening_lines(loop), flush=True)
         self._write_summary("running")  # first, since it is what marks the folder as a run
-        run_dir.write_config(config)
-        self._logs = Logs(config, self._sitting, loop.steps, self._log_lengths)
+        run_dir.write_config(self._folder, config)
+        own_code.keep_copy(self._folder, config, loop.steps)
+        self._logs = Logs(
+            self._folder, config, self._sitting, loop.steps, self._log_lengths, self._tables
+        )
         self._progress = Progress(config.steps, loop.steps)
         try:
             self._train()
@@ -81,10 +90,20 @@ class Run:
             with suppress(OSError):  # a full disk fails this too
                 self._end("failed", error=str(error) or type(error).__name__)
             raise
-        self._end("finished")
+        return self._end("finished")
 
     def close(self) -> None:
         self._checkpoint.close()
+
+    def _stored_tables(self, state: Mapping[str, Any]) -> dict[str, bytes]:
+        if "tables" in state:
+            return {name: content.tobytes() for name, content in state["tables"].items()}
+        last_eval = self._policies.last_eval or {"step": 0}
+        expected = {
+            run_dir.EPISODES: (self._loop.steps, state["metrics"]["episodes"]),
+            run_dir.EVALUATIONS: (last_eval["step"], None),
+        }
+        return {name: score_table.recover(self._folder, name, *expected[name]) for name in expected}
 
     def _train(self) -> None:
         loop, config = self._loop, self._config
@@ -106,7 +125,13 @@ class Run:
 
     def _turn(self) -> None:
         loop, config = self._loop, self._config
-        episodes = loop.turn()
+        try:
+            episodes = loop.turn()
+        except BadValue as error:
+            raise BadValue(
+                f"At step {loop.steps:,} of training: {error} The last save is kept, and the same "
+                "command continues from it."
+            ) from None
         if not np.isfinite(loop.loss_and_q_sums).all():
             raise self._divergence()
         self._metrics.add_episodes(episodes)
@@ -155,7 +180,7 @@ class Run:
         self._save()
         self._write_summary("running")
         self._progress.pause(time.monotonic() - started)
-        kept = f", saved as {BEST_POLICY}" if result is self._policies.best_eval else ""
+        kept = f", saved as {run_dir.BEST_POLICY}" if result is self._policies.best_eval else ""
         self._progress.say(
             f"Evaluation score {result['mean']:.1f} over {self._config.eval.episodes} games{kept}"
         )
@@ -171,58 +196,36 @@ class Run:
             self._progress.say(f"Note: no clip was logged: {error}")
             return None
 
-    def _end(self, status: str, **details: str) -> None:
-        loop = self._loop
+    def _end(self, status: str, **details: str) -> dict[str, Any]:
+        loop, folder = self._loop, self._folder
+        self._logs.close()
+        summary = self._write_summary(status, **details)  # before any printing, which may block
         self._progress.show(loop.steps, loop.epsilon, self._metrics.recent_score)
         self._progress.close()
-        self._logs.close()
-        self._write_summary(status, **details)
         elapsed = tqdm.format_interval(loop.stopwatch.elapsed_seconds)
         advice = " It is saved, and the same command continues it." * (status == "interrupted")
+        place = f"The run is in {folder.path}"
+        if folder.has_moved:
+            place = f"The run is wherever {folder.path} was moved to: give that as run_dir."
         print(
-            f"{status.capitalize()} at step {loop.steps:,} after {elapsed}.{advice} "
-            f"The run is in {self._config.run_dir}",
+            f"{status.capitalize()} at step {loop.steps:,} after {elapsed}.{advice} {place}",
             flush=True,
         )
+        return summary
 
-    def _write_summary(self, status: str, **details: str) -> None:
+    def _write_summary(self, status: str, **details: str) -> dict[str, Any]:
         scores = {"last_eval": self._policies.last_eval, "best_eval": self._policies.best_eval}
         summary = {"status": status, **details, **self._metrics.totals(), **scores, **self._origin}
-        run_dir.write_summary(self._config.run_dir, summary)
+        run_dir.write_summary(self._folder, summary)
+        return {"format_version": run_dir.FORMAT_VERSION, **summary}
 
     def _divergence(self) -> UserError:
+        config = self._config
+        scale = (
+            "" if games.is_atari(config.game) else ", or scale down large rewards or observations"
+        )
         return UserError(
             f"Training diverged by step {self._loop.steps:,}: the loss or the weights are no "
             "longer finite. The last good state and policies are kept. "
-            f"Try a value below optimizer.lr={self._config.optimizer.lr}."
+            f"Try a value below optimizer.lr={config.optimizer.lr}{scale}."
         )
-
-
-def _learner(config: TrainConfig) -> str:
-    if config.learner == "compiled":
-        return "the compiled learner"
-    reason = why_not_compiled(config)
-    why = f"the compiled one {reason}" if reason else "learner=torch; learner=compiled is faster"
-    return f"the torch learner ({why})"
-
-
-def _opening_lines(loop: TrainingLoop) -> str:
-    config, replay = loop.config, loop.replay
-    size = tqdm.format_sizeof(replay.nbytes, "B")
-    place = "" if replay.device == loop.learner.device else " in host memory"
-    lines = [
-        f"Training {games.title(config.game)} with recipe {config.recipe}, seed {config.seed}: "
-        f"{config.steps:,} steps in {config.env.num_envs} environments "
-        f"(preprocess={config.preprocess.name}, on {loop.envs.description}), "
-        f"learning on {config.device} in {config.precision} with {_learner(config)}, "
-        f"and {size} of replay{place}. "
-        f"Writing to {config.run_dir}"
-    ]
-    if config.steps <= config.replay.warmup_steps:
-        lines.append(
-            f"Note: the run ends within replay.warmup_steps={config.replay.warmup_steps}, "
-            "so it will learn nothing. Raise steps, or lower the warm-up."
-        )
-    if len(loop.envs.spaces.picture_shape) == 1 and config.recipe != "vector":
-        lines.append(f"Note: recipe={config.recipe} is made for Atari. Try recipe=vector.")
-    return "\n".join(lines)

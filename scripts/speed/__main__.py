@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from dqn.errors import UserError
-from dqn.storage.policy_paths import find_policy
+from dqn.storage.finding import find_policy
 from dqn.system import devices
 from scripts.speed import (
     evaluation,

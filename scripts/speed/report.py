@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from dqn.cli.compose import compose_settings
 from dqn.config.settings import TrainConfig
 from dqn.config.validation import override
 from dqn.storage import run_dir
+from dqn.storage.folder import Folder
 
 SEEDS = 5
 STEPS_PER_SECOND = 5000
@@ -77,5 +79,6 @@ def write_run(config: TrainConfig, level: float, rng: np.random.Generator) -> No
         "left_open": {},
         "hardware": {},
     }
-    run_dir.write_summary(config.run_dir, summary)
-    run_dir.write_config(config)
+    with closing(Folder(config.run_dir)) as folder:
+        run_dir.write_summary(folder, summary)
+        run_dir.write_config(folder, config)

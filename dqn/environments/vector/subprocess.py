@@ -27,6 +27,7 @@ from dqn.config.settings import GameSetup
 from dqn.environments.spec import Spaces
 from dqn.environments.vector.interface import Outcome
 from dqn.environments.vector.sync import WrappedEnvironments
+from dqn.errors import UserError
 from dqn.system.signals import STOP_SIGNALS
 
 _CLOSING_SECONDS = 2.0
@@ -105,6 +106,8 @@ class _Worker:
             reply = self.connection.recv()
         except (EOFError, ConnectionError):
             reply = f"It ended with status {self.process.wait()}."
+        if isinstance(reply, UserError):
+            raise reply
         if isinstance(reply, str):
             raise RuntimeError(f"An environment's worker process failed. {reply}")
         return reply
@@ -135,6 +138,6 @@ if __name__ == "__main__":
     with Connection(int(sys.argv[1])) as parent:
         try:
             _serve(parent)
-        except Exception:
+        except Exception as error:
             with suppress(ConnectionError):  # the usual end: the run has hung up
-                parent.send(traceback.format_exc())
+                parent.send(error if isinstance(error, UserError) else traceback.format_exc())

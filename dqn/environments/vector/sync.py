@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dqn.arrays import Array
+from dqn.config import games
 from dqn.config.settings import GameSetup
 from dqn.environments.factory import picture_env
 from dqn.environments.spec import Spaces
@@ -21,6 +22,7 @@ class WrappedEnvironments:
         self.num_envs, self.spaces = num_envs, spaces
         self._envs = [picture_env(setup) for _ in range(num_envs)]
         self._terminal_on_life_loss = terminal_on_life_loss
+        self._has_lives = games.is_atari(setup.game)  # elsewhere, that key may mean anything
         self._restarts_stack = setup.preprocess.lost_life == "restart"
         self._pictures = np.zeros((num_envs, *spaces.picture_shape), spaces.dtype)
         self._lives = [0] * num_envs
@@ -42,7 +44,7 @@ class WrappedEnvironments:
             picture, rewards[env], game_over, truncated, info = self._envs[env].step(action)
             self._pictures[env] = self.spaces.as_stored(picture)
             self._steps[env] += 1
-            lives = info.get("lives", 0)
+            lives = info["lives"] if self._has_lives else 0
             lost_life, self._lives[env] = lives < self._lives[env], lives
             terminal[env] = game_over or (lost_life and self._terminal_on_life_loss)
             ended[env] = lost_life and lives > 0 and self._restarts_stack
@@ -61,4 +63,4 @@ class WrappedEnvironments:
     def _restart(self, env: int, seed: int | None) -> None:
         picture, info = self._envs[env].reset(seed=seed)
         self._pictures[env] = self.spaces.as_stored(picture)
-        self._lives[env], self._steps[env] = info.get("lives", 0), 0
+        self._lives[env], self._steps[env] = info["lives"] if self._has_lives else 0, 0

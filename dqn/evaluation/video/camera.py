@@ -141,13 +141,13 @@ class _WrapperCamera(Camera):
 
     def _reset(self, seed: int) -> Array:
         picture, info = self._env.reset(seed=seed)
-        self._lives = info.get("lives", 0)
+        self._lives = info["lives"] if self._is_atari else 0
         return np.asarray(picture)
 
     def _step(self, action: int) -> _Step:
         picture, _, terminated, truncated, info = self._env.step(action)
         screens = [frame["raw"] for frame in info["frames"]] if self._is_atari else [self._render()]
-        lives, self._lives = self._lives, info.get("lives", 0)
+        lives, self._lives = self._lives, info["lives"] if self._is_atari else 0
         restarts = self._policy.info.preprocess.lost_life == "restart" and 0 < self._lives < lives
         return _Step(picture, screens, info["score"], restarts, terminated or truncated)
 

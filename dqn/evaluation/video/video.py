@@ -39,7 +39,7 @@ def record(policy: Policy, seed: int, out: Path, show_agent: bool) -> tuple[floa
             shots = camera.shots(Player(policy, seed, Stream.EVALUATION, 0))
             for shot in tqdm(shots, "Filming", unit=" steps", leave=False, disable=None):
                 score, count = shot.score, count + len(shot.screens)
-                yield from _frames(shot, camera, show_agent)
+                yield from frames_of(shot, camera, show_agent)
 
         FORMATS[out.suffix.lower()](file, frames(), camera.frames_per_second)
     return score, count / camera.frames_per_second
@@ -59,7 +59,8 @@ def clip(policy: Policy, seed: int, seconds: int, on_step: Callable[[], object])
         return file.getvalue()
 
 
-def _frames(shot: Shot, camera: Camera, show_agent: bool) -> Iterator[Array]:
+def frames_of(shot: Shot, camera: Camera, show_agent: bool) -> Iterator[Array]:
+    """uint8 [H, W, 3], enlarged."""
     panel = None
     for screen in shot.screens:
         zoom = max(1, _SHOWN_PIXELS // max(screen.shape))

@@ -1,0 +1,66 @@
+"""A policy playing live, at true speed."""
+
+import os
+import time
+from contextlib import closing
+
+os.environ["PYGAME_HIDE_SUPPORT_PROMPT"] = "1"  # or importing it prints a banner
+
+import pygame
+
+from dqn.arrays import Array
+from dqn.config import games
+from dqn.errors import UserError
+from dqn.evaluation.rollouts import Player
+from dqn.evaluation.video.camera import make_camera
+from dqn.evaluation.video.video import frames_of
+from dqn.policies.policy import Policy
+from dqn.system.seeding import Stream
+
+
+def watch(policy: Policy, seed: int, episodes: int, show_agent: bool) -> None:
+    """Plays the episodes of `dqn.evaluate` one after another, until the window is closed."""
+    with (
+        closing(_Window(games.title(policy.info.game))) as window,
+        closing(make_camera(policy)) as camera,
+    ):
+        print("Close the window, or press Esc, to stop.", flush=True)
+        for episode in range(episodes):
+            for shot in camera.shots(Player(policy, seed, Stream.EVALUATION, episode)):
+                for frame in frames_of(shot, camera, show_agent):
+                    if not window.show(frame, 1 / camera.frames_per_second):
+                        return
+            print(f"Episode {episode + 1} scores {shot.score:.7g}.", flush=True)
+
+
+class _Window:
+    def __init__(self, title: str) -> None:
+        try:
+            pygame.display.init()
+            has_display = pygame.display.get_driver() != "offscreen"  # SDL's last resort
+        except pygame.error:
+            has_display = False
+        if not has_display:
+            raise UserError(
+                "window=true: there is no display here. Record the play with video=play.mp4."
+            )
+        pygame.display.set_caption(title)
+        self._surface: pygame.Surface | None = None
+        self._due = time.monotonic()
+
+    def show(self, frame: Array, seconds: float) -> bool:
+        """Shows uint8 [H, W, 3] for that long. Returns whether the window is still open."""
+        columns = frame.swapaxes(0, 1)
+        self._surface = self._surface or pygame.display.set_mode(columns.shape[:2])
+        pygame.surfarray.blit_array(self._surface, columns)
+        time.sleep(max(0, self._due - time.monotonic()))
+        pygame.display.flip()
+        # A frame that is a little late is made up for. A long stall is not.
+        self._due = max(self._due, time.monotonic() - 0.1) + seconds
+        return not any(
+            event.type == pygame.QUIT or getattr(event, "key", None) == pygame.K_ESCAPE
+            for event in pygame.event.get()
+        )
+
+    def close(self) -> None:
+        pygame.display.quit()

@@ -1,0 +1,50 @@
+"""What a run says as it starts."""
+
+from tqdm import tqdm
+
+from dqn.algorithm.loop import TrainingLoop
+from dqn.config import games
+from dqn.config.settings import TrainConfig
+from dqn.system.job_resources import current_share
+from dqn.training.build import why_not_compiled
+
+
+def opening_lines(loop: TrainingLoop) -> str:
+    config, replay = loop.config, loop.replay
+    size = tqdm.format_sizeof(replay.nbytes, "B")
+    place = "" if replay.device == loop.learner.device else " in host memory"
+    cores = current_share().cores
+    lines = [
+        f"Training {games.title(config.game)} with recipe {config.recipe}, seed {config.seed}: "
+        f"{config.steps:,} steps in {config.env.num_envs} environments "
+        f"(preprocess={config.preprocess.name}, on {loop.envs.description}), "
+        f"learning on {config.device} in {config.precision} with {_learner(config)}, "
+        f"{cores} core{'s' * (cores > 1)} and {size} of replay{place}. "
+        f"Writing to {config.run_dir}"
+    ]
+    if cause := _why_no_update(config):
+        lines.append(f"Note: {cause}, so it will learn nothing. Raise steps, or lower that.")
+    if len(loop.envs.spaces.picture_shape) == 1 and config.recipe != "vector":
+        lines.append(f"Note: recipe={config.recipe} is made for Atari. Try recipe=vector.")
+    return "\n".join(lines)
+
+
+def _learner(config: TrainConfig) -> str:
+    if config.learner == "compiled":
+        return "the compiled learner"
+    reason = why_not_compiled(config)
+    why = f"the compiled one {reason}" if reason else "learner=torch; learner=compiled is faster"
+    return f"the torch learner ({why})"
+
+
+def _why_no_update(config: TrainConfig) -> str | None:
+    agent, num_envs = config.agent, int(config.env.num_envs)
+    steps_each = -(-config.steps // num_envs)
+    learning_steps = steps_each * num_envs - config.replay.warmup_steps
+    if learning_steps <= 0:
+        return f"the run ends within replay.warmup_steps={config.replay.warmup_steps}"
+    if steps_each <= agent.n_step:
+        return f"each environment takes {steps_each} steps, too few for agent.n_step={agent.n_step}"
+    if learning_steps < agent.update_every_steps:
+        return f"the run ends within the first agent.update_every_steps={agent.update_every_steps}"
+    return None

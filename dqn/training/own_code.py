@@ -1,0 +1,136 @@
+"""The user's own modules in a run: which may be imported, the copies kept, and what has changed.
+
+Nothing here imports them.
+"""
+
+import ast
+import sysconfig
+from collections.abc import Collection, Iterator
+from contextlib import closing, suppress
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, resolve_name
+from pathlib import Path
+from typing import Any
+
+import dqn
+from dqn.config import games
+from dqn.config.settings import TARGET, TrainConfig
+from dqn.config.validation import dotted
+from dqn.errors import UserError
+from dqn.storage import run_dir
+from dqn.storage.folder import Folder
+
+_LIBRARIES = [Path(sysconfig.get_path("stdlib")).resolve(), Path(dqn.__file__).resolve().parent]
+
+
+def check_stored_code(config: TrainConfig, named: Collection[str]) -> list[str]:
+    """Refuses code that only a run's files name, unless it is the user's own. Returns notes.
+
+    `named` are the keys that the command itself gave.
+    """
+    notes = []
+    for key, target in _targets(config).items():
+        if key in named:
+            continue
+        module, _, attribute = target.rpartition(":" if key == "game" else ".")
+        file = _own_file(module)
+        if file is None or not (key == "game" or attribute in _defined_in(file)):
+            raise UserError(
+                f"The run's files name {target}, which is not defined in a module of your own, and "
+                f"a file alone may not run code. If you trust it, name it again: {key}={target}"
+            )
+        notes.append(f"the run's files name {key}={target}, so your {file} is imported.")
+    return notes
+
+
+def changed_code(path: Path, config: TrainConfig) -> str | None:
+    """What differs from the run's latest copy of the user's modules, if anything does."""
+    with closing(Folder(path)) as folder:
+        name, kept = _latest_copy(folder)
+    now = _own_sources(config)
+    if changed := [file for file in now if kept and kept.get(file) != now[file]]:
+        return f"{', '.join(changed)} changed since the run's copy in {path / name}"
+    return None
+
+
+def keep_copy(folder: Folder, config: TrainConfig, steps: int) -> None:
+    sources, (_, kept) = _own_sources(config), _latest_copy(folder)
+    if any(kept.get(file) != source for file, source in sources.items()):
+        name = f"{run_dir.CODE}/{len(_copies(folder)) + 1:03}-from-step-{steps}"
+        folder.make(run_dir.CODE)
+        for file, source in sources.items():
+            folder.write(f"{name}/{file}", source)
+
+
+def _copies(folder: Folder) -> list[str]:
+    return [f"{run_dir.CODE}/{name}" for name in folder.names(run_dir.CODE) if name[0].isdigit()]
+
+
+def _latest_copy(folder: Folder) -> tuple[str, dict[str, bytes]]:
+    for name in _copies(folder)[-1:]:
+        files = (file for file in folder.names(name) if file.endswith(".py"))
+        return name, {file: folder.read(f"{name}/{file}") for file in files}
+    return "", {}
+
+
+def _targets(config: TrainConfig) -> dict[str, Any]:
+    """By the key that names each."""
+    values = dotted(config)
+    keys = [key for key in values if key.endswith(f".{TARGET}") and key.count(".") == 2]
+    return {key: values[key] for key in ["game"] * games.imports_code(config.game) + keys}
+
+
+def _own_sources(config: TrainConfig) -> dict[str, bytes]:
+    """By `module.py`: those that the settings name, and those that they import in turn."""
+    targets = _targets(config).items()
+    waiting = [each.rpartition(":" if key == "game" else ".")[0] for key, each in targets]
+    sources = {}
+    while waiting:
+        module = waiting.pop()
+        if f"{module}.py" not in sources and (file := _own_file(module)):
+            sources[f"{module}.py"] = file.read_bytes().replace(b"\r\n", b"\n")
+            waiting += _imported_by(module, file)
+    return dict(sorted(sources.items()))
+
+
+def _own_file(module: str) -> Path | None:
+    """Its source, if that is outside Python's library, the installed packages and any run."""
+    first, *rest = module.split(".")
+    try:
+        spec = find_spec(first)
+    except (ImportError, ValueError):
+        return None
+    for part in rest:  # `find_spec` would import the packages on the way
+        places = spec and spec.submodule_search_locations
+        spec = PathFinder.find_spec(part, list(places)) if places else None
+    if not spec or not spec.origin or not spec.origin.endswith(".py"):
+        return None
+    file = Path(spec.origin).resolve()
+    is_installed = {"site-packages", "dist-packages"}.intersection(file.parts)
+    is_foreign = any(each in _LIBRARIES or run_dir.is_run(each) for each in file.parents)
+    return None if is_installed or is_foreign or not file.is_file() else file
+
+
+def _nodes(file: Path) -> list[ast.AST]:
+    try:
+        return list(ast.walk(ast.parse(file.read_bytes())))
+    except (SyntaxError, ValueError):  # importing it says more
+        return []
+
+
+def _defined_in(file: Path) -> set[str]:
+    """Not what it imports: that could be anything."""
+    return {node.name for node in _nodes(file) if isinstance(node, ast.ClassDef | ast.FunctionDef)}
+
+
+def _imported_by(module: str, file: Path) -> Iterator[str]:
+    """Names that may be modules."""
+    package = module if file.stem == "__init__" else module.rpartition(".")[0]
+    yield module.rpartition(".")[0]
+    for node in _nodes(file):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            with suppress(ImportError):
+                yield (base := resolve_name("." * node.level + (node.module or ""), package))
+                yield from (f"{base}.{alias.name}" for alias in node.names)

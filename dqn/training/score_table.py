@@ -1,0 +1,128 @@
+"""One of a run's CSV tables. The training state has a copy, against which the file is checked."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from dqn.arrays import Array
+from dqn.storage.atomic import sync
+from dqn.storage.folder import Folder
+from dqn.storage.run_dir import EPISODES, EVALUATIONS
+from dqn.storage.tables import read_columns
+
+COLUMNS = {
+    EPISODES: ["step", "score", "episode_steps", "timed_out", "env", "seconds"],
+    EVALUATIONS: [
+        "step",
+        "mean",
+        "episodes",
+        "timed_out",
+        "epsilon",
+        "max_episode_frames",
+        "seconds",
+    ],
+}
+_FRACTIONAL = ("score", "mean", "epsilon", "seconds")
+_EDITED = "edited"  # the folder for what people have changed by hand
+
+
+class ScoreTable:
+    def __init__(self, folder: Folder, name: str, content: bytes | None = None) -> None:
+        """Makes the file hold `content`, and so drops what was logged after the last save."""
+        self._folder, self._name = folder, name
+        self._content = bytearray(content or _line(COLUMNS[name]))
+        self._restore_file()
+
+    def append(self, values: Iterable[object]) -> None:
+        line = _line(values)
+        self._content += line
+        self._file.write(line)
+        self._file.flush()
+
+    def state(self) -> Array:
+        """The content, as bytes. A file that someone has saved over meanwhile is mended first."""
+        try:
+            with self._folder.open(self._name, "rb") as file:
+                found = os.fstat(file.fileno())
+            is_ours = os.path.samestat(found, os.fstat(self._file.fileno()))
+            is_intact = is_ours and found.st_size == len(self._content)
+        except FileNotFoundError:
+            is_intact = False
+        if not is_intact:
+            self.close()
+            self._restore_file()
+        sync(self._file.fileno())
+        return np.frombuffer(bytes(self._content), np.uint8)
+
+    def close(self) -> None:
+        with suppress(OSError):  # a write that failed has been reported already
+            self._file.close()
+
+    def _restore_file(self) -> None:
+        name, found, content = self._name, _read(self._folder, self._name), bytes(self._content)
+        path = self._folder.path / name
+        if _is_edited(found, content):
+            copy = f"{_EDITED}/{len(self._folder.names(_EDITED)) + 1}-{name}"
+            self._folder.write(copy, found)
+            print(f"Note: {path} was changed by hand, and is rewritten. Yours is now {copy}.")
+        if not found.startswith(content):
+            present = {tuple(row) for row in _rows(found, name).round(6)}
+            steps = [row[0] for row in _rows(content, name).round(6) if tuple(row) not in present]
+            if steps:
+                print(
+                    f"Note: {path} lacked {len(steps):,} of its rows, from step {steps[0]:,.0f} to "
+                    f"{steps[-1]:,.0f}. They are restored from the training state."
+                )
+        self._folder.write(name, content)
+        self._file = self._folder.open(name, "ab")
+
+
+def recover(folder: Folder, name: str, last_step: int, count: int | None) -> bytes:
+    """A table's content from its file, for a training state that has no copy of it.
+
+    It should have `count` rows up to `last_step`, or if that is unknown, end at `last_step`.
+    """
+    rows = _rows(_read(folder, name), name)
+    rows = rows[rows[:, 0] <= last_step]
+    reached = int(rows[-1, 0]) if len(rows) else 0
+    if reached < last_step if count is None else len(rows) < count:
+        lacking = "rows" if count is None else f"{count - len(rows):,} of its {count:,} rows"
+        print(
+            f"Note: {folder.path / name} lacks {lacking}, which cannot be restored. It ends at "
+            f"step {reached:,}, and the run had logged up to step {last_step:,}."
+        )
+    kinds = [float if column in _FRACTIONAL else int for column in COLUMNS[name]]
+    lines = (_line(kind(value) for kind, value in zip(kinds, row, strict=True)) for row in rows)
+    return _line(COLUMNS[name]) + b"".join(lines)
+
+
+def _is_edited(found: bytes, content: bytes) -> bool:
+    """Whether it has more than a part of `content` or later rows, line endings aside."""
+    lines = [line for line in found.decode("utf-8-sig", errors="replace").splitlines() if line]
+    ours = content.decode().splitlines()
+    shared = zip(ours, lines, strict=False)
+    is_part = all(own.startswith(line) for own, line in shared)
+    return not is_part or not all(re.fullmatch(r"[\d.,e+-]+", line) for line in lines[len(ours) :])
+
+
+def _read(folder: Folder, name: str) -> bytes:
+    try:
+        return folder.read(name)
+    except FileNotFoundError:
+        return b""
+
+
+def _rows(content: bytes, name: str) -> Array:
+    """[rows, columns]; none if it cannot be read."""
+    columns: Sequence[str] = COLUMNS[name]
+    try:
+        return read_columns(content, columns).T
+    except ValueError:
+        return np.empty((0, len(columns)))
+
+
+def _line(values: Iterable[object]) -> bytes:
+    return f"{','.join(map(str, values))}\n".encode()

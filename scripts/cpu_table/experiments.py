@@ -1,0 +1,116 @@
+"""The runs that fit a CPU, the published figures for each, and the rule of agreement."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from dqn import baselines
+from dqn.baselines import PublishedCurve
+from dqn.reporting.settings import ScoreKind
+
+FRAMES_PER_STEP = 4
+_NNABLA_EVALUATION = "eval.every_steps=250000 eval.episodes=30 eval.max_episode_frames=108000"
+
+
+@dataclass(frozen=True)
+class Experiment:
+    name: str
+    games: tuple[str, ...]
+    seeds: int  # from 0 on
+    frames: int
+    settings: str
+    kind: ScoreKind
+    source: str
+    published: Callable[[str], PublishedCurve]  # by game
+    is_judged: bool = True
+
+
+def _dopamine(game: str) -> PublishedCurve:
+    """Its two batches of five seeds, as one of ten."""
+    first, second = (
+        baselines.dopamine_curves(each)[game] for each in ("dqn_adam", "dqn_adam_2024")
+    )
+    means, stds = np.array([first.mean, second.mean]), np.array([first.std, second.std])
+    squares = (4 * stds**2 + 5 * (means - means.mean(axis=0)) ** 2).sum(axis=0)
+    return PublishedCurve(first.frames, list(means.mean(axis=0)), list(np.sqrt(squares / 9)))
+
+
+def _nnabla(agent: str, game: str) -> PublishedCurve:
+    return baselines.nnabla_curves(agent)[game]
+
+
+def _der(game: str) -> PublishedCurve:
+    runs = np.array(baselines.atari100k_runs("der")[game])
+    return PublishedCurve([400_000], [runs.mean()], [runs.std(ddof=1)])
+
+
+EXPERIMENTS = [
+    Experiment(
+        "dopamine",
+        ("breakout", "ms_pacman"),
+        seeds=3,
+        frames=3_000_000,
+        settings="recipe=dopamine eval.episodes=0",
+        kind="training",
+        source="Dopamine, 10 seeds",
+        published=_dopamine,
+    ),
+    Experiment(
+        "nature_he",
+        ("breakout", "pong"),
+        seeds=2,
+        frames=6_000_000,
+        settings="recipe=nature network.init=he exploration.decay_after_warmup=false "
+        + _NNABLA_EVALUATION,
+        kind="evaluation",
+        source="nnabla-rl, 3 seeds",
+        published=partial(_nnabla, "dqn"),
+    ),
+    Experiment(
+        "rainbow",
+        ("breakout", "seaquest"),
+        seeds=2,
+        frames=2_000_000,
+        settings="recipe=rainbow network.noise_scale=0.5 optimizer.eps=1.5e-4 "
+        f"replay.beta_steps=50000000 {_NNABLA_EVALUATION}",
+        kind="evaluation",
+        source="nnabla-rl, 3 seeds",
+        published=partial(_nnabla, "rainbow"),
+    ),
+    Experiment(
+        "der",
+        ("kung_fu_master", "road_runner", "alien"),
+        seeds=3,
+        frames=400_000,
+        settings="recipe=der eval.episodes=30",
+        kind="evaluation",
+        source="Dopamine's variant, 100 runs",
+        published=_der,
+    ),
+    Experiment(
+        "nature",
+        ("breakout",),
+        seeds=1,
+        frames=10_000_000,
+        settings=f"recipe=nature {_NNABLA_EVALUATION}",
+        kind="evaluation",
+        source="nnabla-rl, 3 seeds, from other first weights",
+        published=partial(_nnabla, "dqn"),
+        is_judged=False,
+    ),
+]
+
+
+def published_at_end(experiment: Experiment, game: str) -> tuple[float, float]:
+    """The mean and the standard deviation."""
+    curve = experiment.published(game)
+    point = curve.frames.index(experiment.frames)
+    return curve.mean[point], curve.std[point]
+
+
+def least_agreeing_score(experiment: Experiment, game: str) -> float:
+    """Two deviations below the mean, each at least a tenth of the gain over random play."""
+    mean, std = published_at_end(experiment, game)
+    return mean - 2 * max(std, (mean - baselines.random_score(game)) / 10)

@@ -1,0 +1,53 @@
+"""`scripts/reproduce cpu`: its runs, its published figures and its verdicts."""
+
+import pytest
+
+from dqn.errors import UserError
+from scripts.cpu_table import curves
+from scripts.cpu_table.__main__ import plan
+from scripts.cpu_table.experiments import EXPERIMENTS, least_agreeing_score, published_at_end
+from tests.helpers import composed
+from tests.test_report import make_run
+
+DOPAMINE, NATURE_HE, *_ = EXPERIMENTS
+
+
+def test_dopamines_two_batches_pool_as_their_ten_seeds_do():
+    assert published_at_end(DOPAMINE, "breakout") == pytest.approx((14.7, 0.7), abs=0.05)
+    assert published_at_end(DOPAMINE, "ms_pacman") == pytest.approx((1324, 127), abs=1)
+
+
+def test_the_deviation_is_at_least_a_tenth_of_the_gain_over_random_play():
+    assert least_agreeing_score(DOPAMINE, "breakout") == pytest.approx(14.71 - 2 * 1.301)
+    assert least_agreeing_score(NATURE_HE, "pong") == pytest.approx(-8.8 - 2 * 2.1, abs=0.15)
+
+
+@pytest.mark.slow
+def test_every_sweep_has_valid_settings():
+    for experiment, (_, _, *arguments) in zip(EXPERIMENTS, plan([]), strict=True):
+        config = composed(f"game={experiment.games[0]}", *arguments)
+        assert 4 * config.steps == experiment.frames
+        assert config.run_dir.name == f"{experiment.name}-{experiment.games[0]}-seed0"
+
+
+def test_settings_pick_among_the_runs():
+    picked = [sweep[:2] for sweep in plan(["game=Breakout", "seed=2"])]
+    assert picked == [["game=breakout", "seed=2"]]
+    with pytest.raises(UserError, match="only= takes dopamine"):
+        plan(["only=der", "game=Pong"])
+
+
+@pytest.mark.parametrize(
+    ("scores", "verdict"),
+    [([9, 13, 15], "agrees"), ([8, 13, 15], "**disagrees**"), ([99, 99], "open: 2 of 3 seeds run")],
+)
+def test_a_verdict_takes_the_last_million_frames_of_every_seed(tmp_path, scores, verdict):
+    for seed, score in enumerate(scores):
+        episodes = [(400_000, 1000), (500_000, 1000), (500_004, score - 1), (750_000, score + 1)]
+        run = tmp_path / f"dopamine-breakout-seed{seed}"
+        make_run(run, games=episodes, summary={"frames": 3_000_000})
+    curves.collect(tmp_path, tmp_path / "curves")
+    cells = [
+        cell.strip() for cell in curves.verdicts(tmp_path / "curves").splitlines()[2].split("|")
+    ]
+    assert (cells[4], cells[7]) == ("; ".join(f"{score}.0" for score in scores), verdict)
