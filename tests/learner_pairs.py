@@ -9,12 +9,14 @@ import torch
 from hypothesis import strategies as st
 
 from dqn.accel.compiled.learner import CompiledLearner
+from dqn.accel.compiled.sparse_frames import SparseFrames
 from dqn.accel.torch_learner import TorchLearner
 from dqn.config.validation import override
 from dqn.environments.spec import Spaces, has_channels_last
 from dqn.environments.vector.interface import Outcome
 from dqn.networks.q_network import QNetwork, initialize
-from dqn.replay.buffer import Replay, ReplayLayout
+from dqn.replay.buffer import Replay
+from dqn.replay.layout import ReplayLayout
 from dqn.system.devices import configure_torch
 from tests.helpers import CPU, BareEmulator, tiny
 
@@ -51,10 +53,10 @@ def make_frames(kind, shape):
     return np.stack(colours, axis=3 if is_last else 1)
 
 
-def fill_replay(frames, config):
+def fill_replay(frames, config, is_sparse=False):
     stack, rng = config.preprocess.stack, np.random.default_rng(0)
     layout = ReplayLayout(100, 1, frames.shape[1:], stack, config.agent.n_step, 10**6)
-    replay = Replay(layout, config.agent.discount, CPU)
+    replay = Replay(layout, config.agent.discount, CPU, SparseFrames(layout) if is_sparse else None)
     replay.start(frames[:1])
     for frame in frames[1:]:
         rewards, over = rng.normal(size=1).astype(np.float32), rng.random(1) < 0.05
@@ -66,7 +68,7 @@ class Pair:
     def __init__(self, changes=(), kind="pong", shape=(44, 52)):
         self.config = config = override(tiny("learner=torch"), dict(changes))
         configure_torch(CPU, threads=1)
-        frames = make_frames(kind, shape)
+        frames = self._frames = make_frames(kind, shape)
         self.replay = fill_replay(frames, config)
         self._network = QNetwork(config.network, config.preprocess, Spaces(ACTIONS, shape, "uint8"))
         # With biases of zero, black pixels put sums exactly on the ReLU's corner.
@@ -77,9 +79,10 @@ class Pair:
         self.compiled = self.another_compiled()
         self._rng = np.random.default_rng(0)
 
-    def another_compiled(self, **changes):
+    def another_compiled(self, is_sparse=False, **changes):
         config = override(self.config, changes)
-        return CompiledLearner(copy.deepcopy(self._network), self.replay, config)
+        replay = fill_replay(self._frames, config, is_sparse) if is_sparse else self.replay
+        return CompiledLearner(copy.deepcopy(self._network), replay, config)
 
     def learn(self, *learners, updates=1):
         """Each learns from the same transitions, unequal weights and noise. By default, both."""

@@ -38,7 +38,7 @@ def test_graphs_equal_eager_code(monkeypatch, variant, precision):
 @needs_cuda
 def test_replay_in_host_memory_changes_nothing(monkeypatch):
     on_card = trained_weights("device=cuda")
-    monkeypatch.setattr(devices, "room_for_replay", lambda device: {device: 0, CPU: 10**9})
+    monkeypatch.setattr(devices, "room_for_replay", lambda device, *_: {device: 0, CPU: 10**9})
     assert catch_loop("device=cuda").replay.device == CPU
     assert torch.equal(on_card, trained_weights("device=cuda"))
 

@@ -29,7 +29,7 @@ ORDER = [
     ["evaluation", "conversion"],
     ["training", "reporting"],
     ["cli"],
-    ["sweeping"],
+    ["sweeping", "checking"],
     ["train", "evaluate", "report", "preview", "convert", "check"],
 ]
 RANKS = {f"dqn.{prefix}": rank for rank, line in enumerate(ORDER) for prefix in line}

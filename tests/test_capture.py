@@ -1,6 +1,7 @@
 """What a CUDA graph demands of the code, checked without a card."""
 
 import copy
+import warnings
 from contextlib import contextmanager, nullcontext
 
 import pytest
@@ -10,7 +11,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from dqn.accel import cuda_graphs
-from tests.helpers import catch_loop, run_to_end, weights
+from dqn.algorithm.agent import Agent
+from dqn.replay.buffer import Replay
+from dqn.replay.layout import ReplayLayout
+from tests.helpers import CPU, catch_loop, run_to_end, weights
 
 VARIANTS = [
     ("recipe=nature",),
@@ -29,8 +33,9 @@ VARIANTS = [
 @pytest.mark.parametrize("variant", VARIANTS, ids=" ".join)
 def test_acting_sampling_and_learning_run_on_tensors_without_data(variant):
     loop, without_data = catch_loop(*variant), FakeTensorMode()
+    on_a_gpu = Replay(loop.replay.layout, 0.99, CPU)
     with FakeCopyMode(without_data):
-        replay, agent = copy.deepcopy((loop.replay, loop.learner))
+        replay, agent = copy.deepcopy((on_a_gpu, loop.learner))
     with without_data:
         slots = torch.zeros(16, dtype=torch.int64)
         assert agent.greedy_actions(replay.stacks(slots)).shape == (16,)
@@ -84,14 +89,30 @@ def tensors_in(values):
 
 @contextmanager
 def record(graph, stream):
-    with torch.random.fork_rng(), graph:
-        yield
-    for tensor, before in reversed(graph.undo):
-        tensor.copy_(before)
+    try:
+        with torch.random.fork_rng(), graph:
+            yield
+    finally:
+        for tensor, before in reversed(graph.undo):
+            tensor.copy_(before)
 
 
 class PretendCard(str):
     type = "cuda"
+
+
+def pretend_cuda(monkeypatch):
+    monkeypatch.setattr(ReplayLayout, "can_be_sparse", False)
+    monkeypatch.setattr(RecordedGraph, "replays", 0)
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", RecordedGraph)
+    monkeypatch.setattr(torch.cuda, "graph", record)
+    monkeypatch.setattr(torch.cuda, "Stream", lambda: None)
+    monkeypatch.setattr(torch.cuda, "stream", nullcontext)
+    monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
+    for user in ("dqn.accel.torch_learner.graphed", "dqn.replay.samplers.graphed"):
+        monkeypatch.setattr(user, lambda f, _: cuda_graphs.graphed(f, PretendCard("cpu")))
+    monkeypatch.setattr(torch.cuda, "get_sync_debug_mode", lambda: 0)
+    monkeypatch.setattr(torch.cuda, "set_sync_debug_mode", lambda mode: None)
 
 
 @pytest.mark.slow
@@ -102,17 +123,33 @@ def test_replaying_recorded_operations_trains_exactly_as_eager_code(monkeypatch,
     eager = catch_loop(*overrides)
     run_to_end(eager)
 
-    monkeypatch.setattr(RecordedGraph, "replays", 0)
-    monkeypatch.setattr(torch.cuda, "CUDAGraph", RecordedGraph)
-    monkeypatch.setattr(torch.cuda, "graph", record)
-    monkeypatch.setattr(torch.cuda, "Stream", lambda: None)
-    monkeypatch.setattr(torch.cuda, "stream", nullcontext)
-    monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
-    for user in ("dqn.accel.torch_learner.graphed", "dqn.replay.samplers.graphed"):
-        monkeypatch.setattr(user, lambda f, _: cuda_graphs.graphed(f, PretendCard("cpu")))
+    pretend_cuda(monkeypatch)
     recorded = catch_loop(*overrides)
     run_to_end(recorded)
 
     assert RecordedGraph.replays > 100
     assert torch.equal(weights(recorded.learner.online), weights(eager.learner.online))
     assert recorded.loss_and_q_sums.tolist() == eager.loss_and_q_sums.tolist()
+
+
+def fail_in_a_capture():
+    if torch.utils._python_dispatch._get_current_dispatch_mode():
+        raise RuntimeError("operation not permitted when stream is capturing")
+
+
+def warn_as_torch_does():
+    warnings.warn("called a synchronizing CUDA operation", stacklevel=1)
+
+
+@pytest.mark.filterwarnings("ignore:called a synchronizing")
+@pytest.mark.parametrize(
+    ("fault", "cause"), [(fail_in_a_capture, "not permitted"), (warn_as_torch_does, "waits for")]
+)
+def test_what_cannot_be_captured_runs_eagerly_from_intact_state(monkeypatch, capsys, fault, cause):
+    eager, descend = catch_loop("recipe=rainbow", "steps=160"), Agent._descend
+    run_to_end(eager)
+    pretend_cuda(monkeypatch)
+    monkeypatch.setattr(Agent, "_descend", lambda *arguments: (descend(*arguments), fault()))
+    run_to_end(fallen_back := catch_loop("recipe=rainbow", "steps=160"))
+    assert capsys.readouterr().out.count(cause) == 1
+    assert torch.equal(weights(fallen_back.learner.online), weights(eager.learner.online))

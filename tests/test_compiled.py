@@ -114,7 +114,7 @@ def test_units_that_die_and_come_back(optimizer, layer):
 def test_features_that_come_back_with_no_save_between_get_the_decays_that_they_missed(optimizer):
     decays = {"gradient_decay": 0.6, "square_decay": 0.97} if optimizer is ADAM else {}
     pair = Pair(prefixed(optimizer | decays) | {"optimizer.lr": 1e-5}, "noise")
-    frames, noise = pair.replay.frames, pair.replay.frames.clone()
+    frames, noise = pair.replay.frames.tensor, pair.replay.frames.tensor.clone()
     for shown, updates in [(noise, 3), (0 * noise, 45), (noise, 1)]:
         frames.copy_(shown)
         pair.learn(updates=updates)
@@ -175,17 +175,17 @@ class GuardedArena:
 @given(cases())
 @example((NATURE | EVERYTHING, "noise", (84, 84)))
 @example((EVERYTHING, "noise", (MAX_SIDE, MAX_SIDE, 3)))
-def test_the_kernels_stay_inside_every_buffer(case):
+def test_the_kernels_stay_inside_every_buffer_and_read_sparse_frames_alike(case):
     pair = Pair(*case)
     with pytest.MonkeyPatch.context() as patch:
-        arena, guarded = GuardedArena(patch), pair.another_compiled()
-    frames = pair.replay.frames.clone()
+        arena, guarded = GuardedArena(patch), pair.another_compiled(is_sparse=True)
+    frames = pair.replay.frames.tensor.clone()
     pair.learn(pair.compiled, guarded, updates=2)
     guarded.act(pair.replay.draw(300, np.random.default_rng(0)))
     torch.testing.assert_close(snapshot(guarded), snapshot(pair.compiled), atol=0, rtol=0)
     assert len(arena.guards) > 100
     assert all((guard == 0xFF).all() for guard in arena.guards)
-    assert torch.equal(frames, pair.replay.frames)
+    assert torch.equal(frames, pair.replay.frames.tensor)
 
 
 FRAMES, INDICES = np.zeros((9, 44, 52), np.uint8), np.zeros((8, 4), np.int64)

@@ -6,9 +6,12 @@ import psutil
 import pytest
 import torch
 
+import dqn
+from dqn.environments.spec import probe
 from dqn.errors import UserError
-from dqn.replay.buffer import ReplayLayout
+from dqn.replay.layout import ReplayLayout
 from dqn.system import cgroups, devices
+from dqn.system.gpu_errors import is_users_gpu_error
 from dqn.training import placement
 from tests.helpers import CPU, catch_loop, settings
 
@@ -60,9 +63,9 @@ def test_version_1_in_a_container_that_sees_only_its_own_group(machine):
     assert machine("4:memory:/docker/abc\n2:cpu,cpuacct:/docker/abc", files) == (3 * GB, 2)
 
 
-def place(monkeypatch, room, layout=MILLION_STEPS):
-    monkeypatch.setattr(devices, "room_for_replay", lambda device: room)
-    return placement.place_replay(layout, settings("game=Pong"))
+def place(monkeypatch, room, layout=MILLION_STEPS, game="Pong"):
+    monkeypatch.setattr(devices, "room_for_replay", lambda *_: room)
+    return placement.place_replay(layout, settings(f"game={game}"))
 
 
 def test_replay_goes_on_the_card_if_it_fits_and_else_in_host_memory(monkeypatch):
@@ -71,7 +74,7 @@ def test_replay_goes_on_the_card_if_it_fits_and_else_in_host_memory(monkeypatch)
 
 
 def test_replay_stays_on_the_host_if_asked_to(monkeypatch):
-    monkeypatch.setattr(devices, "room_for_replay", lambda device: {device: 8 * GB})
+    monkeypatch.setattr(devices, "room_for_replay", lambda device, *_: {device: 8 * GB})
     for asked, expected in ((False, CUDA), (True, CPU)):
         config = replace(settings("game=Pong", f"replay.on_host={asked}"), device="cuda")
         assert placement.place_replay(MILLION_STEPS, config) == expected
@@ -85,17 +88,18 @@ def test_an_apple_gpu_gets_no_ring_too_large_for_it_to_index(monkeypatch):
 
 
 def test_where_it_fits_nowhere_the_error_gives_the_bytes_and_an_override_that_fits(monkeypatch):
-    room = {CUDA: 2 * GB, CPU: 3 * GB}
+    room = {CUDA: 2 * GB, CPU: GB}
+    assert place(monkeypatch, room) == CPU  # Pong's quiet screens fit
     with pytest.raises(UserError) as caught:
-        place(monkeypatch, room)
-    assert re.search(r"needs 7,0.*2,000,000,000 bytes.*3,000,000,000 bytes", str(caught.value))
+        place(monkeypatch, room, game="Zaxxon")
+    assert re.search(r"needs about .*2,000,000,000 bytes.*1,000,000,000 bytes", str(caught.value))
     capacity = int(re.search(r"Use replay.capacity=(\d+)", str(caught.value))[1])
-    assert capacity > 350_000
-    assert place(monkeypatch, room, replace(MILLION_STEPS, capacity=capacity)) == CPU
+    assert capacity > 60_000
+    assert place(monkeypatch, room, replace(MILLION_STEPS, capacity=capacity), "Zaxxon") == CPU
 
 
 def test_replay_is_no_larger_than_the_run():
-    assert catch_loop("replay.capacity=1e9", "steps=1000").replay.nbytes < 1100 * 36 * 36
+    assert catch_loop("replay.capacity=1e9", "steps=1000").replay.layout.slots < 1100
 
 
 @pytest.mark.parametrize(
@@ -111,3 +115,55 @@ def test_auto_precision_takes_bfloat16_only_where_it_is_native(monkeypatch, feat
     assert settings.__wrapped__("game=Pong", "device=cpu", "learner=torch").precision == precision
     assert settings.__wrapped__("game=Pong", "device=cpu").precision == "float32"  # compiled
     assert settings.__wrapped__("game=Pong", "precision=float32").precision == "float32"
+
+
+@pytest.mark.parametrize(
+    ("said", "fix"),
+    [
+        ("The NVIDIA driver on your system is too old (found version 12020).", "whl/cu126"),
+        ("CUDA error: no kernel image is available for execution on the device", "whl/cu126"),
+        ("CUDA error: CUDA-capable device(s) is/are busy or unavailable", "Another process"),
+        ("CUDA error: out of memory", "nvidia-smi"),
+    ],
+)
+def test_a_gpu_that_is_counted_but_cannot_run_a_kernel_gets_its_fix(monkeypatch, said, fix):
+    def ones(*_, **__):
+        raise RuntimeError(f"{said}\nCUDA kernel errors might be asynchronously reported")
+
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch, "ones", ones)
+    with pytest.raises(UserError, match=f"(?s){re.escape(said)}.*{fix}.*device=cpu"):
+        devices.pick_device("auto")
+    assert is_users_gpu_error(RuntimeError(said))
+    assert not is_users_gpu_error(RuntimeError("CUDA error: an illegal memory access"))
+
+
+def test_an_error_of_the_gpu_is_not_blamed_on_a_policy_file(monkeypatch):
+    monkeypatch.setattr(devices, "pick_device", lambda name: torch.device("cuda", 99))
+    with pytest.raises((RuntimeError, AssertionError), match=r"CUDA|NVIDIA"):
+        dqn.load_policy("pretrained/pong", "cuda")
+
+
+@pytest.mark.parametrize(
+    ("version", "device"), [("14.7.1", "cpu"), ("15.0", "mps"), ("26.1", "mps")]
+)
+def test_apples_gpu_trains_only_from_macos_15(monkeypatch, version, device):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    monkeypatch.setattr("platform.mac_ver", lambda: (version, (), ""))
+    assert devices.pick_device("auto", trains=True).type == device
+    assert devices.pick_device("auto").type == "mps"
+    if device == "cpu":
+        with pytest.raises(UserError, match="before macOS 15"):
+            devices.pick_device("mps", trains=True)
+
+
+@pytest.mark.slow
+def test_a_gpu_keeps_room_for_each_jobs_activations(monkeypatch):
+    config = replace(settings("game=Pong", "recipe=iqn", "env.num_envs=128"), device="cuda")
+    activations = placement._activation_bytes(config, probe(config.setup))
+    assert 2 * GB < activations < 4 * GB  # fake tensors count 2.0 GB that live at once
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (16 * GB, 16 * GB))
+    monkeypatch.setenv("DQN_SHARE", '{"jobs": 3}')
+    assert devices.room_for_replay(CUDA, 2 * GB)[CUDA] == 16 * GB - 2 * (2 + 1.5) * GB

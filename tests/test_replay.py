@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dqn.environments.vector.interface import Outcome
-from dqn.replay.buffer import Replay, ReplayLayout
+from dqn.replay.buffer import Replay
+from dqn.replay.layout import ReplayLayout
 from tests.helpers import CPU
 
 DISCOUNT = 0.5  # exact in binary, so returns can be compared with ==
@@ -146,7 +147,9 @@ def test_a_time_out_by_hand():
 @pytest.mark.parametrize("num_envs", [1, 16, 256])
 def test_a_million_steps_take_under_7_2_gb(num_envs):
     layout = ReplayLayout(1_000_000, num_envs, (84, 84), 4, 20, 27_000)
-    assert 7.056e9 < Replay(layout, 0.99, torch.device("meta")).nbytes < 7.2e9
+    assert (
+        7.056e9 < Replay(layout, 0.99, torch.device("meta")).nbytes == layout.dense_bytes() < 7.2e9
+    )
 
 
 @settings(max_examples=60)
@@ -163,5 +166,18 @@ def test_exported_turns_restore_every_transition(layout, turns, chunk_turns):
     new_games = range(60_000, 60_000 + layout.num_envs)
     restored.cut(np.stack([picture(number) for number in new_games]))
     assert numbers(restored.stacks(restored.newest())) == list(map(naive.first_stack, new_games))
+    if expected := Counter(naive.transitions()):
+        assert Counter(as_tuples(restored.transitions(restored.draw(0, EveryChoice())))) == expected
+
+
+@settings(max_examples=60)
+@given(layouts, st.integers(1, 80), st.integers(1, 40), st.integers(1, 30))
+def test_a_smaller_ring_takes_the_newest_transitions(layout, turns, chunk_turns, capacity):
+    *_, (replay, naive) = play(layout, turns, seed=turns, ending_rate=0.1)
+    naive.layout = replace(layout, capacity=min(capacity, layout.capacity))
+    restored, held = Replay(naive.layout, DISCOUNT, CPU), replay.held_turns
+    for first in range(0, len(held), chunk_turns):
+        rows = replay.export(held[first : first + chunk_turns])
+        restored.restore(held[first], {name: column.numpy() for name, column in rows.items()})
     if expected := Counter(naive.transitions()):
         assert Counter(as_tuples(restored.transitions(restored.draw(0, EveryChoice())))) == expected

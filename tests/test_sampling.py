@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 from dqn.environments.vector.interface import Outcome
-from dqn.replay.buffer import Replay, ReplayLayout
+from dqn.replay.buffer import Replay
+from dqn.replay.layout import ReplayLayout
 from dqn.replay.samplers import PrioritizedSampler
 from dqn.replay.sum_tree import SumTree
 from tests.helpers import CPU, tiny

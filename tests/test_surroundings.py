@@ -48,9 +48,13 @@ def assert_saved(folder, process, status):
     assert read_state(folder / "runs/a")["loop"]["steps"] == summary["steps"] > 0
 
 
+def heed_hang_ups():
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests themselves may be under nohup
+
+
 def test_a_lost_terminal_saves_and_stops(tmp_path):
     terminal, theirs = pty.openpty()
-    process = training(tmp_path, stdout=theirs, stderr=theirs)
+    process = training(tmp_path, stdout=theirs, stderr=theirs, preexec_fn=heed_hang_ups)
     os.close(theirs)
     os.close(terminal)
     process.send_signal(signal.SIGHUP)
@@ -90,7 +94,8 @@ def test_on_a_full_disk_the_scores_are_still_shown(tmp_path, output):
     )
     said, error = process.communicate(timeout=120)
     assert "Mean score" in said
-    assert error.startswith(f"Error: cannot write {output.partition('=')[2]}: File too large.")
+    assert f"Error: cannot write {output.partition('=')[2]}: File too large." in error
+    assert "Traceback" not in error
     assert list(tmp_path.iterdir()) == []
 
 

@@ -23,7 +23,7 @@ from dqn.system import devices, job_resources
 from dqn.system.job_resources import Share
 from dqn.training import build
 from dqn.training.checkpoint import read_state
-from tests.helpers import settings, train
+from tests.helpers import composed, settings, train
 from tests.test_commands import ROOT, command
 from tests.test_kills import assert_ended
 from tests.test_resume import record
@@ -246,6 +246,7 @@ def test_jobs_share_the_cores_and_take_the_cards_in_turn(monkeypatch, as_job):
     monkeypatch.setattr(job_resources, "usable_cores", lambda: 8)
     monkeypatch.setattr(devices, "_TORCH_THREADS", 8)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(devices, "_try_a_kernel", lambda device: None)
     shares = []
     for slot in range(3):
         as_job(3, slot)
@@ -256,9 +257,8 @@ def test_jobs_share_the_cores_and_take_the_cards_in_turn(monkeypatch, as_job):
 
 @pytest.mark.slow
 def test_a_jobs_memory_check_counts_the_replay_of_another(monkeypatch, as_job):
-    config = settings(
-        "game=Pong", "device=cpu", "env.num_envs=1", "replay.capacity=60000"
-    )  # 425 MB
+    floats = ("game=tests.toys:FloatLanes-v0", "replay.warmup_steps=0", "replay.capacity=28000")
+    config = settings(*floats, "device=cpu", "env.num_envs=1")  # 430 MB
     as_job(2, 0)
     ceiling = psutil.Process().memory_info().rss + 1_250_000_000  # 500 MB are kept free
     monkeypatch.setattr(
@@ -276,18 +276,29 @@ def launcher(*overrides):
         return hydra.compose("train", list(overrides), return_hydra_config=True).hydra.launcher
 
 
-@pytest.mark.parametrize(("recipe", "gigabytes", "minutes"), [("nature", 13, 446), ("der", 7, 30)])
-def test_slurms_defaults_fit_the_recipe(recipe, gigabytes, minutes):
-    slurm = launcher("hydra/launcher=submitit_slurm")
-    resources.fit_launcher(slurm, [settings("game=Pong", f"recipe={recipe}")], count=9)
-    assert (slurm.gpus_per_node, slurm.mem_gb, slurm.timeout_min) == (1, gigabytes, minutes)
+def test_slurm_is_asked_for_the_largest_replay_and_the_longest_run(monkeypatch):
+    monkeypatch.setattr(resources, "likely_share", {"pong": 0.05, "zaxxon": 0.5}.get)
+    jobs = [settings("game=Pong"), settings("game=Zaxxon", "steps=1e6")]
+    for sweep, gigabytes, hours in [(jobs, 4 + 6, 7), (jobs[:1], 1 + 6, 7), (jobs[1:], 4 + 6, 0)]:
+        resources.fit_launcher(slurm := launcher("hydra/launcher=submitit_slurm"), sweep, count=9)
+        assert (slurm.mem_gb, slurm.timeout_min // 60) == (gigabytes, hours)
+    assert "SRUN_CPUS_PER_TASK" in slurm.setup[0]
 
 
 def test_joblib_runs_as_many_jobs_as_fit_in_memory(monkeypatch):
     monkeypatch.setattr(resources, "usable_cores", lambda: 16)
     monkeypatch.setattr(resources, "free_memory_bytes", lambda: 32 * 10**9)
-    jobs = [settings("game=Pong", "device=cpu")]
-    assert [resources.fit_launcher(launcher(JOBLIB[0]), jobs, count) for count in (2, 9)] == [2, 3]
+    monkeypatch.setattr(resources, "likely_share", {"pong": 0.001, "zaxxon": 0.5}.get)
+    for game, count, at_once in [("Zaxxon", 2, 2), ("Zaxxon", 99, 6), ("Pong", 99, 16)]:
+        jobs = [settings(f"game={game}", "device=cpu")]
+        assert resources.fit_launcher(launcher(JOBLIB[0]), jobs, count) == at_once
+
+
+def test_submitits_local_jobs_see_the_gpus(monkeypatch):
+    local, job = launcher("hydra/launcher=submitit_local"), composed("game=Pong")
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    resources.fit_launcher(local, [job], count=4)
+    assert local.gpus_per_node == 2
 
 
 def test_the_report_command_can_be_pasted_whatever_the_folder(tmp_path, monkeypatch):

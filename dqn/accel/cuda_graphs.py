@@ -5,7 +5,9 @@ long as running them. A graph launches them all at once.
 """
 
 import gc
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Generic, TypeVar
 
 import torch
@@ -42,7 +44,7 @@ class _Graph(Generic[Result]):
     """Runs a function eagerly on its first calls, then captures it and replays it.
 
     The warm-up calls are the caller's own and a capture runs nothing, so each call takes effect
-    exactly once and there is no state to restore.
+    exactly once and there is no state to restore. What cannot be captured stays eager.
     """
 
     _result: Result
@@ -53,6 +55,7 @@ class _Graph(Generic[Result]):
         self._stream = torch.cuda.Stream()
         self._graph = torch.cuda.CUDAGraph()
         self._calls = 0
+        self._is_eager = False
 
     def __call__(self, *arguments: Tensor) -> Result:
         for fixed, argument in zip(self._inputs, arguments, strict=True):
@@ -60,16 +63,62 @@ class _Graph(Generic[Result]):
         self._calls += 1
         if self._calls <= EAGER_CALLS:
             return self._warm_up()
-        if self._calls == EAGER_CALLS + 1:
-            gc.collect()  # freeing an abandoned graph in the middle of a capture would spoil it
-            with torch.cuda.graph(self._graph, stream=self._stream):
-                self._result = self._function(*self._inputs)
+        if self._calls == EAGER_CALLS + 1 and not self._is_eager:
+            self._capture()
+        if self._is_eager:
+            return self._function(*self._inputs)
         self._graph.replay()
         return self._result
 
     def _warm_up(self) -> Result:
         torch.cuda.synchronize()
-        with torch.cuda.stream(self._stream):
+        with torch.cuda.stream(self._stream), _waits_for_the_gpu() as waits:
             result = self._function(*self._inputs)
         torch.cuda.synchronize()
+        # A capture that fails is hard on torch, so the usual cause is looked for beforehand.
+        if waits and self._calls == EAGER_CALLS:
+            self._stay_eager(f"{waits[0]} waits for the GPU")
         return result
+
+    def _capture(self) -> None:
+        gc.collect()  # freeing an abandoned graph in the middle of a capture would spoil it
+        try:
+            # The outer context puts the stream back even where the inner one fails to.
+            with (
+                torch.cuda.stream(self._stream),
+                torch.cuda.graph(self._graph, stream=self._stream),
+            ):
+                self._result = self._function(*self._inputs)
+        except RuntimeError as error:
+            self._stay_eager(str(error).partition("\n")[0])
+            # Only a capture that ends well tells torch's generator that none is under way.
+            with (
+                suppress(RuntimeError),
+                torch.cuda.stream(self._stream),
+                torch.cuda.graph(torch.cuda.CUDAGraph(), stream=self._stream),
+            ):
+                self._inputs[0].add_(0)
+
+    def _stay_eager(self, cause: str) -> None:
+        self._is_eager = True
+        print(
+            f"Note: a CUDA graph could not be captured ({cause}). That work runs without one: the "
+            "results are the same, but it is several times slower.",
+            flush=True,
+        )
+
+
+@contextmanager
+def _waits_for_the_gpu() -> Iterator[list[str]]:
+    """Afterwards, the list has the file and line of each call that did."""
+    places: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        mode = torch.cuda.get_sync_debug_mode()
+        torch.cuda.set_sync_debug_mode("warn")
+        try:
+            yield places
+        finally:
+            torch.cuda.set_sync_debug_mode(mode)
+    waits = (each for each in caught if "called a synchronizing" in str(each.message))
+    places += [f"{each.filename}:{each.lineno}" for each in waits]

@@ -86,7 +86,7 @@ class TrainingLoop:
         slots, weights = self._sampler.draw(due, self.steps)
         sums, priorities = self.learner.learn_from(slots, weights)
         self._sampler.update(slots, priorities)
-        # Reading the result waits for a GPU, at no cost: the emulator has threads of its own.
+        # Reading the result waits for a GPU, which then idles until the next actions are chosen.
         self.loss_and_q_sums += sums.cpu().numpy()
         self.updates += due
 

@@ -21,6 +21,7 @@ from dqn.cli.config_file import adopt_config_file
 from dqn.config.suggestions import suggestion
 from dqn.config.validation import keys_of, parse
 from dqn.errors import DISK_ERRORS, UserError
+from dqn.system.gpu_errors import explain_gpu_error, is_users_gpu_error
 from dqn.system.output import outlast_lost_output
 from dqn.system.signals import Stopped
 
@@ -58,6 +59,10 @@ def run_command(main: Callable[[], object], schema: type, name: str = "") -> Non
         main()
     except (UserError, HydraException, OmegaConfBaseException) as error:
         sys.exit(as_message(error, schema))
+    except RuntimeError as error:
+        if not is_users_gpu_error(error):
+            raise
+        sys.exit(f"Error: the GPU failed. {explain_gpu_error(error)}")
     except OSError as error:
         if error.errno not in DISK_ERRORS:
             raise

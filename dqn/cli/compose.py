@@ -1,11 +1,16 @@
 """From the arguments of `dqn.train` to the run that they ask for."""
 
+import copy
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
 import hydra
+import hydra.version
 from hydra.conf import HydraConf
 from hydra.core.global_hydra import GlobalHydra
 from omegaconf import DictConfig, OmegaConf, open_dict
@@ -23,6 +28,7 @@ from dqn.storage.run_name import run_name
 from dqn.training.resume_rules import Request
 
 _EXAMPLE = "python -m dqn.train game=Pong"
+_HYDRA_LOCK = threading.Lock()
 
 
 def training_request(composed: DictConfig, job: HydraConf | DictConfig) -> Request:
@@ -72,13 +78,32 @@ def training_request(composed: DictConfig, job: HydraConf | DictConfig) -> Reque
     return Request(config, chosen | written, notes + idle_settings(config, typed))
 
 
-def compose_settings(overrides: list[str]) -> TrainConfig:
-    """The settings for these `dqn.train` arguments, outside a Hydra job."""
-    with hydra.initialize_config_module("dqn.conf", version_base="1.3"):
+def compose_request(overrides: list[str]) -> Request:
+    """The run that these `dqn.train` arguments ask for, from any thread or Hydra application."""
+    with _own_hydra():
         composed = hydra.compose("train", overrides, return_hydra_config=True)
         with open_dict(composed):
             job = composed.pop("hydra")
-        return training_request(composed, job).config
+        return training_request(composed, job)
+
+
+def compose_settings(overrides: list[str]) -> TrainConfig:
+    return compose_request(overrides).config
+
+
+@contextmanager
+def _own_hydra() -> Iterator[None]:
+    """A process has one Hydra, which may be the caller's. That is set aside meanwhile."""
+    with _HYDRA_LOCK:
+        theirs, their_version = copy.copy(GlobalHydra.instance()), hydra.version.getbase()
+        GlobalHydra.instance().clear()
+        try:
+            with hydra.initialize_config_module("dqn.conf", version_base="1.3"):
+                yield
+        finally:
+            GlobalHydra.set_instance(theirs)
+            if theirs.is_initialized():
+                hydra.version.setbase(str(their_version))
 
 
 def _name_in(group: str, file: str) -> str:

@@ -11,6 +11,7 @@ _COMMANDS = {
     "train": "train an agent, continue a run, or sweep",
     "evaluate": "score, film or watch trained policies",
     "report": "compare runs in figures and tables",
+    "check": "find out whether this machine gives right and fast results",
     "preview": "show what each preprocessing preset leaves of a game",
     "convert": "import other people's weights, or export to ONNX",
 }

@@ -301,6 +301,11 @@ class ConvertConfig(Settings):
 
 
 @dataclass(frozen=True)
+class CheckConfig(Settings):
+    device: DeviceName
+
+
+@dataclass(frozen=True)
 class PreviewConfig(Settings):
     game: str
     out: UserPath

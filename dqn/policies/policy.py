@@ -190,9 +190,11 @@ def open_policy(path: Path, device: torch.device, trusted_networks: Collection[s
             )
         damaged = f"{path} does not fit {target}. Use the code that it was trained with."
     try:
-        return Policy(info, weights, device)
+        policy = Policy(info, weights, torch.device("cpu"))
     except (RuntimeError, TypeError) as error:
         raise UserError(f"{damaged}\n{error}") from None
+    # Apart, since a GPU's error says nothing about the file.
+    return policy if device.type == "cpu" else Policy(info, weights, device)
 
 
 def is_policy_file(path: Path) -> bool:

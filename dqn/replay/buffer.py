@@ -10,9 +10,7 @@ Slots are chosen on the host (`newest`, `draw`) and read on the device (`stacks`
 The reading depends on no Python state that changes, so a CUDA graph can capture it.
 """
 
-import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +20,8 @@ from torch import Tensor
 
 from dqn.arrays import Array
 from dqn.environments.vector.interface import Outcome
+from dqn.replay.frames import DenseFrames, FrameStore
+from dqn.replay.layout import ReplayLayout
 
 
 class Transitions(NamedTuple):
@@ -34,45 +34,14 @@ class Transitions(NamedTuple):
     next_stacks: Tensor  # as `stacks`, k steps later
 
 
-@dataclass(frozen=True)
-class ReplayLayout:
-    """Everything that sets the size of a replay memory."""
-
-    capacity: int  # transitions, rounded up to whole turns
-    num_envs: int
-    picture_shape: tuple[int, ...]
-    stack: int
-    n_step: int
-    min_timeout_steps: int  # no game times out sooner
-    dtype: str = "uint8"
-    padding: str = "zero"
-    max_cuts: int = 0  # calls of `Replay.cut`, over the whole run
-
-    @property
-    def picture_bytes(self) -> int:
-        return math.prod(self.picture_shape) * np.dtype(self.dtype).itemsize
-
-    @property
-    def capacity_turns(self) -> int:
-        return -(-self.capacity // self.num_envs)
-
-    @property
-    def rows(self) -> int:
-        # The oldest transition needs the pictures before it, and the newest the n after it.
-        return self.capacity_turns + self.stack - 1 + self.n_step
-
-    @property
-    def ring_slots(self) -> int:
-        return self.rows * self.num_envs
-
-    @property
-    def spare_slots(self) -> int:
-        """The most time-outs that the ring can hold at once."""
-        return (-(-self.rows // self.min_timeout_steps) + self.max_cuts) * self.num_envs
-
-
 class Replay:
-    def __init__(self, layout: ReplayLayout, discount: float, device: torch.device) -> None:
+    def __init__(
+        self,
+        layout: ReplayLayout,
+        discount: float,
+        device: torch.device,
+        frames: FrameStore | None = None,
+    ) -> None:
         self.layout = layout
         self.device = device
         self._turns = 0
@@ -81,9 +50,9 @@ class Replay:
         self._blank_slot = layout.ring_slots
 
         slots = layout.ring_slots
-        shape = (slots + 1 + layout.spare_slots, *layout.picture_shape)
-        self._pictures = torch.empty(shape, dtype=getattr(torch, layout.dtype), device=device)
-        self._pictures[self._blank_slot] = 0
+        self.frames = frames or DenseFrames(layout, device)
+        blank = torch.zeros(1, *layout.picture_shape, dtype=getattr(torch, layout.dtype))
+        self.frames.write(self._blank_slot, blank)
         self._ages = torch.zeros(slots, dtype=torch.int64, device=device)  # steps into the game
         self._actions = torch.zeros(slots, dtype=torch.int64, device=device)
         self._rewards = torch.zeros(slots, dtype=torch.float32, device=device)
@@ -91,7 +60,6 @@ class Replay:
         # The slot of the picture that the action really led to: this one, unless the game ended.
         self._led_to = torch.zeros(slots, dtype=torch.int64, device=device)
 
-        # Made on the host: on `meta`, where replay is sized, `arange` would import SymPy.
         self._steps_back = torch.arange(layout.stack - 1, -1, -1).to(device)
         self._steps_ahead = torch.arange(1, layout.n_step + 1).to(device)
         powers = [discount**k for k in range(layout.n_step + 1)]
@@ -99,11 +67,8 @@ class Replay:
 
     @property
     def nbytes(self) -> int:
-        return sum(part.nbytes for part in vars(self).values() if isinstance(part, Tensor))
-
-    def occupy_memory(self) -> None:
-        """Until a page is written to, the system counts it as free."""
-        self._pictures.zero_()
+        columns = [*self._columns().values(), self._led_to]
+        return self.frames.nbytes + sum(column.nbytes for column in columns)
 
     def __len__(self) -> int:
         """How many transitions can be drawn."""
@@ -111,7 +76,7 @@ class Replay:
 
     def start(self, pictures: Array) -> None:
         """Stores the very first pictures [E, *picture_shape]."""
-        self._write(self._pictures, pictures)
+        self.frames.write(self._newest_row.start, torch.from_numpy(pictures))
 
     def add(self, actions: NDArray[np.int64], outcome: Outcome) -> None:
         """Stores one turn: the actions [E] taken at the `newest` slots, and what came of them."""
@@ -120,7 +85,7 @@ class Replay:
         led_to = np.where(outcome.ended, self._blank_slot, self.newest().numpy())
         for env, picture in outcome.timeout_pictures.items():
             led_to[env] = self._keep_aside(torch.from_numpy(picture))
-        self._write(self._pictures, outcome.pictures)
+        self.frames.write(self._newest_row.start, torch.from_numpy(outcome.pictures))
         self._write(self._ages, self._episode_steps)
         self._write(self._actions, actions)
         self._write(self._rewards, outcome.rewards)
@@ -129,11 +94,12 @@ class Replay:
 
     def cut(self, pictures: Array) -> None:
         """Times out the games in flight, and puts the first pictures of new ones in their place."""
-        for slot in self.newest().numpy()[self._episode_steps > 0].tolist():
-            self._led_to[slot] = self._keep_aside(self._pictures[slot])
+        slots = self.newest()[torch.from_numpy(self._episode_steps > 0)].to(self.device)
+        for slot, picture in zip(slots.tolist(), self.frames.read(slots), strict=True):
+            self._led_to[slot] = self._keep_aside(picture)
         self._episode_steps[:] = 0
         self._write(self._ages, self._episode_steps)
-        self._write(self._pictures, pictures)
+        self.frames.write(self._newest_row.start, torch.from_numpy(pictures))
 
     def newest(self) -> Tensor:
         """The slots int64 [E] of the pictures that the environments show now."""
@@ -154,11 +120,6 @@ class Replay:
         batch = self.indexed_transitions(slots)
         stacks, next_stacks = self._look_up(batch.stacks), self._look_up(batch.next_stacks)
         return batch._replace(stacks=stacks, next_stacks=next_stacks)
-
-    @property
-    def frames(self) -> Tensor:
-        """[slots, *picture_shape], for a learner that reads them in place."""
-        return self._pictures
 
     def stack_slots(self, slots: Tensor) -> Tensor:
         """int64 [B] to [B, stack]. Before a game's first picture comes itself, or the blank one."""
@@ -211,25 +172,36 @@ class Replay:
         timed_out = led_to > self._blank_slot
         rows = {name: column[slots] for name, column in self._columns().items()}
         rows |= {"pictures": self._look_up(slots), "timed_out": timed_out}
-        rows["timeout_pictures"] = self._pictures[led_to.T[timed_out.T]]  # oldest first
+        rows["timeout_pictures"] = self.frames.read(led_to.T[timed_out.T])  # oldest first
         return {name: column.cpu() for name, column in rows.items()}
 
     def restore(self, first_turn: int, rows: Mapping[str, Array]) -> None:
-        """Takes back what `export` gave, in order, into a ring no smaller than it came from."""
+        """Takes back what `export` gave, in order. A smaller ring keeps the newest turns."""
         tensors = {name: torch.as_tensor(rows[name], device=self.device) for name in rows}
         turns = range(first_turn, first_turn + rows["ages"].shape[1])
+        last_pictures = tensors.pop("timeout_pictures")
+        if (excess := len(turns) - self.layout.rows) > 0:
+            last_pictures = last_pictures[int(tensors["timed_out"][:, :excess].sum()) :]
+            turns, tensors = turns[excess:], {k: each[:, excess:] for k, each in tensors.items()}
         slots = self._slots_of(turns)
-        for name, column in (self._columns() | {"pictures": self._pictures}).items():
+        for name, column in self._columns().items():
             column[slots] = tensors[name]
+        for first_slot, row in zip(slots[0].tolist(), tensors["pictures"].unbind(1), strict=True):
+            self.frames.write(first_slot, row)
         self._led_to[slots] = slots.masked_fill(tensors["ages"] == 0, self._blank_slot)
         timed_out = slots.T[tensors["timed_out"].T].tolist()
-        for slot, picture in zip(timed_out, tensors["timeout_pictures"], strict=True):
+        for slot, picture in zip(timed_out, last_pictures, strict=True):
             self._led_to[slot] = self._keep_aside(picture)
         self._turns, self._episode_steps = turns[-1], rows["ages"][:, -1].copy()
 
     def _columns(self) -> dict[str, Tensor]:
-        names = ("ages", "actions", "rewards", "terminal")
-        return {name: getattr(self, f"_{name}") for name in names}
+        """By their names in the training state."""
+        return {
+            "ages": self._ages,
+            "actions": self._actions,
+            "rewards": self._rewards,
+            "terminal": self._terminal,
+        }
 
     def _slots_of(self, turns: range) -> Tensor:
         """int64 [E, T]."""
@@ -239,7 +211,7 @@ class Replay:
     def _keep_aside(self, picture: Tensor) -> int:
         """Stores a timed-out game's last picture, and returns its slot."""
         slot = self._blank_slot + 1 + self._timeouts % self.layout.spare_slots
-        self._pictures[slot].copy_(picture)
+        self.frames.write(slot, picture[None])
         self._timeouts += 1
         return slot
 
@@ -257,5 +229,4 @@ class Replay:
 
     def _look_up(self, slots: Tensor) -> Tensor:
         """int64 [B, stack] to [B, stack, *picture_shape]."""
-        pictures = self._pictures.index_select(0, slots.flatten())
-        return pictures.view(*slots.shape, *self.layout.picture_shape)
+        return self.frames.read(slots.flatten()).view(*slots.shape, *self.layout.picture_shape)

@@ -98,9 +98,11 @@ class PrioritizedSampler(UniformSampler):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
-        self._turns = range(*state["turns"])
-        weights = torch.zeros(self._replay.layout.ring_slots, dtype=torch.int64)
-        weights[self._replay.slots_in(self._turns)] = torch.as_tensor(state["weights"])
+        layout = self._replay.layout
+        self._turns = range(*state["turns"])[-layout.capacity_turns :]  # it may have been lowered
+        stored = state["weights"][len(state["weights"]) - len(self._turns) * layout.num_envs :]
+        weights = torch.zeros(layout.ring_slots, dtype=torch.int64)
+        weights[self._replay.slots_in(self._turns)] = torch.as_tensor(stored)
         self._tree.set_all(weights.to(self._device))
         self._largest.copy_(torch.as_tensor(state["largest"]))
 

@@ -4,13 +4,13 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 
-import numpy as np
 from omegaconf import DictConfig
 
 from dqn.config import games
 from dqn.config.settings import TrainConfig
-from dqn.environments.spec import probe
+from dqn.environments.spec import Spaces, probe
 from dqn.errors import UserError
+from dqn.replay.layout import likely_share, replay_layout
 from dqn.system.cgroups import free_memory_bytes, usable_cores
 
 _PROCESS_BYTES = 1_500_000_000  # beside replay, on a CPU
@@ -37,30 +37,32 @@ def fit_launcher(launcher: DictConfig, configs: Sequence[TrainConfig], count: in
         if launcher.timeout_min == 0:
             steps, (least, most) = max((each.steps for each in configs), default=0), _SLURM_MINUTES
             launcher.timeout_min = min(least + steps // _SLURM_STEPS_PER_MINUTE, most)
+    if kind == "LocalLauncher" and launcher.gpus_per_node is None:
+        launcher.gpus_per_node = _gpus(configs)  # or submitit hides them all
     return count if kind == "LocalLauncher" else 1  # submitit's local one starts all at once
 
 
-def _jobs_that_fit(configs: Sequence[TrainConfig]) -> int:
-    if any(config.device in ("auto", "cuda") for config in configs):
-        import torch
+def _gpus(configs: Sequence[TrainConfig]) -> int:
+    if not any(config.device.startswith(("auto", "cuda")) for config in configs):
+        return 0
+    import torch
 
-        if cards := torch.cuda.device_count():
-            return cards
-    return min(
-        usable_cores(), free_memory_bytes() // (_largest_replay_bytes(configs) + _PROCESS_BYTES)
-    )
+    return torch.cuda.device_count()
+
+
+def _jobs_that_fit(configs: Sequence[TrainConfig]) -> int:
+    job_bytes = _largest_replay_bytes(configs) + _PROCESS_BYTES
+    return _gpus(configs) or min(usable_cores(), free_memory_bytes() // job_bytes)
 
 
 def _largest_replay_bytes(configs: Sequence[TrainConfig]) -> int:
-    """Near enough to choose a number of jobs; each makes the exact check when it starts."""
+    """In host memory, by the estimate that each job makes when it starts."""
     sizes = [0]
-    kinds = {
-        (each.preprocess, min(each.replay.capacity, each.steps), games.is_atari(each.game)): each
-        for each in configs
-    }
-    for (_, steps, is_atari), config in kinds.items():
+    spaces: dict[object, Spaces] = {}
+    for config in configs:
         with suppress(UserError):  # that job will say so
-            spaces = probe(config.setup)
-            picture_bytes = math.prod(spaces.picture_shape) * np.dtype(spaces.dtype).itemsize
-            sizes.append(steps * picture_bytes * (1 if is_atari else 2))
+            # A probe loads a ROM, and every game's frames have the same shape.
+            kind = (config.preprocess, games.is_atari(config.game) or config.game)
+            spaces[kind] = spaces.get(kind) or probe(config.setup)
+            sizes.append(replay_layout(config, spaces[kind]).host_bytes(likely_share(config.game)))
     return max(sizes)

@@ -1,6 +1,7 @@
 """What `auto` means on this machine, and where replay fits."""
 
 import ctypes
+import math
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,9 +11,10 @@ import torch
 
 from dqn.errors import UserError
 from dqn.system.cgroups import free_memory_bytes, usable_cores
+from dqn.system.gpu_errors import explain_gpu_error
 from dqn.system.job_resources import current_share
 
-# Kept free beside replay, for the networks, their activations, graphs and emulators.
+# Kept free beside replay, for the networks, graphs and emulators.
 _HOST_RESERVE_BYTES = 500_000_000
 _CUDA_RESERVE_BYTES = 1_500_000_000
 # Before torch 2.14, `index_select` on MPS silently returns zeros from past this many elements.
@@ -20,21 +22,43 @@ _MPS_MAX_BYTES = 2**31 - 1
 _TORCH_THREADS = torch.get_num_threads()  # its own choice, before any run has changed it
 
 
-def pick_device(name: str) -> torch.device:
+def pick_device(name: str, trains: bool = False) -> torch.device:
     share, cards = current_share(), torch.cuda.device_count()
     if name in ("auto", "cuda") and cards:
-        return torch.device("cuda", share.slot % cards) if share.jobs > 1 else torch.device("cuda")
-    if name == "auto":
-        return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
-    device = torch.device(name)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise UserError(
-            f"device={name}: torch {torch.__version__} finds {torch.cuda.device_count()} CUDA "
-            "cards here. Use device=auto, or check the driver and that torch is a CUDA build."
+        name = f"cuda:{share.slot % cards}" if share.jobs > 1 else "cuda"
+    elif name == "auto":
+        name = (
+            "mps" if torch.backends.mps.is_available() and not (trains and _is_old_mac()) else "cpu"
         )
+    device = torch.device(name)
+    if device.type == "cuda":
+        if (device.index or 0) >= cards:
+            raise UserError(
+                f"device={name}: torch {torch.__version__} finds {cards} CUDA GPUs here. "
+                "Use device=auto, or check the driver and that torch is a CUDA build."
+            )
+        _try_a_kernel(device)
     if device.type == "mps" and not torch.backends.mps.is_available():
         raise UserError("device=mps: torch finds no Apple GPU here. Use device=auto.")
+    if device.type == "mps" and trains and _is_old_mac():
+        raise UserError(
+            "device=mps: before macOS 15, Apple's GPU gives wrong gradients for these networks, "
+            "with no error. Upgrade, or use device=cpu."
+        )
     return device
+
+
+def _is_old_mac() -> bool:
+    """There, ReLU's backward pass is wrong on channels-last tensors (pytorch issue 107214)."""
+    return int(platform.mac_ver()[0].partition(".")[0] or 0) < 15
+
+
+def _try_a_kernel(device: torch.device) -> None:
+    """NVML counts a GPU even where the driver is too old for torch, or torch has no code for it."""
+    try:
+        torch.ones(1, device=device).add_(1).item()
+    except (RuntimeError, AssertionError) as error:
+        raise UserError(f"device={device} cannot be used. {explain_gpu_error(error)}") from None
 
 
 def has_native_bfloat16(device: torch.device) -> bool:
@@ -102,13 +126,16 @@ def keep_freed_memory() -> None:
         libc.mallopt(trim_threshold, 256 * 2**20)
 
 
-def room_for_replay(device: torch.device) -> dict[torch.device, int]:
+def room_for_replay(device: torch.device, activation_bytes: int = 0) -> dict[torch.device, int]:
     """The bytes that replay may take in each place it could live, the fastest place first."""
     host = max(0, free_memory_bytes() - _HOST_RESERVE_BYTES)
     room = {}
     if device.type == "cuda":
         torch.cuda.empty_cache()  # or the replay of a sweep's last job would count as in use
-        room[device] = max(0, torch.cuda.mem_get_info(device)[0] - _CUDA_RESERVE_BYTES)
+        # The other jobs on this GPU may not have made their first update yet.
+        jobs = math.ceil(current_share().jobs / torch.cuda.device_count())
+        reserve = jobs * (_CUDA_RESERVE_BYTES + activation_bytes)
+        room[device] = max(0, torch.cuda.mem_get_info(device)[0] - reserve)
     elif device.type == "mps":  # it shares the host's memory
         room[device] = min(host, _MPS_MAX_BYTES)
     return {**room, torch.device("cpu"): host}

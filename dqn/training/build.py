@@ -12,7 +12,6 @@ from dqn.algorithm.learner import Learner
 from dqn.algorithm.loop import TrainingLoop
 from dqn.config.settings import SHARES_OF_STEPS, TrainConfig
 from dqn.config.validation import dotted, override
-from dqn.environments.factory import min_timeout_steps
 from dqn.environments.spec import MIN_CONVOLVED_SIDE, Spaces, can_convolve, probe
 from dqn.environments.vector.interface import Environments
 from dqn.environments.vector.make import auto_workers, make_environments
@@ -21,7 +20,8 @@ from dqn.networks import custom
 from dqn.networks.q_network import QNetwork, initialize
 from dqn.policies.policy import Policy
 from dqn.policies.warm_start import fitting_policy
-from dqn.replay.buffer import Replay, ReplayLayout
+from dqn.replay.buffer import Replay
+from dqn.replay.layout import replay_layout
 from dqn.system import devices
 from dqn.system.seeding import Stream, draw_seed, generator
 from dqn.training import placement
@@ -32,7 +32,7 @@ _CALIBRATION_ENVS = 16
 
 def resolve(config: TrainConfig) -> TrainConfig:
     """Fills in each `auto` and percentage, so that the settings alone describe the run."""
-    device = devices.pick_device(config.device)
+    device = devices.pick_device(config.device, trains=True)
     config = replace(config, device=str(device))
     config = replace(config, learner=choose_learner(config.learner, why_not_compiled(config)))
     if config.precision == "auto":
@@ -66,9 +66,7 @@ def build_loop(
     After earlier sittings, the loop is left for `load_state_dict` to fill.
     """
     device = torch.device(config.device)
-    # The kernels have threads of their own, and torch's would spin beside them between its calls.
-    devices.configure_torch(device, 1 if config.learner == "compiled" else int(config.threads))
-    devices.keep_freed_memory()
+    configure_process(config)
     spaces = envs.spaces if envs else probe(config.setup)
     network = _build_network(config, spaces)
     placement.check_batch_fits(config, spaces)
@@ -78,7 +76,7 @@ def build_loop(
         trained = fitting_policy(config.init_from, config, spaces, network)
         network.load_state_dict(trained.network.state_dict())
     layout = replace(replay_layout(config, spaces), max_cuts=sittings_before)
-    replay = placement.allocate_replay(layout, config)
+    replay = placement.allocate_replay(layout, config, spaces)
     envs = envs or make_environments(
         config.setup,
         layout.num_envs,
@@ -88,13 +86,20 @@ def build_loop(
     )
     if is_new and not config.network.custom:  # which has its own first weights
         _initialize(network, config, envs, trained)
-    loop = TrainingLoop(config, envs, replay, _build_learner(network, replay, config))
+    loop = TrainingLoop(config, envs, replay, build_learner(network, replay, config))
     if is_new:
         loop.start()
     return loop
 
 
-def _build_learner(network: QNetwork, replay: Replay, config: TrainConfig) -> Learner:
+def configure_process(config: TrainConfig) -> None:
+    # The kernels have threads of their own, and torch's would spin beside them between its calls.
+    threads = 1 if config.learner == "compiled" else int(config.threads)
+    devices.configure_torch(torch.device(config.device), threads)
+    devices.keep_freed_memory()
+
+
+def build_learner(network: QNetwork, replay: Replay, config: TrainConfig) -> Learner:
     if config.learner == "torch":
         return TorchLearner(network, replay, config)
     from dqn.accel.compiled.learner import CompiledLearner  # Numba takes a second to import
@@ -140,19 +145,6 @@ def _initialize(
     # Another game's background would swamp this one's pictures.
     if config.network.standardize_pixels and (trained is None or trained.info.game != config.game):
         network.calibrate(_sample_pictures(envs, generator(config.seed, Stream.CALIBRATION)))
-
-
-def replay_layout(config: TrainConfig, spaces: Spaces) -> ReplayLayout:
-    return ReplayLayout(
-        capacity=min(config.replay.capacity, config.steps),
-        num_envs=int(config.env.num_envs),
-        picture_shape=spaces.picture_shape,
-        stack=config.preprocess.stack,
-        n_step=config.agent.n_step,
-        min_timeout_steps=min_timeout_steps(config.setup),
-        dtype=spaces.dtype,
-        padding=config.preprocess.padding,
-    )
 
 
 def _sample_pictures(envs: Environments, rng: np.random.Generator) -> torch.Tensor:

@@ -25,6 +25,7 @@ from dqn.training.resume_rules import (
     finished_notice,
     is_finished,
     left_open,
+    may_shrink,
     refuse_changes,
 )
 from dqn.training.trainer import Run
@@ -44,8 +45,9 @@ def train(request: Request) -> dict[str, Any]:
                 summary = (_resume if _has_begun(request) else _begin)(request, folder, stop)
             except torch.OutOfMemoryError:
                 raise UserError(
-                    "The GPU ran out of memory. The last checkpoint is whole. Free the card, or "
-                    "add replay.on_host=true to the same command to continue from it."
+                    "The GPU ran out of memory. The last checkpoint is whole. Free the GPU, or "
+                    "add replay.on_host=true to the same command to continue from it. A new run "
+                    "needs less with a lower env.num_envs or agent.batch_size."
                 ) from None
             except OSError as error:
                 raise _explained(error, folder) from None
@@ -92,7 +94,13 @@ def _resume(request: Request, folder: Folder, stop: StopRequest) -> dict[str, An
     config = build.resolve(config)
     saved = replace(parse(TrainConfig, state["config"]), run_dir=path)
     edited = dotted(replace(config, precision=saved.precision))
-    refuse_changes(dotted(saved), edited, f"The edited {run_dir.CONFIG}")
+    may_shrink(old := dotted(saved), edited)
+    refuse_changes(old, edited, f"The edited {run_dir.CONFIG}")
+    if config.replay.capacity < saved.replay.capacity:
+        print(
+            f"Note: replay.capacity was {saved.replay.capacity} and is {config.replay.capacity}. "
+            "The oldest transitions are dropped, so results will differ from an unchanged run's."
+        )
     # Replay is sized by `steps`, and has to take in all that was saved.
     config = replace(config, steps=max(config.steps, state["loop"]["steps"]))
     if differences := _differences(saved, state["origin"], config):
@@ -122,7 +130,7 @@ def _resume(request: Request, folder: Folder, stop: StopRequest) -> dict[str, An
 
 def _settings(request: Request, origin: dict[str, Any]) -> TrainConfig:
     stored = replace(run_dir.read_config(request.config.run_dir), run_dir=request.config.run_dir)
-    device = devices.pick_device(request.config.device)
+    device = devices.pick_device(request.config.device, trains=True)
     moved = _machine(origin["hardware"]) != _machine(devices.describe(device))
     return continue_settings(request, stored, origin["left_open"], moved)
 

@@ -5,13 +5,19 @@ from tqdm import tqdm
 from dqn.algorithm.loop import TrainingLoop
 from dqn.config import games
 from dqn.config.settings import TrainConfig
+from dqn.replay.frames import DenseFrames
+from dqn.replay.layout import likely_share
+from dqn.system.cgroups import free_memory_bytes
 from dqn.system.job_resources import current_share
 from dqn.training.build import why_not_compiled
 
 
 def opening_lines(loop: TrainingLoop) -> str:
     config, replay = loop.config, loop.replay
-    size = tqdm.format_sizeof(replay.nbytes, "B")
+    is_sparse = not isinstance(replay.frames, DenseFrames)
+    needed = replay.layout.host_bytes(likely_share(config.game)) if is_sparse else replay.nbytes
+    about = ("about " if games.is_atari(config.game) else "up to ") * is_sparse
+    size = about + tqdm.format_sizeof(needed, "B")
     place = "" if replay.device == loop.learner.device else " in host memory"
     cores = current_share().cores
     lines = [
@@ -22,6 +28,11 @@ def opening_lines(loop: TrainingLoop) -> str:
         f"{cores} core{'s' * (cores > 1)} and {size} of replay{place}. "
         f"Writing to {config.run_dir}"
     ]
+    if is_sparse and needed - replay.nbytes > (free := free_memory_bytes()):
+        lines.append(
+            f"Note: only {tqdm.format_sizeof(free, 'B')} are free for replay. If memory runs "
+            "short, the run saves and stops, and can go on with a smaller replay.capacity."
+        )
     if cause := _why_no_update(config):
         lines.append(f"Note: {cause}, so it will learn nothing. Raise steps, or lower that.")
     if len(loop.envs.spaces.picture_shape) == 1 and config.recipe != "vector":

@@ -4,12 +4,15 @@ import math
 from dataclasses import replace
 
 import torch
+from torch import nn
 
 from dqn.config.settings import TrainConfig
 from dqn.environments.spec import Spaces
 from dqn.errors import UserError
 from dqn.networks.q_network import QNetwork
-from dqn.replay.buffer import Replay, ReplayLayout
+from dqn.replay.buffer import Replay
+from dqn.replay.frames import DenseFrames
+from dqn.replay.layout import ReplayLayout, likely_share, measured_shares
 from dqn.system import devices
 from dqn.system.cgroups import free_memory_bytes
 from dqn.system.job_resources import current_share
@@ -40,26 +43,36 @@ def check_batch_fits(config: TrainConfig, spaces: Spaces) -> None:
         )
 
 
-def allocate_replay(layout: ReplayLayout, config: TrainConfig) -> Replay:
-    share = current_share()
+def allocate_replay(layout: ReplayLayout, config: TrainConfig, spaces: Spaces) -> Replay:
+    share, discount = current_share(), config.agent.discount
     with share.one_at_a_time():
-        replay = Replay(layout, config.agent.discount, place_replay(layout, config))
+        device = place_replay(layout, config, _activation_bytes(config, spaces))
+        if device.type == "cpu" and layout.can_be_sparse:
+            from dqn.accel.compiled.sparse_frames import SparseFrames  # Numba is slow to import
+
+            return Replay(layout, discount, device, SparseFrames(layout))
+        frames = DenseFrames(layout, device)
         if share.jobs > 1:
-            replay.occupy_memory()  # so that the next job's check counts it
-    return replay
+            frames.tensor.zero_()  # until it is written to, the next job's check counts it as free
+        return Replay(layout, discount, device, frames)
 
 
-def place_replay(layout: ReplayLayout, config: TrainConfig) -> torch.device:
-    """The fastest device with room for this replay."""
-    needed = _replay_bytes(layout)
-    room = devices.room_for_replay(torch.device("cpu" if config.replay.on_host else config.device))
+def place_replay(
+    layout: ReplayLayout, config: TrainConfig, activation_bytes: int = 0
+) -> torch.device:
+    """The fastest device with room for this replay. The host's is refused only if it is clear."""
+    device = torch.device("cpu" if config.replay.on_host else config.device)
+    room = devices.room_for_replay(device, activation_bytes)
+    # Random play's screens are about the quietest, and of other environments nothing is known.
+    least = layout.host_bytes(measured_shares().get(config.game, 0))
     for device, free in room.items():
-        if needed <= free:
+        if (least if device.type == "cpu" else layout.dense_bytes()) <= free:
             return device
 
     # Leave a tenth over, since free memory will have moved by the time the user tries again.
-    overhead = _replay_bytes(replace(layout, capacity=1))
-    fraction = (0.9 * max(room.values()) - overhead) / max(needed - overhead, 1)
+    share = likely_share(config.game)
+    needed, overhead = layout.host_bytes(share), replace(layout, capacity=1).host_bytes(share)
+    fraction = (0.9 * room[torch.device("cpu")] - overhead) / max(needed - overhead, 1)
     capacity = int(layout.capacity * fraction) // 1000 * 1000
     if capacity <= 0:
         fix = "Free some memory, or lower env.num_envs and replay.capacity."
@@ -74,13 +87,25 @@ def place_replay(layout: ReplayLayout, config: TrainConfig) -> torch.device:
         for device, free in room.items()
     )
     raise UserError(
-        f"replay.capacity={config.replay.capacity}: replay needs {_in_bytes(needed)}, but only "
-        f"{places} are free for it. {fix}"
+        f"replay.capacity={config.replay.capacity}: replay needs about {_in_bytes(needed)}, but "
+        f"only {places} are free for it. {fix}"
     )
 
 
-def _replay_bytes(layout: ReplayLayout) -> int:
-    return Replay(layout, discount=1, device=torch.device("meta")).nbytes  # allocates nothing
+def _activation_bytes(config: TrainConfig, spaces: Spaces) -> int:
+    """On a CUDA GPU, about the most that a vector step's passes hold at once."""
+    if torch.device(config.device).type != "cuda" or config.network.custom:
+        return 0
+    sizes = []
+    with torch.no_grad():
+        network = QNetwork(config.network, config.preprocess, spaces)
+        for layer in network.modules():
+            if isinstance(layer, nn.Conv2d | nn.Linear):
+                layer.register_forward_hook(lambda _, x, y: sizes.append(x[0].numel() + y.numel()))
+        network(torch.zeros(1, config.preprocess.stack, *spaces.picture_shape))
+    updates = math.ceil(int(config.env.num_envs) / config.agent.update_every_steps)
+    # The targets of all its updates come from one pass, and an update also keeps gradients.
+    return int(4 * sum(sizes) * config.agent.batch_size * (updates + 2))
 
 
 def _in_bytes(count: int) -> str:

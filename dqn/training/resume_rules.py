@@ -4,6 +4,7 @@ A run continues from its own settings, not from today's recipes. Only what the u
 compared with them, so a retuned recipe strands no run.
 """
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -32,7 +33,8 @@ def is_finished(request: Request) -> bool:
     stored = replace(run_dir.read_config(path), run_dir=path)
     if (request.config if "steps" in request.chosen else stored).steps > summary["steps"]:
         return False
-    continue_settings(request, stored, summary["left_open"], moved=False)  # refuses another run
+    asked = continue_settings(request, stored, summary["left_open"], moved=False)
+    refuse_changes(dotted(stored), {"replay.capacity": asked.replay.capacity}, "This command")
     return True
 
 
@@ -71,11 +73,12 @@ def continue_settings(
     }
     if moved:
         old["precision"] = chosen.get("precision", old["precision"])
+    may_shrink(old, chosen)
     refuse_changes(old, chosen, "This command")
     chosen = {
         key: value
         for key, value in chosen.items()
-        if is_result_independent(key) or key == "precision"
+        if is_result_independent(key) or key in ("precision", "replay.capacity")
     }
 
     changes = {key: asked[key] for key in ("run_dir", "device")} | {"env.workers": "auto"}
@@ -92,6 +95,11 @@ def continue_settings(
         if stored.precision == "bfloat16":  # emulated, it would be several times slower
             changes["precision"] = "auto"
     return override(stored, changes | chosen)
+
+
+def may_shrink(old: dict[str, Any], new: Mapping[str, Any]) -> None:
+    """Lowers the `old` replay.capacity to the `new`. What is dropped can never be had back."""
+    old["replay.capacity"] = min(old["replay.capacity"], new.get("replay.capacity", math.inf))
 
 
 def refuse_changes(old: Mapping[str, Any], new: Mapping[str, Any], culprit: str) -> None:

@@ -22,6 +22,7 @@ from dqn.training import own_code, score_table
 from dqn.training.best_policy import Policies
 from dqn.training.checkpoint import Checkpoint
 from dqn.training.logs import Logs
+from dqn.training.memory_watch import OutOfMemory, check_memory
 from dqn.training.metrics import Metrics, versions
 from dqn.training.opening import opening_lines
 from dqn.training.progress import Progress
@@ -83,7 +84,7 @@ class Run:
         self._progress = Progress(config.steps, loop.steps)
         try:
             self._train()
-        except Stopped:
+        except (Stopped, OutOfMemory):
             self._end("interrupted")
             raise
         except Exception as error:
@@ -114,12 +115,13 @@ class Run:
             while loop.steps < config.steps:
                 self._stop.check()
                 self._turn()
+                check_memory(loop)
             last_eval = self._policies.last_eval
             self._logs.log_scalars(self._metrics.scalars(), loop.steps)
             self._save()
             if not last_eval or last_eval["step"] < loop.steps:
                 self._evaluate()
-        except Stopped:
+        except (Stopped, OutOfMemory):
             self._save()
             raise
 

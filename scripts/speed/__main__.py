@@ -13,6 +13,7 @@ from scripts.speed import (
     games,
     presets,
     recipes,
+    replay,
     report,
     resume,
     stages,
@@ -31,6 +32,7 @@ PARTS = {
     "presets": presets,
     "evaluation": evaluation,
     "recipes": recipes,
+    "replay": replay,
     "sweep": sweep,
     "report": report,
     "resume": resume,
@@ -55,7 +57,7 @@ def main() -> None:
         action="append",
         default=[],
         metavar="POLICY",
-        help="for games and stages: also learn on from this Nature network; may be repeated",
+        help="for games, stages and replay: also use this Nature network; may be repeated",
     )
     arguments = parser.parse_args()
     if arguments.seconds <= 0 or arguments.rounds < 1:
@@ -69,7 +71,7 @@ def main() -> None:
     print(", ".join(f"{name} {version(name)}" for name in ("torch", "ale-py", "stable-baselines3")))
     for name in arguments.parts or USUAL_PARTS:
         print(f"\n== {PARTS[name].__doc__.splitlines()[0]}", flush=True)
-        own = {"trained": trained} if name in ("games", "stages") else {}
+        own = {"trained": trained} if name in ("games", "stages", "replay") else {}
         PARTS[name].benchmark(device, arguments.seconds, arguments.rounds, **own)
 
 

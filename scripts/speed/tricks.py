@@ -27,6 +27,7 @@ def _eager(function, device):
 
 
 WITHOUT = {
+    "whole frames in replay": ("dqn.replay.layout.ReplayLayout.can_be_sparse", False),
     "the plain network": ("dqn.accel.torch_learner.accelerate", lambda _: None),
     "freed memory given back": ("dqn.system.devices.keep_freed_memory", lambda: None),
     "no CUDA graphs": ("dqn.accel.torch_learner.graphed", _eager),
@@ -71,12 +72,18 @@ def choose_rows(device: torch.device) -> dict[str, dict]:
         same_envs = [f"env.num_envs={config.env.num_envs}"]  # `auto` follows the cores
         for cores in fewer:
             rows[f"{cores} of {usable_cores()} cores"] = {"cores": cores, "overrides": same_envs}
+    if device.type == "cpu":
+        rows["whole frames in replay"] = {"without": "whole frames in replay"}
     on_torch = {"overrides": ["learner=torch"]}
     if config.learner != "torch":
         rows["torch"] = on_torch
     rows["torch, float32"] = {"overrides": ["learner=torch", "precision=float32"]}
     own_trick = "no CUDA graphs" if device.type == "cuda" else "freed memory given back"
-    for name in ("the plain network", own_trick):
+    for name in (
+        "the plain network",
+        own_trick,
+        *["whole frames in replay"] * (device.type == "cpu"),
+    ):
         rows[f"torch, {name}"] = on_torch | {"without": name}
     return rows
 

@@ -5,6 +5,7 @@ background, and each observation is only its differences from that, layer by lay
 then a product of sparse rows with a matrix. The function computed is the torch network's.
 
     learner policy support          what the rest of the project calls
+    sparse_frames records           replay's frames, as what differs from a background
     network optimizer               the Python side of a forward and a backward pass
     layout workspace arena          where numbers are kept
     team cache processor            the threads, and compiling once for each processor

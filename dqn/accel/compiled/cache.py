@@ -15,7 +15,7 @@ import numba
 from numba import types
 from numba.core import event
 
-from dqn.accel.compiled import passes, processor
+from dqn.accel.compiled import passes, processor, records
 
 _LONGS, _FLOATS, _BYTES = types.int64[::1], types.float32[::1], types.uint8[::1]
 
@@ -26,12 +26,29 @@ class Kernels(NamedTuple):
     settle: Callable[..., None]
 
 
+class RecordKernels(NamedTuple):
+    encode: Callable[..., None]
+    decode: Callable[..., None]
+    vote: Callable[..., None]
+
+
+@cache
+def record_kernels() -> RecordKernels:
+    """Apart from the others, since a run on torch needs only these."""
+    with event.install_listener("numba:compile", _ANNOUNCER):
+        return RecordKernels(
+            _load(records.encode, _LONGS, _LONGS, types.int64, _LONGS, _LONGS),
+            _load(records.decode, _LONGS, types.int64, _LONGS),
+            _load(records.vote, _BYTES, _BYTES, _BYTES),
+        )
+
+
 @cache
 def kernels() -> Kernels:
     count, flag = types.int64, types.boolean
-    with event.install_listener("numba:compile", _Announcer()):
+    with event.install_listener("numba:compile", _ANNOUNCER):
         return Kernels(
-            _load(passes.forward, _LONGS, _LONGS, _FLOATS, _BYTES, _LONGS, count, flag, flag, flag),
+            _load(passes.forward, _LONGS, _LONGS, _FLOATS, _LONGS, count, flag, flag, flag),
             _load(passes.backward, _LONGS, _LONGS, _FLOATS, _LONGS, count),
             _load(passes.settle, _LONGS),
         )
@@ -70,3 +87,6 @@ class _Announcer(event.Listener):  # type: ignore[misc]
 
     def on_end(self, _: Any) -> None:
         pass
+
+
+_ANNOUNCER = _Announcer()

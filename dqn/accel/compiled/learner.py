@@ -1,12 +1,12 @@
 """The compiled `Learner`."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from torch import Tensor
 
 from dqn.accel.compiled.layout import Layout
-from dqn.accel.compiled.network import CompiledNetwork
+from dqn.accel.compiled.network import CompiledNetwork, Frames
 from dqn.accel.compiled.optimizer import CompiledOptimizer
 from dqn.accel.compiled.workspace import Workspace
 from dqn.algorithm.agent import Agent
@@ -14,6 +14,7 @@ from dqn.config.settings import TrainConfig
 from dqn.networks.heads import Prediction
 from dqn.networks.q_network import QNetwork
 from dqn.replay.buffer import Replay
+from dqn.replay.frames import DenseFrames
 
 _CAPACITY = 128  # observations in one forward pass, unless a batch has more
 
@@ -27,7 +28,10 @@ class CompiledLearner(Agent):
 
     def __init__(self, network: QNetwork, replay: Replay, config: TrainConfig) -> None:
         super().__init__(network, config)
-        self._replay, self._frames = replay, replay.frames.numpy()
+        self._replay, frames = replay, replay.frames
+        self._frames = (
+            frames.tensor.numpy() if isinstance(frames, DenseFrames) else cast(Frames, frames)
+        )
         layout, batch_size = Layout(network, replay.layout.picture_shape), config.agent.batch_size
         workspace = Workspace(layout, max(_CAPACITY, batch_size), batch_size, int(config.threads))
         self._compiled = {

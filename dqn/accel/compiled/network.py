@@ -10,11 +10,14 @@ from torch import Tensor
 from dqn.accel.compiled.cache import kernels
 from dqn.accel.compiled.layout import streams_of
 from dqn.accel.compiled.pointers import Bytes, Floats, Longs
+from dqn.accel.compiled.sparse_frames import SparseFrames
 from dqn.accel.compiled.workspace import Workspace
 from dqn.networks.heads import Prediction, dueling
 from dqn.networks.input_layers import PixelConv
 from dqn.networks.layers import Noise, NoisyLinear
 from dqn.networks.q_network import QNetwork
+
+Frames = Bytes | SparseFrames
 
 
 class CompiledNetwork:
@@ -39,7 +42,7 @@ class CompiledNetwork:
         """Brings the torch network's weights up to date."""
         self._workspace.layout.unpack(self.weights, dict(self.network.named_parameters()))
 
-    def predict(self, frames: Bytes, indices: Longs) -> Prediction:
+    def predict(self, frames: Frames, indices: Longs) -> Prediction:
         """For the stacks `frames[indices]`, from uint8 [N, *frame_shape] and int64 [B, stack]."""
         # These are the torch network's draws, in its order.
         streams = self._streams if self._workspace.wide.is_noisy else []
@@ -50,7 +53,7 @@ class CompiledNetwork:
         self.last_hidden = [torch.from_numpy(each).requires_grad_(learns) for each in hidden]
         return self.finish(self.last_hidden, noises[1::2])
 
-    def hidden(self, frames: Bytes, indices: Longs, noises: Sequence[Noise] = ()) -> Floats:
+    def hidden(self, frames: Frames, indices: Longs, noises: Sequence[Noise] = ()) -> Floats:
         """The hidden layer's activations, [streams, B, units]: the kernels' part.
 
         Each stream's noise has one draw, or one for each observation. In training mode a batch
@@ -65,7 +68,7 @@ class CompiledNetwork:
             part = indices[start : start + workspace.capacity]
             rows = slice(start, start + len(part))
             self._load_noise(noises, rows if separate_noise else slice(1))
-            arguments = (self.weights, frames.reshape(-1), part.flatten(), len(part))
+            arguments = (self.weights, _sources(frames, part).ravel(), len(part))
             flags = (self.network.training, learns, separate_noise)
             workspace.team.run(self._forward, *arguments, *flags)
             hidden[:, rows] = workspace.wide.outputs[:, : len(part), :units]
@@ -88,28 +91,35 @@ class CompiledNetwork:
             wide.input_noise[: len(inputs), stream, :, : by_cell.shape[2]] = by_cell
             wide.output_noise[: len(outputs), stream, : outputs.shape[1]] = outputs
 
-    def _check(self, frames: Bytes, indices: Longs, learns: bool) -> None:
+    def _check(self, frames: Frames, indices: Longs, learns: bool) -> None:
         """The kernels check no bounds."""
         layout = self._workspace.layout
-        if (
-            frames.dtype != np.uint8
-            or frames.shape[1:] != layout.frame_shape
-            or not frames.flags.c_contiguous
-        ):
+        is_bytes = isinstance(frames, SparseFrames) or (
+            frames.dtype == np.uint8 and frames.flags.c_contiguous
+        )
+        if not is_bytes or frames.shape[1:] != layout.frame_shape:
             raise ValueError(
                 f"expected contiguous uint8 frames of shape {layout.frame_shape}, "
-                f"got {frames.dtype} {frames.shape[1:]}"
+                f"got some of shape {frames.shape[1:]}"
             )
         if indices.dtype != np.int64 or indices.shape[1:] != (layout.stack,) or not len(indices):
             raise ValueError(
                 f"expected int64 indices [B, {layout.stack}], got {indices.dtype} {indices.shape}"
             )
-        if indices.view(np.uint64).max() >= len(frames):  # a negative one is then huge
+        if indices.view(np.uint64).max() >= frames.shape[0]:  # a negative one is then huge
             raise ValueError(
-                f"expected indices of {len(frames)} frames, got {indices.min()} to {indices.max()}"
+                f"expected indices of {frames.shape[0]} frames, "
+                f"got {indices.min()} to {indices.max()}"
             )
         if learns and len(indices) > self._workspace.batch_size:
             raise ValueError(
                 f"expected at most {self._workspace.batch_size} stacks to learn from, "
                 f"got {len(indices)}"
             )
+
+
+def _sources(frames: Frames, indices: Longs) -> Longs:
+    """[B, stack, 2], as `records` describes."""
+    if isinstance(frames, SparseFrames):
+        return frames.sources(indices)
+    return np.stack([frames.ctypes.data + indices * frames[0].size, 0 * indices], axis=2)

@@ -1,12 +1,14 @@
 """The entry points. Every thread of a `Team` runs `forward` or `backward` at once."""
 
 from dqn.accel.compiled import convolutions, pixels, prefetching, steps, wide
-from dqn.accel.compiled.pointers import Bytes, Floats, Longs, kernel, pointer, reader
+from dqn.accel.compiled.pointers import Floats, Longs, bytes_at, kernel, pointer, reader
+from dqn.accel.compiled.records import SOURCE, frame_of
 from dqn.accel.compiled.structs import BACKGROUND, Convolution, Optimizer, Seat
 from dqn.accel.compiled.team import tasks
 
 _SMALL_TASK = 8192  # weights in one task of the optimizer
 _WIDE_TASK = 3  # cells in one task of the wide layer
+_RECORD_BYTES = 512  # that are prefetched of a sparse frame
 _read_seat, _read_optimizer = reader(Seat), reader(Optimizer)
 
 
@@ -14,17 +16,16 @@ def forward(
     seat_words: Longs,
     progress_array: Longs,
     weights_array: Floats,
-    frames_array: Bytes,
-    indices_array: Longs,
+    sources_array: Longs,
     count: int,
     shares_background: bool,
     keeps_maps: bool,
     separate_noise: bool,
 ) -> None:
-    """From `count` stacks of indices into the frames, to the wide layer's outputs."""
+    """From `count` stacks of frames, as `records` finds them, to the wide layer's outputs."""
     seat = _read_seat(seat_words)
     progress, weights = pointer(progress_array), pointer(weights_array)
-    frames, indices = pointer(frames_array), pointer(indices_array)
+    sources = pointer(sources_array)
     source, scratch, blocks = seat.pixels, seat.scratch, seat.first.source
     frame_bytes = source.colours * source.height * source.width
     canvas_bytes = source.colours * source.canvas_height * source.canvas_width
@@ -32,7 +33,7 @@ def forward(
 
     for _ in tasks(progress, 0, 1):
         if shares_background:
-            pixels.vote(source, frames, indices, count)
+            pixels.vote(source, sources, count, scratch.frame)
         pixels.accumulate_over_frames(
             source, seat.first, weights[seat.first.matrix.start :], source.weights, False
         )
@@ -41,9 +42,10 @@ def forward(
 
     for task in tasks(progress, 1, count):
         for frame in range(source.stack):
-            start = indices[task * source.stack + frame] * frame_bytes
-            pixels.draw(source, frames[start:], scratch.canvases[frame * canvas_bytes :])
-        _expect_next(seat, frames, indices, task, count)
+            at = (task * source.stack + frame) * SOURCE
+            whole = frame_of(sources[at:], frame_bytes, scratch.frame)
+            pixels.draw(source, whole, scratch.canvases[frame * canvas_bytes :])
+        _expect_next(seat, sources, task, count)
         slot = 1 + task if keeps_maps else scratch.slot
         pixels.subtract(source, blocks, slot, scratch.canvases, canvas_bytes, background)
         _convolve(seat, weights, slot, 1 + task)
@@ -108,7 +110,7 @@ def settle(optimizer_words: Longs) -> None:
 
 
 @kernel
-def _expect_next(seat: Seat, frames: Bytes, indices: Longs, task: int, count: int) -> None:
+def _expect_next(seat: Seat, sources: Longs, task: int, count: int) -> None:
     """Prefetches where an observation's features go, and this thread's likely next frames."""
     source, features, scratch = seat.pixels, seat.wide.features, seat.scratch
     frame_bytes, length = (
@@ -117,13 +119,16 @@ def _expect_next(seat: Seat, frames: Bytes, indices: Longs, task: int, count: in
     )
     prefetching.clear(scratch.upcoming)
     prefetching.add(scratch.upcoming, features.values[(1 + task) * length :], length)
-    following = task + seat.threads
+    following, background = task + seat.threads, 0
     for frame in range(source.stack * (following < count)):
+        at = (following * source.stack + frame) * SOURCE
+        is_whole = not sources[at + 1]
         prefetching.add(
-            scratch.upcoming,
-            frames[indices[following * source.stack + frame] * frame_bytes :],
-            frame_bytes,
+            scratch.upcoming, bytes_at(sources[at]), frame_bytes if is_whole else _RECORD_BYTES
         )
+        if not is_whole and sources[at + 1] != background:
+            background = sources[at + 1]
+            prefetching.add(scratch.upcoming, bytes_at(background), frame_bytes)
 
 
 @kernel

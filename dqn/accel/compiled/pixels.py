@@ -12,6 +12,7 @@ from llvmlite import ir
 from numba import types
 
 from dqn.accel.compiled.pointers import Bytes, Floats, Longs, instruction, kernel
+from dqn.accel.compiled.records import SOURCE, frame_of
 from dqn.accel.compiled.structs import BLOCK_SIDE, LANES, Convolution, Map, Pixels
 from dqn.accel.compiled.vectors import (
     Vector,
@@ -94,7 +95,7 @@ def draw(pixels: Pixels, frame: Bytes, canvas: Bytes) -> None:
 
 
 @kernel
-def vote(pixels: Pixels, frames: Bytes, indices: Longs, count: int) -> None:
+def vote(pixels: Pixels, sources: Longs, count: int, spare: Longs) -> None:
     """Makes the background of what most of some newest frames show (Boyer and Moore's vote).
 
     Any background gives the right result, and one taken from the batch is no state to save.
@@ -104,7 +105,7 @@ def vote(pixels: Pixels, frames: Bytes, indices: Longs, count: int) -> None:
     for at in range(size):
         leads[at] = 0
     for voter in range(min(count, _VOTERS)):
-        frame = frames[indices[(voter + 1) * pixels.stack - 1] * size :]
+        frame = frame_of(sources[((voter + 1) * pixels.stack - 1) * SOURCE :], size, spare)
         for at in range(size):
             pixel, leader, lead = frame[at], leaders[at], leads[at]
             leader = leader if lead else pixel

@@ -85,6 +85,20 @@ def address_of(_: Any, array: Any) -> Any:
     return types.int64(array), emit
 
 
+def _from_address(element: Any) -> Callable[..., Any]:
+    @instruction
+    def at(_: Any, address: Any) -> Any:
+        def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+            return builder.inttoptr(arguments[0], context.get_value_type(Pointer(element)))
+
+        return Pointer(element)(types.int64), emit
+
+    return at
+
+
+bytes_at, longs_at = _from_address(types.uint8), _from_address(types.int64)
+
+
 def to_words(struct: Any) -> Longs:
     """A dataclass of integers, arrays and other such, as a C struct. Keep the dataclass alive."""
     words: list[int] = []

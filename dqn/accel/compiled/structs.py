@@ -113,6 +113,7 @@ class Scratch:
     """One thread's own. What is marked as zero is left so by each task."""
 
     slot: int  # for observations that no backward pass will need
+    frame: Longs  # one that was stored sparse, rebuilt
     canvases: Bytes  # [stack] of them
     sums: Floats  # [padded cells, filters] of any convolution; zero
     reached: Longs  # [padded height], a bit for each cell of `sums`; zero

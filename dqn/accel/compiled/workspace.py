@@ -1,5 +1,6 @@
 """The buffers of a forward and a backward pass, and the threads that make them."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from dqn.accel.compiled.pixels import SPAN_BYTES
 from dqn.accel.compiled.pointers import to_words
 from dqn.accel.compiled.prefetching import QUEUE_LENGTH
 from dqn.accel.compiled.products import ROW
+from dqn.accel.compiled.records import WORD_BYTES
 from dqn.accel.compiled.structs import (
     BLOCK_ROWS,
     LANES,
@@ -141,6 +143,7 @@ class Workspace:
         longs: dict[str, Any] = {"dtype": np.int64}
         return Scratch(
             slot,
+            frame=self.allocate(-(-math.prod(layout.frame_shape) // WORD_BYTES), **longs),
             canvases=self.allocate(layout.stack, *self.pixels.centre.shape, dtype=np.uint8),
             sums=self.allocate(max(result.gradients[0].size for result in results)),
             reached=self.allocate(max(result.padded_height for result in results), **longs),

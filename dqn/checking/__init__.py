@@ -1,0 +1,1 @@
+"""`dqn.check`: whether this machine gives right and fast results."""
