@@ -95,7 +95,7 @@ def test_where_it_fits_nowhere_the_error_gives_the_bytes_and_an_override_that_fi
     assert re.search(r"needs about .*2,000,000,000 bytes.*1,000,000,000 bytes", str(caught.value))
     capacity = int(re.search(r"Use replay.capacity=(\d+)", str(caught.value))[1])
     assert capacity > 60_000
-    assert place(monkeypatch, room, replace(MILLION_STEPS, capacity=capacity), "Zaxxon") == CPU
+    assert place(monkeypatch, {CPU: GB}, replace(MILLION_STEPS, capacity=capacity), "Zaxxon") == CPU
 
 
 def test_replay_is_no_larger_than_the_run():
