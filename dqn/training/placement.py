@@ -17,6 +17,7 @@ from dqn.system import devices
 from dqn.system.cgroups import free_memory_bytes
 from dqn.system.job_resources import current_share
 
+_SMALL_BATCH_BYTES = 100_000_000  # if even this does not fit, the batch is not to blame
 _COPIES_OF_WEIGHTS = 6  # both networks, gradients, two optimizer moments, and a policy to save
 
 
@@ -36,7 +37,8 @@ def check_batch_fits(config: TrainConfig, spaces: Spaces) -> None:
     """Counts only what no learner can do without: the batch's observations, as floats."""
     numbers = config.preprocess.stack * math.prod(spaces.picture_shape)
     needed = 4 * config.agent.batch_size * max(numbers, config.network.hidden_units)
-    if needed > (free := max(devices.room_for_replay(torch.device(config.device)).values())):
+    free = max(devices.room_for_replay(torch.device(config.device)).values())
+    if needed > max(free, _SMALL_BATCH_BYTES):
         raise UserError(
             f"agent.batch_size={config.agent.batch_size}: one batch needs {_in_bytes(needed)}, "
             f"and {_in_bytes(free)} are free. Lower it."
