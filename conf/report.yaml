@@ -5,8 +5,10 @@ defaults:
 runs: runs          # a folder, searched to any depth; or a list of them, [a,b]
 out: report         # a folder for index.html, figures/ and tables/
 scores: evaluation  # or training: the kind that final scores and statistics are made of
-x: frames           # or hours, of wall time
-human: atari57      # or nature: the table of human and random scores to normalise by
+x: frames           # or steps; or hours, of wall time
+human: atari57      # or nature: the table to normalise by; or range, for games with no human score
+labels: []          # a name for each group, in the order of a report without them
+metrics: []         # names from metrics.csv to plot, such as train/loss
 reference: []       # one or a list of the published agents above
 
 hydra:

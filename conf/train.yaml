@@ -16,10 +16,14 @@ precision: auto     # or float32, bfloat16
 threads: auto       # the learner's, on the CPU
 run_dir: auto       # runs/GAME-RECIPE-seedN, plus the departures from the recipe
 init_from: null     # a policy file or a run, whose weights a new run starts from
+callbacks: {}       # add one with +callbacks.NAME._target_=module.Class
 
 env:
   num_envs: auto    # games played at once
   workers: auto     # processes that step them, where ale-py's C++ threads cannot
+  mode: null        # ALE's game mode
+  difficulty: null  # and its difficulty
+  full_action_space: false  # true gives all 18 actions
 
 replay:
   on_host: false    # true keeps it off the GPU even where it would fit

@@ -1,23 +1,42 @@
 """Deep Q-Networks for Atari.
 
 The public interface is the commands (`python -m dqn.train` and its siblings), their settings, the
-files they write, the names below, and the classes of `dqn.wrappers`. All else is internal.
+files they write, the names below, and the classes of `dqn.wrappers` and `dqn.augmentation`. All
+else is internal.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from dqn.algorithm.callbacks import Callback
+    from dqn.api.evaluation import evaluate_policy
+    from dqn.api.run import load_run
+    from dqn.api.trainer import Trainer
     from dqn.environments.make_env import make_env
     from dqn.policies.policy import load_policy
     from dqn.preprocessing.streams import FrameStream, SlidingWindow
     from dqn.preprocessing.torch_frames import torch_pictures
 
 __version__ = "0.3.0"
-__all__ = ["FrameStream", "SlidingWindow", "load_policy", "make_env", "torch_pictures"]
+__all__ = [
+    "Callback",
+    "FrameStream",
+    "SlidingWindow",
+    "Trainer",
+    "evaluate_policy",
+    "load_policy",
+    "load_run",
+    "make_env",
+    "torch_pictures",
+]
 
 # Imported on first use, so that `--help` and the environments' workers do not wait for torch.
 _MODULES = {
+    "Callback": "dqn.algorithm.callbacks",
+    "Trainer": "dqn.api.trainer",
+    "evaluate_policy": "dqn.api.evaluation",
+    "load_run": "dqn.api.run",
     "FrameStream": "dqn.preprocessing.streams",
     "SlidingWindow": "dqn.preprocessing.streams",
     "load_policy": "dqn.policies.policy",
@@ -27,12 +46,12 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "wrappers":
-        return import_module("dqn.wrappers")
+    if name in ("augmentation", "wrappers"):
+        return import_module(f"dqn.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module 'dqn' has no attribute {name!r}")
     return getattr(import_module(_MODULES[name]), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "wrappers", "__version__"]
+    return [*__all__, "augmentation", "wrappers", "__version__"]

@@ -22,9 +22,9 @@ def main(composed: DictConfig) -> float | None:
         return run_job(composed)
     request = training_request(composed, HydraConfig.get())
     # Importing torch takes seconds, which `--help` and a refused setting need not wait for.
-    from dqn.training.launch import train
+    from dqn.api.trainer import train_as_command
 
-    train(request)
+    train_as_command(request)
     return None
 
 

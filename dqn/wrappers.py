@@ -1,5 +1,6 @@
 """Gymnasium wrappers for Atari, each of use alone (docs/preprocessing.md)."""
 
+from collections.abc import Callable
 from typing import Any, SupportsFloat
 
 import gymnasium
@@ -156,6 +157,7 @@ class FrameSkip(_Wrapper):
 
     `frames` is a number, or `(low, high)` to draw from. The screens come from the emulator itself,
     in its own `grey` or in RGB, so the environment inside may as well have `obs_type="ram"`.
+    With `ram`, the console's memory takes the place of the screen.
     """
 
     def __init__(
@@ -167,9 +169,10 @@ class FrameSkip(_Wrapper):
         pool: str = "max",
         grey: bool = False,
         info_frames: str = "none",
+        ram: bool = False,
     ) -> None:
         options = {"skip_action": skip_action, "pool": pool, "info_frames": info_frames}
-        super().__init__(env, frames=frames, grey=grey, **options)
+        super().__init__(env, frames=frames, grey=grey, ram=ram, **options)
         self._config = presets.load("standard", frame_skip=frames, **options)
         atari = _atari(env)
         if atari._frameskip != 1:
@@ -178,7 +181,8 @@ class FrameSkip(_Wrapper):
                 "multiply. Make it with frameskip=1."
             )
         self._ale = atari.ale
-        self._grab = self._ale.getScreenGrayscale if grey else self._ale.getScreenRGB
+        screen = self._ale.getScreenGrayscale if grey else self._ale.getScreenRGB
+        self._grab: Callable[[], Array] = self._ale.getRAM if ram else screen
         self._filler = None
         if skip_action == "noop":
             self._filler = _action(env, "NOOP", "preprocess.skip_action=repeat")

@@ -8,14 +8,17 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
+import yaml
 from ale_py import ALEInterface, roms
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+import dqn
 from dqn.cli.common import typed_keys
 from dqn.cli.compose import compose_settings
 from dqn.environments.spec import Spaces
 from dqn.environments.vector.interface import Episode, Outcome
 from dqn.training import build, launch
+from dqn.training.callback_set import make_callbacks
 from dqn.training.resume_rules import Request
 
 CPU = torch.device("cpu")
@@ -43,6 +46,10 @@ TINY = (
 
 @cache
 def composed(*overrides):
+    if any(
+        "target_tau" in each or each == "recipe=drq" for each in overrides
+    ):  # which has no period
+        overrides = [each for each in overrides if "target_sync" not in each]
     return compose_settings(list(overrides))
 
 
@@ -61,6 +68,18 @@ def train(folder, *overrides, base=TINY):
     return launch.train(Request(replace(composed(*typed), run_dir=folder), typed_keys(typed)))
 
 
+def as_dict(*overrides):
+    """For `dqn.Trainer`."""
+    pairs = (each.split("=") for each in overrides)
+    return {key: yaml.safe_load(value) for key, value in pairs}
+
+
+def fit(folder, *overrides, callbacks=(), base=TINY):
+    values = as_dict(*base, *overrides) | {"run_dir": folder}
+    game, recipe = values.pop("game"), values.pop("recipe", "nature")
+    return dqn.Trainer(game, recipe, values, callbacks).fit()
+
+
 def contents(folder):
     files = (path for path in folder.rglob("*") if path.name != ".lock")
     return {path: path.is_file() and path.read_bytes() for path in files}
@@ -74,10 +93,11 @@ def scalars(folder):
     }
 
 
-def catch_loop(*overrides):
+def catch_loop(*overrides, callbacks=()):
     """On torch unless told otherwise, since tests look inside its networks."""
     config = tiny("learner=torch", *overrides)
-    return build.build_loop(config, Catch(config.env.num_envs))
+    callbacks = [*make_callbacks(config, {}).values(), *callbacks]
+    return build.build_loop(config, Catch(config.env.num_envs), callbacks=callbacks)
 
 
 def run_to_end(loop):

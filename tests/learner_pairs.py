@@ -24,6 +24,7 @@ ACTIONS, TURNS = 5, 40
 FRAME_KINDS = ["blank", "pong", "space_invaders", "noise", "mixed"]
 RMSPROP = {"name": "rmsprop", "gradient_decay": 0.95, "square_decay": 0.95, "eps": 1e-5}
 ADAM = {"name": "adam", "gradient_decay": 0.9, "square_decay": 0.999, "eps": 1e-4}
+ADAMW = ADAM | {"name": "adamw", "weight_decay": 30.0}
 
 
 @cache
@@ -140,7 +141,7 @@ def cases(draw):
         "agent.loss": one_of("huber", "mse"),
         "agent.n_step": one_of(1, 3),
         "agent.batch_size": one_of(8, 1, 3, 32, 70),
-        **{f"optimizer.{key}": value for key, value in one_of(RMSPROP, ADAM).items()},
+        **{f"optimizer.{key}": value for key, value in one_of(RMSPROP, ADAM, ADAMW).items()},
         "optimizer.lr": 1e-4,
         "optimizer.max_gradient_norm": one_of(None, 0.01, 1000.0),
     }

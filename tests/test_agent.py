@@ -42,10 +42,14 @@ def test_a_turn_of_updates_equals_a_loop_over_single_transitions(double, dueling
         optimizer.zero_grad()
         for i in range(first, first + 8):
             with torch.no_grad():
-                next_q = agent.target(batch.next_stacks[i, None])[0]
-                choice = chooser(batch.next_stacks[i, None]).argmax() if double else next_q.argmax()
+                next_q = agent.target(batch.next_observations[i, None])[0]
+                choice = (
+                    chooser(batch.next_observations[i, None]).argmax()
+                    if double
+                    else next_q.argmax()
+                )
                 target = batch.returns[i] + batch.discounts[i] * next_q[choice]
-            q = online(batch.stacks[i, None])[0, batch.actions[i]]
+            q = online(batch.observations[i, None])[0, batch.actions[i]]
             error = F.smooth_l1_loss(q, target) if loss == "huber" else (q - target) ** 2
             (error / 8).backward()
             sums += torch.tensor([error.item(), q.item()]) / 8

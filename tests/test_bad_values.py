@@ -45,7 +45,7 @@ def test_lives_mean_nothing_outside_atari(tmp_path, name):
 
 
 def test_a_small_grid_keeps_its_codes(tmp_path):
-    game = "tests.toys:GridView-v0"
+    game = "tests.toys:MiniGrid-v0"
     train(tmp_path, f"game={game}", "steps=8", "preprocess.stack=1", base=VECTORS)
     observation, _ = dqn.load_policy(tmp_path).make_env(game=game).reset()
     np.testing.assert_array_equal(observation, toys.Grid.VIEW.flatten())
@@ -55,7 +55,9 @@ def test_the_advice_for_a_dict_of_observations_works():
     with pytest.raises(UserError) as refusal:
         dqn.make_env("tests.toys:Grid-v0")
     advice = re.search(r"Register it as (.*), and give", str(refusal.value))[1]
-    gymnasium.register("Advised-v0", lambda: eval(advice, globals(), {"env": toys.Grid()}))
+    gymnasium.register(
+        "Advised-v0", lambda: eval(advice, globals(), {"env": gymnasium.make("Grid-v0")})
+    )
     assert dqn.make_env("Advised-v0", stack=1).reset()[0].shape == (7 * 7 * 3 + 4,)
 
 

@@ -25,6 +25,8 @@ VARIANTS = [
     ("recipe=qrdqn", "network.quantiles=5"),
     ("recipe=iqn", "network.iqn_samples=3"),
     ("recipe=der", "agent.update_every_steps=4", "network.layer_norm=true"),
+    ("recipe=drq", "agent.update_every_steps=4", "optimizer.name=adamw", "optimizer.final_lr=0"),
+    ("recipe=nature", "optimizer.final_lr=0", "agent.target_tau=0.1"),
     ("recipe=btr", "agent.update_every_steps=4"),
 ]
 
@@ -39,7 +41,8 @@ def test_acting_sampling_and_learning_run_on_tensors_without_data(variant):
     with without_data:
         slots = torch.zeros(16, dtype=torch.int64)
         assert agent.greedy_actions(replay.stacks(slots)).shape == (16,)
-        sums, _ = agent.learn(torch.ones(16), *replay.transitions(slots))
+        more = replay.sequences(slots, 1) if "recipe=drq" in variant else ()
+        sums, _ = agent.learn(torch.ones(16), *replay.transitions(slots), *more)
         assert sums.shape == (2,)
         with pytest.raises(DataDependentOutputException):  # as any read from the device would
             sums[0].item()

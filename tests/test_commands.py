@@ -103,8 +103,8 @@ def test_a_mistake_gets_a_message_and_leaves_nothing(tmp_path, arguments, messag
 @pytest.mark.slow
 def test_help_lists_recipes_presets_and_examples(tmp_path):
     text = command(tmp_path, "dqn.train", "--help").stdout
-    assert "recipe: btr, c51, cleanrl, der, dopamine, double, iqn, munchausen, nature" in text
-    assert "preprocess: background, cleanrl, opencv, pillow, sb3, standard, stochastic_skip" in text
+    assert "recipe: btr, c51, cleanrl, der, dopamine, double, drq, iqn, minatar, munchausen" in text
+    assert "preprocess: background, cleanrl, grid, opencv, pillow, ram, sb3, standard" in text
     assert "python -m dqn.train game=Pong recipe=quick" in text
 
 

@@ -76,8 +76,8 @@ def test_the_successors_inherit_and_hold_their_published_values(published):
         ("network.spectral_norm=true", "network.trunk=impala"),
         ("recipe=der preprocess.flatten=true", "convolves pictures"),
         ("recipe=c51 network.value_range=[5,5]", "lower end"),
-        ("recipe=rainbow network.custom._target_=a.B", "network.noisy=false"),
-        ("recipe=iqn agent.custom_loss._target_=a.b", "network.head=scalar"),
+        ("recipe=iqn network.custom._target_=a.B", "network.custom_part=trunk"),
+        ("agent.target_tau=0.1 agent.target_sync_every_steps=5", "agent.target_tau replaces it"),
         ("+network.custom.width=3", "_target_=module.Name"),
     ],
 )

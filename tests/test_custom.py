@@ -3,11 +3,13 @@
 import sys
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 
 import dqn
 from dqn.errors import UserError
+from dqn.training.checkpoint import read_state
 from tests import helpers
 from tests.helpers import documented
 from tests.test_commands import command
@@ -101,3 +103,46 @@ def test_a_layer_with_two_names_and_a_loss_with_a_buffer_resume_exactly(tmp_path
     train(tmp_path / "whole", *SHORT, *own)
     train_with_stops(tmp_path / "cut", [150], *SHORT, *own, base=BASE)
     assert record(tmp_path / "cut") == record(tmp_path / "whole")
+
+
+def trunk(observation_shape):
+    return torch.nn.Sequential(Brightness(), torch.nn.Linear(observation_shape[-1], 5))
+
+
+class Brightness(torch.nn.Module):
+    def forward(self, observations):
+        assert observations.max() > 2 or not observations.any()  # bytes, however they came
+        return observations.float().mean(dim=(1, 2)) / 255
+
+
+def of_distributions(outputs, actions, targets, support):
+    assert support.shape[-1] == targets.shape[1]
+    return (outputs[range(len(actions)), actions] - targets).square().mean(dim=1)
+
+
+TRUNK = f"network.custom._target_={__name__}.trunk network.custom_part=trunk"
+DISTRIBUTIONS = f"agent.custom_loss._target_={__name__}.of_distributions"
+
+
+@pytest.mark.slow_after(1)
+@pytest.mark.parametrize(
+    "options",
+    [
+        f"recipe=der {TRUNK} network.hidden_units=8 {DISTRIBUTIONS}",
+        f"recipe=btr {TRUNK} network.hidden_units=8 {DISTRIBUTIONS}",
+        f"recipe=drq {TRUNK} network.hidden_units=8",
+        f"recipe=qrdqn {TRUNK} network.quantiles=3 {DISTRIBUTIONS}",
+        f"recipe=rainbow network.head=scalar {NETWORK} {LOSS}",
+    ],
+)
+def test_it_combines_with_noisy_layers_and_every_head(tmp_path, options):
+    options = [*options.split(), "agent.update_every_steps=4", "agent.n_step=1", "steps=120"]
+    train(tmp_path / "run", *options)
+    agent = read_state(tmp_path / "run")["loop"]["agent"]
+    assert all(state["exp_avg_sq"].any() for state in agent["optimizer"].values())
+    is_noisy = any(name.endswith("weight_sigma") for name in agent["online"])
+    assert is_noisy == (options[0] in ("recipe=der", "recipe=btr", "recipe=rainbow"))
+    policy = dqn.load_policy(
+        tmp_path / "run", network=next(each for each in options if "custom._" in each).split("=")[1]
+    )
+    assert policy.q_values(np.zeros((1, 4, 36, 36), np.uint8)).shape == (1, 6)

@@ -88,7 +88,7 @@ def test_a_comma_that_may_mark_thousands_is_not_guessed(content, message):
 def test_every_row_is_kept_however_the_tables_were_saved(runs, run, capsys, way, is_old):
     if is_old:
         without_its_tables(run)
-    for file in run.glob("*.csv"):
+    for file in run.glob("e*.csv"):
         file.write_bytes(SAVES[way](file.read_text()))
     saved = (run / EPISODES).read_bytes()
     train(run, "steps=400", base=BASE)

@@ -107,8 +107,8 @@ def test_losses_equal_a_loop_over_single_numbers(head, rule):
 def test_a_transition_counts_by_its_weight_and_gets_its_td_error_as_priority():
     batch, agents = random_transitions(8), [catch_loop().learner for _ in range(2)]
     with torch.no_grad():
-        next_values = agents[0].target(batch.next_stacks).amax(dim=1)
-        q_taken = agents[0].online(batch.stacks)[range(8), batch.actions]
+        next_values = agents[0].target(batch.next_observations).amax(dim=1)
+        q_taken = agents[0].online(batch.observations)[range(8), batch.actions]
     _, priorities = agents[0].learn(torch.eye(8)[3], *batch)
     agents[1].learn(torch.full((8,), 1 / 8), *(column[[3] * 8] for column in batch))
     torch.testing.assert_close(*(weights(agent.online) for agent in agents), atol=1e-6, rtol=0)

@@ -38,7 +38,7 @@ def by_hand(preset, frames, first):
 
 
 def test_these_are_all_the_presets():
-    assert presets.names() == ["standard", *sorted([*PRESETS[1:], "cleanrl", "sb3"])]
+    assert presets.of_screens() == ["standard", *sorted([*PRESETS[1:], "cleanrl", "sb3"])]
 
 
 @pytest.mark.slow_after(1)
@@ -96,7 +96,7 @@ def test_no_library_upgrade_has_changed_a_preset(preset, expected):
 @pytest.mark.parametrize(
     ("game", "preset", "options", "shape"),
     [
-        *[("Breakout", preset, {}, None) for preset in presets.names()],
+        *[("Breakout", preset, {}, None) for preset in presets.of_screens()],
         ("Freeway", "stochastic_skip", {"color": "rgb", "size": 64}, (4, 64, 64, 3)),
         ("Pong", "opencv", {"size": (50, 90), "stack": 1, "fire": "once"}, (1, 50, 90)),
         ("Pong", "pillow", {"color": "rgb", "size": [50, 90], "dtype": "float32"}, (4, 50, 90, 3)),

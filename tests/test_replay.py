@@ -66,7 +66,9 @@ class EveryChoice:
 
 def as_tuples(batch):
     columns = [batch.actions.tolist(), batch.returns.tolist(), batch.discounts.tolist()]
-    return list(zip(numbers(batch.stacks), *columns, numbers(batch.next_stacks), strict=True))
+    return list(
+        zip(numbers(batch.observations), *columns, numbers(batch.next_observations), strict=True)
+    )
 
 
 def play(layout, turns, seed, ending_rate):
@@ -181,3 +183,22 @@ def test_a_smaller_ring_takes_the_newest_transitions(layout, turns, chunk_turns,
         restored.restore(held[first], {name: column.numpy() for name, column in rows.items()})
     if expected := Counter(naive.transitions()):
         assert Counter(as_tuples(restored.transitions(restored.draw(0, EveryChoice())))) == expected
+
+
+@settings(max_examples=40)
+@given(layouts, st.integers(0, 99), st.integers(1, 6))
+def test_a_shorter_horizon_and_sequences_equal_the_naive_steps(layout, seed, n_step):
+    *_, (replay, naive) = play(layout, 2 * layout.rows, seed, ending_rate=0.15)
+    slots, n_step = replay.draw(0, EveryChoice()), min(n_step, layout.n_step)
+    replay.set_horizon(n_step, DISCOUNT)
+    batch, sequences = replay.transitions(slots), replay.sequences(slots, n_step)
+    starts = {step[0]: steps[index:] for steps in naive.steps for index, step in enumerate(steps)}
+    for row, (stack, _, total, _, next_stack) in enumerate(as_tuples(batch)):
+        steps = starts[stack][:n_step]
+        count = next((k + 1 for k, step in enumerate(steps) if step[4] != "none"), n_step)
+        _, actions, rewards, reached, _ = zip(*steps[:count], strict=True)
+        assert (total, next_stack) == (np.polyval(rewards[::-1], DISCOUNT), reached[-1])
+        assert sequences.valid[row].tolist() == [k < count for k in range(n_step)]
+        assert numbers(sequences.observations[row, : 1 + count]) == [stack, *reached]
+        assert sequences.actions[row, :count].tolist() == list(actions)
+        assert sequences.rewards[row, :count].tolist() == list(rewards)

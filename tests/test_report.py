@@ -21,6 +21,7 @@ from dqn.config.validation import override, parse
 from dqn.errors import UserError
 from dqn.reporting import figures, output
 from dqn.reporting.build import build_report
+from dqn.reporting.latex import latex_tables
 from dqn.reporting.notices import notices
 from dqn.reporting.results import of_group
 from dqn.reporting.settings import ReportConfig
@@ -144,7 +145,7 @@ def test_the_command_reports_on_real_runs_without_torch(tmp_path):
     assert float(rows[0]["mean"]) == summary["last_eval"]["mean"]
     page = (out / "index.html").read_text()
     embedded = re.findall(r'src="data:image/png;base64,(.*?)"', page)
-    assert len(embedded) == page.count("src=") == 5
+    assert len(embedded) == page.count("src=") == 6
     assert set(map(base64.b64decode, embedded)) == {p.read_bytes() for p in out.glob("*/*.png")}
     links = re.findall(r'href="([^#].*?)"', page)
     assert sorted(out / link for link in links) == sorted(out.glob("*/*"))
@@ -464,6 +465,43 @@ def test_published_runs_get_every_statistic_and_a_published_curve_its_nearest_po
     page = (tmp_path / "report/index.html").read_text()
     assert "Sony" in page
     assert "Dopamine" not in page
+
+
+def test_a_papers_labels_steps_iqm_curve_gap_and_latex(tmp_path):
+    for seed, last in enumerate([-20.7, -3.05, 14.6, 49.9]):  # 0, 0.5, 1 and 2 times human
+        make_run(tmp_path / f"runs/{seed}", evaluations=(-20.7, last), seed=seed)
+    paper = {"labels": "[Ours] & 5%_", "x": "steps"}
+    points = [(row["steps"], row["value"]) for row in table(tmp_path, "iqm_curves", **paper)]
+    assert points == [(500, 0), (1000, pytest.approx(0.75))]
+    gap = next(row for row in table(tmp_path, "aggregates") if row["metric"] == "optimality_gap")
+    assert gap["value"] == pytest.approx((1 + 0.5) / 4)
+    [line] = drawn(tmp_path, "iqm_curves", **paper).axes[0].lines
+    assert line.get_xdata().tolist() == [500, 1000]
+    text = latex_tables(study(tmp_path, **paper))["aggregates"]
+    assert re.search(r"\\midrule\n \{\[\}Ours\] \\& 5\\%\\_ & 0.875 \[.*& 0.750 \[", text)
+    with pytest.raises(UserError, match="in this order:\n  recipe=nature"):
+        study(tmp_path, labels=["a", "b"])
+
+
+def test_games_with_no_human_score_are_scaled_by_their_range(tmp_path):
+    for name, scores, changes in [("a", (100, 200), {}), ("b", (300, 500), {"agent.double": True})]:
+        for seed, score in enumerate(scores):
+            make_run(
+                tmp_path / f"{name}{seed}", [score], changes=changes, seed=seed, game="CartPole-v1"
+            )
+    assert "human=range" in flags(tmp_path)["No human score"]
+    rows = table(tmp_path, "aggregates", human="range")
+    assert [row["value"] for row in rows if row["metric"] == "mean"] == [0.125, 0.75]
+
+
+def test_a_metric_is_plotted_over_seeds(tmp_path):
+    for seed in (0, 1):
+        text = f"step,name,value\n500,my/loss,{seed}\n500,other,9\n1000,my/loss,{4 * seed}\n"
+        (make_run(tmp_path / str(seed), seed=seed) / run_dir.METRICS).write_text(text)
+    [line] = drawn(tmp_path, "metric_my_loss", metrics="my/loss").axes[0].lines
+    assert line.get_xydata().tolist() == [[2000, 0.5], [4000, 2]]
+    with pytest.raises(UserError, match="They have my/loss, other"):
+        study(tmp_path, metrics="loss")
 
 
 def test_against_hours_dopamine_is_not_drawn(tmp_path):

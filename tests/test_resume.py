@@ -47,7 +47,7 @@ def record(folder):
     """All that a run leaves, but for what depends on the clock."""
     tables = {
         path.name: [line.rpartition(",")[0] for line in path.read_text().splitlines()]
-        for path in folder.glob("*.csv")
+        for path in folder.glob("e*.csv")
     }
     summary = read_summary(folder)
     state = checkpoint.read_state(folder)["loop"]
@@ -56,6 +56,7 @@ def record(folder):
         "policies": {path.name: path.read_bytes() for path in folder.rglob("*.safetensors")},
         "state": serialization.pack(state),
         **tables,
+        "metrics": (folder / "metrics.csv").read_text(),
         "scalars": {k: v for k, v in scalars(folder).items() if k.startswith(("train", "eval"))},
         "summary": {k: v for k, v in summary.items() if "second" not in k and k != "replay"},
     }
@@ -88,6 +89,7 @@ def train_with_stops(folder, stops, *overrides, base=TINY, finish=True):
         "recipe=cleanrl preprocess=stochastic_skip preprocess.fire=each_life env.workers=2",
         "recipe=dopamine preprocess=background preprocess.padding=repeat preprocess.color=rgb",
         "recipe=rainbow preprocess=sb3 checkpoint.keep_every_steps=100",
+        "recipe=drq optimizer.name=adamw optimizer.final_lr=0 agent.update_every_steps=4",
         "recipe=btr agent.update_every_steps=16",
     ],
 )

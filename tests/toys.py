@@ -119,10 +119,13 @@ class Grid(gymnasium.Env):
         return self.reset()[0], 1.0, True, False, {}
 
 
-gymnasium.register("Grid-v0", Grid, disable_env_checker=True)
+def renamed(seen):
+    return {"view" if key == "image" else key: seen[key] for key in seen}
+
+
+gymnasium.register("MiniGrid-v0", Grid, disable_env_checker=True)
 gymnasium.register(
-    "GridView-v0",
-    lambda: TransformObservation(
-        Grid(), lambda seen: seen["image"], Grid.observation_space["image"]
-    ),
+    "Grid-v0",
+    lambda: TransformObservation(Grid(), renamed, Dict(renamed(Grid.observation_space))),
+    disable_env_checker=True,
 )

@@ -1,6 +1,7 @@
 # What has changed since the game's first screen, subsampled. Comments mark what differs from
 # standard.
 name: background
+source: screen
 noop_min: 0
 fire: none
 lost_life: continue

@@ -1,5 +1,6 @@
 # CleanRL's dqn_atari.py, under Gymnasium 0.29. Comments mark what differs from standard.
 name: cleanrl
+source: screen
 noop_min: 1                 # 1 to noop_max idle frames
 fire: if_present            # as each_life, in games that have FIRE
 lost_life: restart          # an idle step, then a new stack

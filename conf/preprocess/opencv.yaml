@@ -1,5 +1,6 @@
 # Pooled in colour, then OpenCV's grey and area averaging. Comments mark what differs from standard.
 name: opencv
+source: screen
 noop_min: 1                 # 1 to noop_max idle frames
 fire: none
 lost_life: continue

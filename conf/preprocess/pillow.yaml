@@ -1,5 +1,6 @@
 # Pooled in colour, then Pillow's grey and resize. Comments mark what differs from standard.
 name: pillow
+source: screen
 noop_min: 0
 fire: none
 lost_life: continue

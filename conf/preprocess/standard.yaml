@@ -1,6 +1,7 @@
 # The emulator's own grey, pooled, then resized by area averaging. This is Dopamine's order, and
 # ale-py does it in C++. The keys are in the order of the stages (docs/preprocessing.md).
 name: standard
+source: screen              # or ram, grid
 noop_min: 0                 # games open with 0 to noop_max - 1 idle frames; or 1: 1 to noop_max
 fire: none                  # or once, each_life, if_present
 lost_life: continue         # or restart: an idle step, then a new stack

@@ -1,5 +1,6 @@
 # As standard, but a step lasts a random number of frames. Comments mark what differs.
 name: stochastic_skip
+source: screen
 noop_min: 0
 fire: none
 lost_life: continue

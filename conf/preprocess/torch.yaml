@@ -1,6 +1,7 @@
 # Pooled in colour, then processed in one batch on the training device.
 # Comments mark what differs from standard.
 name: torch
+source: screen
 noop_min: 0
 fire: none
 lost_life: continue

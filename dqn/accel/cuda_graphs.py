@@ -19,6 +19,10 @@ Result = TypeVar("Result")
 EAGER_CALLS = 2
 
 
+def eager(function: Callable[..., Result], device: torch.device) -> Callable[..., Result]:
+    return lambda *arguments: function(*(argument.to(device) for argument in arguments))
+
+
 def graphed(function: Callable[..., Result], device: torch.device) -> Callable[..., Result]:
     """`function` of tensors, with its arguments moved to `device`; on CUDA, as a graph.
 
@@ -26,7 +30,7 @@ def graphed(function: Callable[..., Result], device: torch.device) -> Callable[.
     depend on Python state that changes, and its result lasts only until its next call.
     """
     if device.type != "cuda":
-        return lambda *arguments: function(*(argument.to(device) for argument in arguments))
+        return eager(function, device)
 
     graphs: dict[tuple[torch.Size, ...], _Graph[Result]] = {}
 

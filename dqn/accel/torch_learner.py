@@ -1,19 +1,22 @@
 """The torch `Learner`: the agent itself on any device, and on CUDA as graphs."""
 
+from collections.abc import Sequence
+from functools import partial
+
 from torch import Tensor
 
-from dqn.accel.cuda_graphs import graphed
+from dqn.accel.cuda_graphs import eager, graphed
 from dqn.accel.space_to_depth import accelerate
 from dqn.algorithm.agent import Agent
+from dqn.algorithm.callbacks import Callback
+from dqn.algorithm.hooked_agent import HookedAgent
 from dqn.config.settings import TrainConfig
 from dqn.networks.q_network import QNetwork
 from dqn.replay.buffer import Replay
 
 
-class TorchLearner(Agent):
-    def __init__(self, network: QNetwork, replay: Replay, config: TrainConfig) -> None:
-        accelerate(network)
-        super().__init__(network, config)
+class _ReadsReplay(Agent):
+    def _connect(self, replay: Replay) -> None:
         # Replay is in host memory where the GPU is too small, so it has graphs of its own.
         self._stacks = graphed(replay.stacks, replay.device)
         self._transitions = graphed(replay.transitions, replay.device)
@@ -23,5 +26,34 @@ class TorchLearner(Agent):
     def act(self, slots: Tensor) -> Tensor:
         return self._greedy_actions(self._stacks(slots))
 
+
+class TorchLearner(_ReadsReplay):
+    def __init__(self, network: QNetwork, replay: Replay, config: TrainConfig) -> None:
+        accelerate(network)
+        super().__init__(network, config)
+        self._connect(replay)
+
     def learn_from(self, slots: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
         return self._learn(weights, *self._transitions(slots))
+
+
+class HookedLearner(HookedAgent, _ReadsReplay):
+    def __init__(
+        self, network: QNetwork, replay: Replay, config: TrainConfig, callbacks: Sequence[Callback]
+    ) -> None:
+        accelerate(network)
+        super().__init__(network, config, callbacks)
+        self._connect(replay)
+        steps = max(callback.sequence_steps for callback in callbacks)
+        self._sequences = graphed(partial(replay.sequences, steps=steps), replay.device)
+        # A graph would freeze a hook's Python state with no error, so it has to be asked for.
+        if names := [type(each).__name__ for each in callbacks if not each.capturable]:
+            self._learn = eager(self.learn, self.device)
+            if self.device.type == "cuda":
+                print(
+                    "Note: updates run without a CUDA graph, several times slower, since "
+                    f"capturable is False in {' and '.join(names)} (docs/extending.md)."
+                )
+
+    def learn_from(self, slots: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+        return self._learn(weights, *self._transitions(slots), *self._sequences(slots))

@@ -28,10 +28,10 @@ class Agent:
         self.online = network.to(self.device)
         self.target = copy.deepcopy(self.online).requires_grad_(False)
         self.optimizer = make_optimizer(list(self.online.parameters()), config.optimizer)
-        self._bootstrap = make_bootstrap(config.agent)
+        self.bootstrap = make_bootstrap(config.agent)
         node = config.agent.custom_loss
-        own_loss = custom.Loss(node).to(self.device) if node else None
-        self._objective = make_objective(config.agent, config.network, own_loss)
+        own_loss = custom.Loss(node, config.network.head).to(self.device) if node else None
+        self.objective = make_objective(config.agent, config.network, own_loss)
         self._modules: dict[str, nn.Module] = {"online": self.online, "target": self.target}
         if own_loss is not None:
             self._modules["own_loss"] = own_loss
@@ -54,22 +54,36 @@ class Agent:
         """
         batch = Transitions(*transitions)
         targets = self._targets(batch)
-        columns = (batch.stacks, batch.actions, targets, weights)
+        columns = (batch.observations, batch.actions, targets, weights)
         minibatches = zip(*(column.split(self._batch_size) for column in columns), strict=True)
         losses, q_values = map(torch.cat, zip(*starmap(self._update, minibatches), strict=True))
         q_taken = of_actions(q_values, batch.actions)
         sums = torch.stack([losses.dot(weights), q_taken.sum() / self._batch_size])
-        return sums, self._objective.priorities(q_taken, targets, losses)
+        return sums, self.objective.priorities(q_taken, targets, losses)
 
     def sync_target(self) -> None:
         # This copies in place, so captured graphs see the new weights.
         self.target.load_state_dict(self.online.state_dict())
 
+    @torch.no_grad()
+    def blend_target(self, tau: float) -> None:
+        """Polyak averaging: target = (1 - tau) * target + tau * online."""
+        torch._foreach_lerp_(list(self.target.parameters()), list(self.online.parameters()), tau)
+        for old, new in zip(self.target.buffers(), self.online.buffers(), strict=True):
+            old.copy_(new)
+
+    def lend(self) -> "Agent":
+        """For others to read or change, until `take_back`. A subclass has other copies."""
+        return self
+
+    def take_back(self) -> None:
+        pass
+
     def policy_weights(self) -> dict[str, Tensor]:
         return self.online.state_dict()
 
     def state_dict(self) -> dict[str, Any]:
-        weights = self.online.named_parameters()
+        weights = self._trained_weights().items()
         return {
             **{key: module.state_dict() for key, module in self._modules.items()},
             "optimizer": {name: self.optimizer.state[weight] for name, weight in weights},
@@ -78,22 +92,25 @@ class Agent:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         for key, module in self._modules.items():
             module.load_state_dict({name: torch.as_tensor(state[key][name]) for name in state[key]})
-        for name, weight in self.online.named_parameters():
+        for name, weight in self._trained_weights().items():
             for key, array in state["optimizer"][name].items():
                 self.optimizer.state[weight][key].copy_(torch.as_tensor(array))
+
+    def _trained_weights(self) -> dict[str, Tensor]:
+        return dict(self.online.named_parameters())
 
     @torch.no_grad()
     def _targets(self, batch: Transitions) -> Tensor:
         """[N], or [N, M] for a distribution. One pass serves all the updates of a turn."""
         online, target = (partial(self._predict, each) for each in (self.online, self.target))
-        return self._objective.targets(self._bootstrap(batch, online, target))
+        return self.objective.targets(self.bootstrap(batch, online, target))
 
     def _update(
         self, stacks: Tensor, actions: Tensor, targets: Tensor, weights: Tensor
     ) -> tuple[Tensor, Tensor]:
         """One gradient step on B rows. Returns the losses [B] and the Q-values [B, actions]."""
         prediction = self._predict(self.online, stacks)
-        losses = self._objective.losses(prediction, actions, targets)
+        losses = self.objective.losses(prediction, actions, targets)
         self._descend(losses, weights)
         return losses.detach(), prediction.q_values.detach()
 

@@ -5,6 +5,7 @@ does, so they cannot yet draw that turn's own transitions. `Agent.learn` has the
 """
 
 from collections.abc import Callable, Mapping
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from dqn.algorithm.exploration import epsilon_at
 from dqn.algorithm.learner import Learner
+from dqn.algorithm.optimizers import scheduled_lr
 from dqn.config.settings import TrainConfig
 from dqn.environments.vector.interface import Environments, Episode
 from dqn.environments.vector.resumable import RewindableEnvironments
@@ -30,6 +32,9 @@ class TrainingLoop:
         self.envs = RewindableEnvironments(envs, generator(config.seed, Stream.GAMES))
         self.steps = self.updates = self.target_syncs = 0
         self.loss_and_q_sums = np.zeros(2)  # over all updates so far
+        self._steps_per_update = Fraction(str(config.agent.update_every_steps))
+        # Updates usually share a pass of the target network, but here that would be too stale.
+        self._is_one_at_a_time = config.agent.target_tau is not None or self._steps_per_update < 1
         self._exploration_rng = generator(config.seed, Stream.EXPLORATION)
         self._noise_rng = generator(config.seed, Stream.NOISE)
         self._sampler = make_sampler(
@@ -50,9 +55,9 @@ class TrainingLoop:
             self.steps += self.envs.num_envs
         with self.stopwatch("learn"):
             self._make_due_updates()  # while the emulator works
-            if self.passed_multiple_of(self.config.agent.target_sync_every_steps):
-                self.learner.sync_target()
-                self.target_syncs += 1
+            period = self.config.agent.target_sync_every_steps
+            if not self._is_one_at_a_time and self.passed_multiple_of(period):
+                self._sync_target()
         with self.stopwatch("emulate"):
             outcome = self.envs.recv()
         with self.stopwatch("store"):
@@ -80,15 +85,33 @@ class TrainingLoop:
     def _make_due_updates(self) -> None:
         # Counting from the totals carries over the fraction of an update that a turn leaves.
         learning_steps = self.steps - self.config.replay.warmup_steps
-        due = learning_steps // self.config.agent.update_every_steps - self.updates
+        due = learning_steps // self._steps_per_update - self.updates
         if due <= 0 or len(self.replay) == 0:
             return
-        slots, weights = self._sampler.draw(due, self.steps)
+        if self.config.optimizer.final_lr is not None:
+            self.learner.optimizer.lr = scheduled_lr(self.steps, self.config.optimizer)
+        if not self._is_one_at_a_time:
+            self._learn(due)
+            return
+        for _ in range(due):
+            self._learn(1)
+            step = self.config.replay.warmup_steps + self.updates * self._steps_per_update
+            if (tau := self.config.agent.target_tau) is not None:
+                self.learner.blend_target(tau)
+            elif step % self.config.agent.target_sync_every_steps < self._steps_per_update:
+                self._sync_target()
+
+    def _learn(self, updates: int) -> None:
+        slots, weights = self._sampler.draw(updates, self.steps)
         sums, priorities = self.learner.learn_from(slots, weights)
         self._sampler.update(slots, priorities)
         # Reading the result waits for a GPU, which then idles until the next actions are chosen.
         self.loss_and_q_sums += sums.cpu().numpy()
-        self.updates += due
+        self.updates += updates
+
+    def _sync_target(self) -> None:
+        self.learner.sync_target()
+        self.target_syncs += 1
 
     def state_dict(self) -> dict[str, Any]:
         """All but replay, which is saved piecemeal."""
@@ -102,6 +125,8 @@ class TrainingLoop:
             "sampler": self._sampler.state_dict(),
             "seconds": self.stopwatch.seconds(),
             "agent": self.learner.state_dict(),
+            "lr": self.learner.optimizer.lr,
+            "horizon": list(self.replay.horizon),
             "envs": self.envs.state_dict(),
         }
 
@@ -113,6 +138,8 @@ class TrainingLoop:
         self._noise_rng.bit_generator.state = state["noise_rng"]
         self._sampler.load_state_dict(state["sampler"])
         self.learner.load_state_dict(state["agent"])
+        self.learner.optimizer.lr = state.get("lr", self.config.optimizer.lr)
+        self.replay.set_horizon(*state.get("horizon", self.replay.horizon))
         rebuilt = self.envs.load_state_dict(state["envs"], on_turn)
         if not rebuilt:
             self.replay.cut(self.envs.start())

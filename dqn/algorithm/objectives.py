@@ -37,14 +37,14 @@ def make_bootstrap(config: AgentConfig) -> Bootstrap:
 
 
 def _greedy(batch: Transitions, online: Predict, target: Predict) -> Backup:
-    after = target(batch.next_stacks)
+    after = target(batch.next_observations)
     return _following(batch, after, after.q_values.argmax(dim=1))
 
 
 def _double(batch: Transitions, online: Predict, target: Predict) -> Backup:
     """The online network chooses, and the target network values (van Hasselt et al. 2016)."""
-    after = target(batch.next_stacks)
-    return _following(batch, after, online(batch.next_stacks).q_values.argmax(dim=1))
+    after = target(batch.next_observations)
+    return _following(batch, after, online(batch.next_observations).q_values.argmax(dim=1))
 
 
 def _following(batch: Transitions, after: Prediction, actions: Tensor) -> Backup:
@@ -55,8 +55,8 @@ def _munchausen(
     batch: Transitions, online: Predict, target: Predict, config: AgentConfig
 ) -> Backup:
     temperature, floor = config.munchausen_temperature, config.munchausen_floor
-    before = (online if config.munchausen_online else target)(batch.stacks)
-    after = target(batch.next_stacks)
+    before = (online if config.munchausen_online else target)(batch.observations)
+    after = target(batch.next_observations)
     bonus = losses.munchausen_bonus(before.q_values, batch.actions, temperature, floor)
     next_outputs = losses.soft_values(after.q_values, after.outputs, temperature)
     returns = batch.returns + config.munchausen_scale * bonus
@@ -78,22 +78,34 @@ class Objective(Protocol):
 def make_objective(
     config: AgentConfig, network: NetworkConfig, own_loss: custom.Loss | None = None
 ) -> Objective:
-    if network.head == "c51":
-        return _Categorical()
-    if network.head in ("qrdqn", "iqn"):
-        return _Quantile()
-    if own_loss is not None:
-        return _Scalar(own_loss)
-    loss = losses.huber_loss if config.loss == "huber" else losses.mse_loss
-    return _Scalar(lambda q_values, actions, targets: loss(of_actions(q_values, actions), targets))
+    objective: Objective = _Quantile()
+    if network.head == "scalar":
+        objective = _Scalar(losses.huber_loss if config.loss == "huber" else losses.mse_loss)
+    elif network.head == "c51":
+        objective = _Categorical()
+    return objective if own_loss is None else _WithOwnLoss(objective, own_loss)
+
+
+class _WithOwnLoss(Objective):
+    def __init__(self, usual: Objective, loss: custom.Loss) -> None:
+        self._usual, self._loss = usual, loss
+
+    def targets(self, backup: Backup) -> Tensor:
+        return self._usual.targets(backup)
+
+    def losses(self, prediction: Prediction, actions: Tensor, targets: Tensor) -> Tensor:
+        return self._loss.forward(prediction, actions, targets)
+
+    def priorities(self, q_taken: Tensor, targets: Tensor, losses: Tensor) -> Tensor:
+        return self._usual.priorities(q_taken, targets, losses)
 
 
 class _Scalar(Objective):
-    def __init__(self, loss: Callable[[Tensor, Tensor, Tensor], Tensor]) -> None:
+    def __init__(self, loss: Callable[[Tensor, Tensor], Tensor]) -> None:
         self._loss = loss
 
     def losses(self, prediction: Prediction, actions: Tensor, targets: Tensor) -> Tensor:
-        return self._loss(prediction.outputs, actions, targets)
+        return self._loss(of_actions(prediction.outputs, actions), targets)
 
     def priorities(self, q_taken: Tensor, targets: Tensor, losses: Tensor) -> Tensor:
         return (targets - q_taken).abs()

@@ -1,6 +1,7 @@
-"""The paper's centred RMSProp, and Adam. A CUDA graph can capture the step of either."""
+"""The paper's centred RMSProp, Adam and AdamW. A CUDA graph can capture the step of each."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor
@@ -16,7 +17,33 @@ class Optimizer(ABC):
 
     def __init__(self, weights: list[Tensor], config: OptimizerConfig) -> None:
         self._config = config
-        self.state = {weight: self._first_state(weight) for weight in weights}
+        self.state: dict[Tensor, dict[str, Tensor]] = {}
+        self.add(weights)
+        self._lr = config.lr
+        # A graph would keep the value that a number had when it was captured.
+        is_tensor = weights[0].is_cuda or config.final_lr is not None
+        self._lr_tensor = torch.full((), config.lr, device=weights[0].device) if is_tensor else None
+
+    @property
+    def lr(self) -> float:
+        return self._lr
+
+    @lr.setter
+    def lr(self, value: float) -> None:
+        self._lr = float(value)
+        if self._lr_tensor is not None:
+            self._lr_tensor.fill_(self._lr)
+
+    def add(self, weights: Iterable[Tensor]) -> None:
+        self.state |= {each: self._first_state(each) for each in weights if each not in self.state}
+
+    def reset(self, weight: Tensor | None = None, where: Tensor | None = None) -> None:
+        """Forgets everything; or a weight's moments, all or `where` a mask that broadcasts."""
+        if weight is None:
+            torch._foreach_zero_([each for state in self.state.values() for each in state.values()])
+            return
+        for moment in (self.state[weight][key] for key in self.MOMENTS):
+            moment.zero_() if where is None else moment.masked_fill_(where, 0)
 
     def zero_grad(self) -> None:
         for weight in self.state:
@@ -58,7 +85,12 @@ class CenteredRMSProp(Optimizer):
         torch._foreach_clamp_min_(scales, 0)
         torch._foreach_add_(scales, config.eps)
         torch._foreach_sqrt_(scales)
-        torch._foreach_addcdiv_(weights, gradients, scales, -config.lr)
+        if self._lr_tensor is None:
+            torch._foreach_addcdiv_(weights, gradients, scales, -self._lr)
+        else:
+            torch._foreach_addcdiv_(
+                weights, torch._foreach_mul(gradients, self._lr_tensor), scales, -1
+            )
 
 
 class Adam(Optimizer):
@@ -77,15 +109,28 @@ class Adam(Optimizer):
             exp_avg_sqs=self._states(weights, "exp_avg_sq"),
             max_exp_avg_sqs=[],
             state_steps=self._states(weights, "step"),
-            lr=self._config.lr,
+            lr=self._lr if self._lr_tensor is None else self._lr_tensor,
             beta1=self._config.gradient_decay,
             beta2=self._config.square_decay,
             eps=self._config.eps,
             fused=True,
             amsgrad=False,
-            weight_decay=0,
+            weight_decay=weight_decay_of(self._config),
+            decoupled_weight_decay=True,
             maximize=False,
         )
+
+
+def weight_decay_of(config: OptimizerConfig) -> float:
+    """Each update multiplies the weights by 1 - lr * this (Loshchilov and Hutter 2019)."""
+    return config.weight_decay if config.name == "adamw" else 0.0
+
+
+def scheduled_lr(steps: int, config: OptimizerConfig) -> float:
+    assert config.final_lr is not None
+    return config.lr + (config.final_lr - config.lr) * min(
+        1, steps / max(1, int(config.decay_steps))
+    )
 
 
 def make_optimizer(weights: list[Tensor], config: OptimizerConfig) -> Optimizer:

@@ -35,21 +35,17 @@ class PublishedCurve:
     std: list[float]
 
 
-def has_game(game: str, table: Table) -> bool:
-    return game in _by_game(table)
+def random_and_human(game: str, table: Table = "atari57") -> tuple[float, float]:
+    row = _by_game(table)[game]
+    return float(row["random"]), float(row["human"])
 
 
 def human_normalized(game: str, score: float, table: Table = "atari57") -> float | None:
     """0 for random play and 1 for human; None if the table lacks the game, which is a ROM id."""
-    row = _by_game(table).get(game)
-    if row is None:
+    if game not in _by_game(table):
         return None
-    random, human = float(row["random"]), float(row["human"])
+    random, human = random_and_human(game, table)
     return (score - random) / (human - random)
-
-
-def random_score(game: str) -> float:
-    return float(_by_game("atari57")[game]["random"])
 
 
 def games_in(table: Table) -> list[str]:

@@ -27,6 +27,7 @@ def check_machine(config: CheckConfig) -> None:
     print(", ".join(f"{name} {version}" for name, version in versions().items()))
     _describe_host()
     device = devices.pick_device(config.device, trains=True)
+    devices.keep_freed_memory()
     quick = _settings("quick", device)
     print(f"Device: {_name(device)}, with the {quick.learner} learner in {quick.precision}\n")
 

@@ -19,7 +19,7 @@ from dqn.cli.common import read_settings, typed_keys
 from dqn.cli.config_file import STORED_RUN
 from dqn.config import games
 from dqn.config.combinations import check_parts, idle_settings
-from dqn.config.settings import SHARES_OF_STEPS, TrainConfig
+from dqn.config.settings import SHARES_OF_STEPS, TARGET, TrainConfig
 from dqn.config.validation import dotted, flatten
 from dqn.environments.non_atari import fit_to_game
 from dqn.errors import UserError
@@ -80,7 +80,7 @@ def training_request(composed: DictConfig, job: HydraConf | DictConfig) -> Reque
 
 def compose_request(overrides: list[str]) -> Request:
     """The run that these `dqn.train` arguments ask for, from any thread or Hydra application."""
-    with _own_hydra():
+    with own_hydra():
         composed = hydra.compose("train", overrides, return_hydra_config=True)
         with open_dict(composed):
             job = composed.pop("hydra")
@@ -92,7 +92,7 @@ def compose_settings(overrides: list[str]) -> TrainConfig:
 
 
 @contextmanager
-def _own_hydra() -> Iterator[None]:
+def own_hydra() -> Iterator[None]:
     """A process has one Hydra, which may be the caller's. That is set aside meanwhile."""
     with _HYDRA_LOCK:
         theirs, their_version = copy.copy(GlobalHydra.instance()), hydra.version.getbase()
@@ -113,7 +113,10 @@ def _name_in(group: str, file: str) -> str:
 
 def _departures(config: TrainConfig, bare: TrainConfig) -> set[str]:
     defaults = dotted(bare)
-    return {key for key, value in dotted(config).items() if value != defaults.get(key)}
+    changed = {key for key, value in dotted(config).items() if value != defaults.get(key)}
+    return changed | {
+        f"callbacks.{name}.{TARGET}" for name in bare.callbacks if name not in config.callbacks
+    }
 
 
 def _with_implied_resize(config: TrainConfig, chosen: set[str]) -> TrainConfig:

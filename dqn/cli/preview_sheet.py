@@ -34,13 +34,15 @@ def draw_presets(config: PreviewConfig, typed: Collection[str]) -> None:
     game = games.identify(config.game)
     if not games.is_atari(game) and not wrappers.is_screen(own_space(game)):
         raise UserError(f"game={game}: its observations are not screens. Try game=Pong.")
+    if config.preprocess.source != "screen":
+        raise UserError(f"preprocess={config.preprocess.name} makes no pictures to preview.")
     if config.out.suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp", ".pdf"):
         raise UserError(f"out={config.out}: give a name ending in .png, .jpg, .webp or .pdf.")
 
     values = to_plain(config.preprocess)
     options = {key: value for key, value in values.items() if f"preprocess.{key}" in typed}
     rows = []
-    for preset in [config.preprocess] if "preprocess" in typed else presets.names():
+    for preset in [config.preprocess] if "preprocess" in typed else presets.of_screens():
         setup = GameSetup(game, presets.load(preset, **options), config.env)
         rows.append(_play(fit_to_game(setup, typed), config.steps, config.seed))
     title = f"{games.title(game)} after {config.steps} random steps"

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from dqn.config.differences import IDLE_WITH, NEEDS, REPLACED_BY
-from dqn.config.settings import TARGET, TrainConfig
+from dqn.config.differences import IDLE_WITH, NEEDS, replaced_keys
+from dqn.config.settings import TrainConfig
 from dqn.config.validation import as_override, dotted
 from dqn.errors import UserError
 
@@ -15,7 +15,7 @@ def idle_settings(config: TrainConfig, typed: Collection[str]) -> list[str]:
         f"{key} does nothing in a run with {as_override(switch, value)}."
         for (switch, value), keys in IDLE_WITH.items()
         for key in keys.split()
-        if key in typed and values[switch] == value
+        if key in typed and (switch, value) in values.items()
     ]
 
 
@@ -29,8 +29,8 @@ def check_parts(config: TrainConfig, departures: Collection[str]) -> None:
                 f"{as_override(switch, values[switch])}. Leave it out, or add "
                 f"{as_override(switch, wanted[0])}."
             )
-    for key, own in REPLACED_BY.items():
-        if key in departures and f"{own}.{TARGET}" in values:
+    for key, own in replaced_keys(values).items():
+        if key in departures:
             raise UserError(f"{key} would do nothing: {own} replaces it. Leave it out.")
     if reason := _conflict(config):
         raise UserError(reason)
@@ -48,17 +48,13 @@ def _conflict(config: TrainConfig) -> str | None:
             "agent.munchausen=true shifts each next action's return by a different amount, which "
             "network.head=c51's fixed atoms cannot hold. Use network.head=qrdqn or iqn."
         )
-    if agent.custom_loss and network.head != "scalar":
+    if network.is_wholly_custom and network.head == "iqn":
         return (
-            f"agent.custom_loss takes Q-values, and network.head={network.head} trains a "
-            "distribution. Use network.head=scalar."
+            "network.head=iqn works on features, and network.custom gives Q-values. Have it return "
+            "features [B, N], and add network.custom_part=trunk."
         )
-    if network.custom and (network.noisy or network.head == "iqn"):
-        part, fix = ("noisy=true", "noisy=false") if network.noisy else ("head=iqn", "head=qrdqn")
-        return (
-            f"network.{part} is made of layers that network.custom replaces. Use network.{fix}"
-            + (", and an exploration schedule." if network.noisy else ".")
-        )
+    if network.custom is None and (network.trunk == "grid") != (config.preprocess.source == "grid"):
+        return "network.trunk=grid and preprocess=grid go together. Give just preprocess=grid."
     if (
         not network.noisy
         and config.exploration.initial_epsilon == config.exploration.final_epsilon == 0
@@ -68,7 +64,7 @@ def _conflict(config: TrainConfig) -> str | None:
             "exploration.initial_epsilon=1 exploration.final_epsilon=0.01 "
             "exploration.decay_steps=62500."
         )
-    if network.spectral_norm and network.trunk != "impala":
+    if network.spectral_norm and network.trunk != "impala" and not network.custom:
         return (
             f"network.spectral_norm=true applies to residual blocks, and network.trunk="
             f"{network.trunk} has none. Use network.trunk=impala, or network.spectral_norm=false."

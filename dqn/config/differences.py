@@ -25,22 +25,21 @@ NEEDS: dict[str, tuple[Any, ...]] = {
     "agent.munchausen_scale": ("agent.munchausen", True),
     "agent.munchausen_floor": ("agent.munchausen", True),
     "agent.munchausen_online": ("agent.munchausen", True),
+    "network.shared_hidden": ("network.dueling", True),
+    "optimizer.weight_decay": ("optimizer.name", "adamw"),
     "replay.alpha": ("replay.prioritized", True),
     "replay.initial_beta": ("replay.prioritized", True),
     "replay.final_beta": ("replay.prioritized", True),
     "replay.beta_steps": ("replay.prioritized", True),
 }
-_BUILT_IN_NETWORK = (
-    "trunk channels hidden_units padding init standardize_pixels dueling layer_norm output_bias"
-)
-REPLACED_BY = {
-    **{f"network.{name}": "network.custom" for name in _BUILT_IN_NETWORK.split()},
-    "agent.loss": "agent.custom_loss",
-}
+_OF_TRUNK = "trunk channels padding standardize_pixels spectral_norm"
+_OF_HEAD = "hidden_units init dueling shared_hidden layer_norm output_bias"
 # Settings that do nothing while another has this value. A sweep may well cross them, so they pass.
 IDLE_WITH: dict[tuple[str, Any], str] = {
     ("preprocess.flatten", True): "network.channels network.padding",
     ("preprocess.frame_skip", 1): "preprocess.skip_action preprocess.pool",
+    ("optimizer.final_lr", None): "optimizer.decay_steps",
+    ("network.custom", None): "network.custom_part",
     ("eval.episodes", 0): "eval.every_steps log.clip_seconds",
 }
 
@@ -49,12 +48,25 @@ def is_result_independent(key: str) -> bool:
     return key in _RESULT_INDEPENDENT or key.split(".")[0] in _RESULT_INDEPENDENT
 
 
+def replaced_keys(values: Mapping[str, Any]) -> dict[str, str]:
+    """Of a run's settings by dotted key: each that another replaces, with that other."""
+    replaced: dict[str, str] = {}
+    if values.get(f"network.custom.{TARGET}"):
+        names = _OF_TRUNK.split() + _OF_HEAD.split() * (values["network.custom_part"] == "whole")
+        replaced |= {f"network.{name}": "network.custom" for name in names}
+    if values.get(f"agent.custom_loss.{TARGET}"):
+        replaced["agent.loss"] = "agent.custom_loss"
+    if values["agent.target_tau"] is not None:
+        replaced["agent.target_sync_every_steps"] = "agent.target_tau"
+    return replaced
+
+
 def ignored_keys(values: Mapping[str, Any]) -> set[str]:
     """Of a run's settings by dotted key, those that the others leave without effect."""
     keys = {key for key, (switch, *wanted) in NEEDS.items() if values[switch] not in wanted}
-    keys |= {key for key, own in REPLACED_BY.items() if values.get(f"{own}.{TARGET}")}
+    keys |= replaced_keys(values).keys()
     for (switch, value), idle in IDLE_WITH.items():
-        if values.get(switch) == value:
+        if (switch, value) in values.items():
             keys |= set(idle.split())
     if values["exploration.initial_epsilon"] == values["exploration.final_epsilon"]:
         keys |= {f"exploration.{key}" for key in ("decay_steps", "decay_after_warmup", "schedule")}

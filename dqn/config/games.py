@@ -12,6 +12,7 @@ from dqn.errors import UserError
 # Loading one of these makes the emulator exit the process, with no exception to catch.
 UNSUPPORTED_ROMS = frozenset({"combat", "joust", "maze_craze", "warlords"})
 
+_MINATAR = ("Asterix", "Breakout", "Freeway", "Seaquest", "SpaceInvaders")
 _GYM_SUFFIX = re.compile(r"(NoFrameskip|Deterministic)?-v\d+$", re.IGNORECASE)
 
 
@@ -25,6 +26,10 @@ def is_atari(game: str) -> bool:
     return game in playable_games()
 
 
+def is_minatar(game: str) -> bool:
+    return game.lower().startswith("minatar/")
+
+
 def imports_code(game: str) -> bool:
     """Gymnasium imports the module of a `module:Name-v0` id."""
     return ":" in game
@@ -35,6 +40,12 @@ def identify(name: str) -> str:
     name = name.strip().removeprefix("ale_py:")
     if imports_code(name):
         return name
+    if is_minatar(name):
+        known = [f"MinAtar/{each}-v{version}" for each in _MINATAR for version in (0, 1)]
+        wanted = _letters(name if gym_suffix(name) else f"{name}-v1")
+        if matches := [each for each in known if _letters(each) == wanted]:
+            return matches[0]
+        raise UserError(f"game={name}: MinAtar has {', '.join(_MINATAR)}, as in {known[3]}.")
     # These come first: `Blackjack-v1` is Gymnasium's card game, and `Blackjack` is Atari's.
     return _other_environments().get(name.lower()) or _rom_id(name)
 

@@ -3,7 +3,7 @@
 A default here is not a recipe's: it is what a stored file that lacks the key means.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -34,13 +34,31 @@ Pair = Annotated[
 ]
 _OR_OFF = BeforeValidator(lambda value: "none" if value is None or value is False else value)
 # The settings that may be given as one. A run stores the number of steps that it came to.
-SHARES_OF_STEPS = ("exploration.decay_steps", "exploration.stop_steps", "replay.beta_steps")
+SHARES_OF_STEPS = (
+    "exploration.decay_steps",
+    "exploration.stop_steps",
+    "replay.beta_steps",
+    "optimizer.decay_steps",
+)
 TARGET = "_target_"
+OBJECT = "_object_"  # in its place, for a callback that was made in Python and passed in
+VARIANT_KEYS = ("mode", "difficulty", "full_action_space")
 # The settings that bear on a result and that the first release lacked, with what it did instead.
 LATER_DEFAULTS: dict[str, Any] = {
     "network.output_bias": True,
     "agent.munchausen_online": False,
     "exploration.random_warmup": False,
+    "preprocess.source": "screen",
+    "env.mode": None,
+    "env.difficulty": None,
+    "env.full_action_space": False,
+    "network.shared_hidden": False,
+    "network.custom_part": "whole",
+    "agent.target_tau": None,
+    "optimizer.weight_decay": 0.01,
+    "optimizer.final_lr": None,
+    "optimizer.decay_steps": "100%",
+    "callbacks": {},
 }
 
 
@@ -54,6 +72,18 @@ def _named_or_none(node: dict[str, Any] | None) -> dict[str, Any] | None:
 
 # Code of the user's own, with its keyword arguments.
 Custom = Annotated[dict[str, Any] | None, AfterValidator(_named_or_none)]
+
+
+def _named_only(nodes: dict[str, Any]) -> dict[str, Any]:
+    """Without the callbacks that are switched off."""
+    nodes = {
+        name: node if isinstance(node, dict) else {"": node} for name, node in nodes.items() if node
+    }
+    named = {name: node for name, node in nodes.items() if node.get(TARGET, "") is not None}
+    for name, node in named.items():
+        if not name.isidentifier() or not isinstance(node.get(TARGET, node.get(OBJECT)), str):
+            raise UserError(f"callbacks.{name}: write it as +callbacks.NAME.{TARGET}=module.Class")
+    return named
 
 
 @dataclass(frozen=True)
@@ -77,6 +107,7 @@ class PreprocessConfig(Settings):
     info_frames: Annotated[Literal["none", "raw", "all"], _OR_OFF]
     lost_life: Literal["continue", "restart"] = "continue"
     resize_first: bool = False
+    source: Literal["screen", "ram", "grid"] = "screen"
 
     def __post_init__(self) -> None:
         low, high = self.skip_range
@@ -99,6 +130,15 @@ class GameRules(Settings):
     sticky: Probability
     noop_max: Annotated[Count, Field(le=10_000)]
     max_episode_frames: PositiveCount
+    mode: Count | None = field(default=None, kw_only=True)
+    difficulty: Count | None = field(default=None, kw_only=True)
+    full_action_space: bool = field(default=False, kw_only=True)
+
+    @property
+    def variant(self) -> dict[str, int]:
+        """Those of the last three that are not the game's usual."""
+        values = {key: getattr(self, key) for key in VARIANT_KEYS}
+        return {key: each for key, each in values.items() if each is not None and each is not False}
 
 
 @dataclass(frozen=True)
@@ -125,7 +165,7 @@ class NetworkConfig(Settings):
     init: Literal["fan_in", "xavier", "he"]
     standardize_pixels: bool
     dueling: bool
-    trunk: Literal["nature", "mnih2013", "data_efficient", "impala"] = "nature"
+    trunk: Literal["nature", "mnih2013", "data_efficient", "impala", "grid"] = "nature"
     spectral_norm: bool = False
     layer_norm: bool = False
     noisy: bool = False
@@ -138,6 +178,12 @@ class NetworkConfig(Settings):
     iqn_cosines: SmallCount = 64
     custom: Custom = None
     output_bias: bool = True
+    shared_hidden: bool = False
+    custom_part: Literal["whole", "trunk"] = "whole"
+
+    @property
+    def is_wholly_custom(self) -> bool:
+        return self.custom is not None and self.custom_part == "whole"
 
     def __post_init__(self) -> None:
         low, high = self.value_range
@@ -152,7 +198,7 @@ class AgentConfig(Settings):
     double: bool
     loss: Literal["huber", "mse"]
     batch_size: PositiveCount
-    update_every_steps: PositiveCount
+    update_every_steps: Annotated[PositiveCount | Positive, Field(union_mode="left_to_right")]
     target_sync_every_steps: PositiveCount
     munchausen: bool = False
     munchausen_temperature: Positive = 0.03
@@ -160,16 +206,20 @@ class AgentConfig(Settings):
     munchausen_floor: Annotated[Number, Field(le=0)] = -1.0
     munchausen_online: bool = False
     custom_loss: Custom = None
+    target_tau: Annotated[Positive, Field(le=1)] | None = None
 
 
 @dataclass(frozen=True)
 class OptimizerConfig(Settings):
-    name: Literal["rmsprop", "adam"]
+    name: Literal["rmsprop", "adam", "adamw"]
     lr: Positive
     eps: Positive
     gradient_decay: Decay
     square_decay: Decay
     max_gradient_norm: Positive | None = None
+    weight_decay: Annotated[Number, Field(ge=0)] = 0.01
+    final_lr: Annotated[Number, Field(ge=0)] | None = None
+    decay_steps: Count | Percentage = "100%"
 
 
 @dataclass(frozen=True)
@@ -237,6 +287,7 @@ class TrainConfig(Settings):
     checkpoint: CheckpointConfig
     log: LogConfig
     learner: LearnerName = "torch"
+    callbacks: Annotated[dict[str, Any], AfterValidator(_named_only)] = field(default_factory=dict)
 
     @property
     def setup(self) -> GameSetup:
@@ -250,6 +301,14 @@ class TrainConfig(Settings):
                 "Lower the first or raise the second."
             )
         optimizer = self.optimizer
+        if (
+            optimizer.name == "adamw"
+            and optimizer.weight_decay * max(optimizer.lr, optimizer.final_lr or 0) >= 1
+        ):
+            raise UserError(
+                f"optimizer.weight_decay={optimizer.weight_decay} times "
+                f"optimizer.lr={optimizer.lr} would erase the weights. Lower one of them."
+            )
         # With unlike decays, v - m**2 is no variance: it goes negative, and the steps explode.
         if optimizer.name == "rmsprop" and optimizer.gradient_decay != optimizer.square_decay:
             raise UserError(

@@ -9,6 +9,7 @@ from operator import getitem
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
+from omegaconf import DictConfig, OmegaConf
 from pydantic import (
     BeforeValidator,
     ConfigDict,
@@ -123,6 +124,11 @@ def to_plain(settings: object) -> dict[str, Any]:
     """The inverse of `parse`: nested values that YAML and JSON can hold."""
     plain: dict[str, Any] = _adapter(type(settings)).dump_python(settings, mode="json")
     return plain
+
+
+def read_only(settings: object) -> DictConfig:
+    """As users get them: by attribute or by key."""
+    return OmegaConf.create(to_plain(settings), flags={"readonly": True})
 
 
 def flatten(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -77,8 +77,8 @@ def _preprocessing(source: Source, config: ConvertConfig, channels: int) -> Prep
     if not (preset := config.preprocess or source.library):
         raise UserError(
             f"{config.source} does not say how its frames were made. Add one of "
-            f"preprocess={', '.join(presets.names())} (docs/preprocessing.md): sb3 for the usual "
-            "wrappers of OpenAI Baselines and its heirs, standard for Gymnasium's."
+            f"preprocess={', '.join(presets.of_screens())} (docs/preprocessing.md): sb3 for "
+            "the wrappers of OpenAI Baselines and its heirs, standard for Gymnasium's."
         )
     if channels % 3 == 0 and config.color is None:
         raise UserError(

@@ -1,13 +1,14 @@
 """Stacks the wrappers that a preset picks, around an Atari game or another environment."""
 
 from contextlib import closing
+from operator import itemgetter
 from typing import Any
 
 import gymnasium
 import numpy as np
 from ale_py import ALEInterface, LoggerMode
 from ale_py.env import AtariEnv
-from gymnasium.spaces import Box, Dict, Discrete, flatten_space
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple, flatten_space
 from gymnasium.wrappers import (
     ClipReward,
     FlattenObservation,
@@ -20,6 +21,7 @@ from gymnasium.wrappers import (
 from dqn import wrappers
 from dqn.config import games
 from dqn.config.settings import GameSetup
+from dqn.environments import minatar
 from dqn.environments.checks import CheckValues
 from dqn.errors import UserError
 from dqn.wrappers import Env
@@ -69,14 +71,7 @@ def _atari_env(setup: GameSetup, render_mode: str | None) -> Env:
             f"max_episode_frames={rules.max_episode_frames} ends a game before "
             f"preprocess.fire={config.fire} has taken its two steps. Raise it."
         )
-    ALEInterface.setLoggerMode(LoggerMode.Error)  # or it prints a banner
-    atari = AtariEnv(
-        setup.game,
-        obs_type="ram",  # the cheapest; `FrameSkip` takes the screens that it needs
-        frameskip=1,
-        repeat_action_probability=rules.sticky,
-        render_mode=render_mode,  # type: ignore[arg-type]  # it checks
-    )
+    atari = _emulator(setup, render_mode)
     env: Env = atari
     env.metadata = {**env.metadata, "render_fps": round(120 / sum(config.skip_range)) or 1}
     if rules.noop_max:
@@ -90,18 +85,47 @@ def _atari_env(setup: GameSetup, render_mode: str | None) -> Env:
         pool=config.pool,
         grey=config.color == "ale",
         info_frames=config.info_frames,
+        ram=config.source == "ram",
     )
     if config.lost_life == "restart":
         env = wrappers.IdleEachLife(env)
     has_fire = "FIRE" in atari.get_action_meanings()
     if config.fire == "each_life" or (config.fire == "if_present" and has_fire):
         env = wrappers.FireEachLife(env)
-    return wrappers.ProcessScreens(env, config)
+    return env if config.source == "ram" else wrappers.ProcessScreens(env, config)
+
+
+def _emulator(setup: GameSetup, render_mode: str | None) -> AtariEnv:
+    ALEInterface.setLoggerMode(LoggerMode.Error)  # or it prints a banner
+    rules = setup.env
+    if rules.mode is not None or rules.difficulty is not None:
+        ale = AtariEnv(setup.game).ale
+        offered = {"mode": ale.getAvailableModes(), "difficulty": ale.getAvailableDifficulties()}
+        for key, values in offered.items():
+            if rules.variant.get(key, values[0]) not in values:
+                raise UserError(
+                    f"env.{key}={rules.variant[key]}: {games.title(setup.game)} has {list(values)}."
+                )
+    return AtariEnv(
+        setup.game,
+        rules.mode,
+        rules.difficulty,
+        obs_type="ram",  # the cheapest; `FrameSkip` takes the screens that it needs
+        frameskip=1,
+        repeat_action_probability=rules.sticky,
+        full_action_space=rules.full_action_space,
+        render_mode=render_mode,  # type: ignore[arg-type]  # it checks
+    )
 
 
 def _other_env(setup: GameSetup, render_mode: str | None) -> Env:
     env = _scored_frames(registered_env(setup.game, render_mode), setup)
-    if wrappers.is_screen(env.observation_space):
+    space = env.observation_space
+    if setup.preprocess.source == "grid":
+        shape = (*(space.shape or ()), 1)[:3]
+        grids = Box(-np.inf, np.inf, shape, np.float32)
+        return TransformObservation(env, lambda each: np.float32(each).reshape(shape), grids)
+    if wrappers.is_screen(space):
         return wrappers.ProcessScreens(env, setup.preprocess)
     return env
 
@@ -118,6 +142,7 @@ def registered_env(game: str, render_mode: str | None = None) -> Env:
     if actions.start != 0:
         env = TransformAction(env, lambda action: actions.start + action, Discrete(actions.n))
 
+    env = _with_arrays(env)
     space = env.observation_space
     if not isinstance(space, Box):
         raise UserError(
@@ -134,6 +159,15 @@ def registered_env(game: str, render_mode: str | None = None) -> Env:
     return TransformObservation(
         env, lambda value: np.array(value, dtype).reshape(shape), Box(low, high, shape, dtype)
     )
+
+
+def _with_arrays(env: Env) -> Env:
+    space = env.observation_space
+    if isinstance(space, Discrete | MultiDiscrete | MultiBinary | Tuple) and _can_flatten(space):
+        return FlattenObservation(env)  # one-hot
+    if isinstance(space, Dict) and {"image", "mission"} <= set(space.spaces):  # as in MiniGrid
+        return TransformObservation(env, itemgetter("image"), space["image"])
+    return env
 
 
 def _how_to_make_a_box(space: gymnasium.Space[Any]) -> str:
@@ -168,6 +202,6 @@ def _make(game: str, render_mode: str | None) -> Env:
     # An environment that cannot render need not take the argument.
     arguments: dict[str, Any] = {"render_mode": render_mode} if render_mode else {}
     try:
-        return gymnasium.make(game, **arguments)
+        return (minatar.make if games.is_minatar(game) else gymnasium.make)(game, **arguments)
     except (gymnasium.error.Error, ModuleNotFoundError) as error:
         raise UserError(f"game={game}: {error}") from None

@@ -3,7 +3,7 @@
 from typing import Any
 
 from dqn.config import games
-from dqn.config.settings import GameRules, GameSetup
+from dqn.config.settings import VARIANT_KEYS, GameRules, GameSetup
 from dqn.config.validation import parse
 from dqn.environments import factory
 from dqn.environments.non_atari import fit_to_game
@@ -18,10 +18,11 @@ def make_env(
 ) -> Env:
     """A Gymnasium environment of an Atari game, or of any Gymnasium id, under a preset.
 
-    The options are `noop_max` (30), `sticky` (0.0), `max_episode_frames` (108,000), and any key of
-    a preset (docs/preprocessing.md). One that cannot work raises `ValueError`.
+    The options are `noop_max` (30), `sticky` (0.0), `max_episode_frames` (108,000), `mode`,
+    `difficulty`, `full_action_space`, and any key of a preset (docs/preprocessing.md). One that
+    cannot work raises `ValueError`.
     """
-    rules = {key: options.pop(key) for key in _DEFAULT_RULES if key in options}
+    rules = {key: options.pop(key) for key in (*_DEFAULT_RULES, *VARIANT_KEYS) if key in options}
     setup = GameSetup(
         games.identify(game),
         presets.load(preprocess, **options),

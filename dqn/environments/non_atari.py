@@ -16,6 +16,9 @@ _WITHOUT_EMULATOR = {
     "env.sticky": 0,
     "env.noop_max": 0,
     "env.terminal_on_life_loss": False,
+    "env.mode": None,
+    "env.difficulty": None,
+    "env.full_action_space": False,
     "preprocess.fire": "none",
     "preprocess.lost_life": "continue",
     "preprocess.frame_skip": 1,
@@ -23,6 +26,8 @@ _WITHOUT_EMULATOR = {
     "preprocess.pool": "last",
     "preprocess.info_frames": "none",
 }
+_WITHOUT_CONVOLUTIONS = {"network.trunk": "nature", "network.spectral_norm": False}
+_MAX_GRID_SIDE = 64
 # Whoever sets one of these takes the observations for pictures.
 _PICTURE_KEYS = {
     "network.trunk",
@@ -33,13 +38,30 @@ _PICTURE_KEYS = {
 
 def fit_to_game(config: Config, chosen: Collection[str]) -> Config:
     """Switches off what cannot apply. Where the user chose it, by these keys, it is refused."""
+    source = config.preprocess.source
+    if source == ("grid" if games.is_atari(config.game) else "ram"):
+        kind = "is an Atari game" if source == "grid" else "is not an Atari game"
+        raise UserError(
+            f"preprocess.source={source}: {config.game} {kind}. Use another preset or recipe."
+        )
     if games.is_atari(config.game):
+        if source == "ram":
+            vectors = {
+                "preprocess.flatten": True,
+                "preprocess.pool": "last",
+                **_WITHOUT_CONVOLUTIONS,
+            }
+            config = _without_screens(
+                config, chosen, vectors | {"preprocess.dtype": "uint8"}, "is seen as its RAM"
+            )
         if config.preprocess.lost_life == "restart":  # no transition can span two stacks
             reason = "is played with preprocess.lost_life=restart"
             return _impose(config, chosen, {"env.terminal_on_life_loss": True}, reason)
         return config
     space = own_space(config.game)
     config = _impose(config, chosen, _WITHOUT_EMULATOR, "is not an Atari game")
+    if source == "grid":
+        return _as_grid(config, chosen, space.shape or ())
     # Three channels on so few cells are codes, as MiniGrid's are: grey would merge them.
     is_grid = (
         wrappers.is_screen(space)
@@ -49,23 +71,42 @@ def fit_to_game(config: Config, chosen: Collection[str]) -> Config:
     if wrappers.is_screen(space) and (not is_grid or _PICTURE_KEYS.intersection(chosen)):
         return config
 
-    values: dict[str, Any] = {
-        "preprocess.subtract_background": False,
-        "preprocess.color": "rgb",
-        "preprocess.resize": "none",
-        "preprocess.dtype": str(space.dtype),
-    }
+    values: dict[str, Any] = {"preprocess.color": "rgb", "preprocess.dtype": str(space.dtype)}
     if not can_convolve(space.shape or ()):
-        values["preprocess.flatten"] = True
-        values |= {"network.trunk": "nature", "network.spectral_norm": False}
+        values |= {"preprocess.flatten": True, **_WITHOUT_CONVOLUTIONS}
     if not wrappers.is_bytes(space):
         values["network.standardize_pixels"] = False
     elif is_grid and "network.standardize_pixels" not in chosen:
         values["network.standardize_pixels"] = True  # divided by 255, small codes would be faint
     reason = f"gives {space.dtype} arrays of shape {space.shape}, not screens"
+    return _without_screens(config, chosen, values, reason)
+
+
+def _as_grid(config: Config, chosen: Collection[str], shape: tuple[int, ...]) -> Config:
+    if len(shape) not in (2, 3) or not 3 <= min(shape[:2]) <= max(shape[:2]) <= _MAX_GRID_SIDE:
+        raise UserError(
+            f"preprocess=grid takes arrays [H, W, C] of 3 to {_MAX_GRID_SIDE} cells a side, and "
+            f"{config.game} gives {list(shape)}. Use another preset or recipe."
+        )
+    values = {
+        "preprocess.color": "rgb",
+        "preprocess.dtype": "float32",
+        "preprocess.flatten": False,
+        "network.trunk": "grid",
+        "network.padding": "valid",
+        "network.spectral_norm": False,
+        "network.standardize_pixels": False,
+    }
+    return _without_screens(config, chosen, values, "is seen as a grid")
+
+
+def _without_screens(
+    config: Config, chosen: Collection[str], values: dict[str, Any], reason: str
+) -> Config:
     for key in {"preprocess.size", "preprocess.stride"}.intersection(chosen):
         raise UserError(f"{key}: {config.game} {reason}. Leave this setting out.")
-    return _impose(config, chosen, values, reason)
+    untouched = {"preprocess.subtract_background": False, "preprocess.resize": "none"}
+    return _impose(config, chosen, untouched | values, reason)
 
 
 def _impose(config: Config, chosen: Collection[str], values: dict[str, Any], reason: str) -> Config:

@@ -39,6 +39,7 @@ def probe(setup: GameSetup) -> Spaces:
     with factory.picture_env(setup) as env:
         actions, space = wrappers.require_discrete_actions(env, setup.game), env.observation_space
     in_bytes = games.is_atari(setup.game) or wrappers.is_bytes(own_space(setup.game))
+    in_bytes = in_bytes and setup.preprocess.source != "grid"
     return Spaces(int(actions.n), space.shape or (), "uint8" if in_bytes else "float32")
 
 

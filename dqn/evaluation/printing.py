@@ -8,7 +8,8 @@ from tabulate import tabulate
 
 from dqn import baselines
 from dqn.config import games
-from dqn.config.validation import to_plain
+from dqn.config.settings import VARIANT_KEYS
+from dqn.config.validation import as_override
 from dqn.policies.policy import PolicyInfo
 
 Result = Mapping[str, Any]  # as in the JSON file
@@ -18,7 +19,7 @@ def introduction(path: Path, info: PolicyInfo, protocol_name: str) -> str:
     trained = "" if info.steps is None else f", trained for {info.steps:,} steps"
     return (
         f"Playing {path}: {games.title(info.game)}{trained}.\n"
-        f"Protocol ({protocol_name}): {_protocol(to_plain(info.protocol))}."
+        f"Protocol ({protocol_name}): {_protocol(info.protocol.to_plain())}."
     )
 
 
@@ -26,7 +27,8 @@ def scores(result: Result) -> str:
     interval = f" (95% interval {_interval(result)})" if result["interval_95"] else ""
     table_name, normalized = baselines.TABLE_NAMES[result["baseline"]], result["human_normalized"]
     if normalized is None:
-        title = games.title(result["game"])
+        is_variant = {"mode", "difficulty"}.intersection(result["protocol"])
+        title = "this variant of " * bool(is_variant) + games.title(result["game"])
         against_humans = f"Note: this is a raw score only, since {title} is not in {table_name}."
     else:
         against_humans = f"Human-normalised score {normalized:.1%}, against {table_name}."
@@ -75,7 +77,9 @@ def _protocol(protocol: Mapping[str, float]) -> str:
     return (
         "epsilon {epsilon:g}, sticky actions {sticky:g}, noop_max {noop_max}, "
         "games cut at {max_episode_frames:,} frames"
-    ).format_map(protocol)
+    ).format_map(protocol) + "".join(
+        f", {as_override(key, protocol[key])}" for key in VARIANT_KEYS if key in protocol
+    )
 
 
 def _games(result: Result) -> str:

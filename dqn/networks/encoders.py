@@ -25,6 +25,8 @@ def make_trunk(
     config: NetworkConfig, preprocess: PreprocessConfig, spaces: Spaces
 ) -> tuple[Layers, int]:
     """Its layers, and the number of features."""
+    if config.trunk == "grid":
+        return _grid(config, preprocess.stack, spaces)
     if preprocess.flatten:
         return _dense(config, preprocess.stack, spaces)
     one_stack = torch.empty(1, preprocess.stack, *spaces.picture_shape, device="meta")
@@ -40,6 +42,26 @@ class StackAsChannels(nn.Module):
         if has_channels_last(stacks.shape[2:]):
             stacks = stacks.movedim(4, 2)
         return stacks.flatten(1, -3)
+
+
+class GridAsChannels(nn.Module):
+    """Stacks of grids [H, W, C] to [B, stack * C, H, W]."""
+
+    def forward(self, stacks: Tensor) -> Tensor:
+        return stacks.movedim(4, 2).flatten(1, 2)
+
+
+def _grid(config: NetworkConfig, stack: int, spaces: Spaces) -> tuple[Layers, int]:
+    """One 3x3 convolution (Young and Tian 2019)."""
+    (height, width, channels), filters = spaces.picture_shape, config.channels[0]
+    layers: Layers = {
+        "channels": GridAsChannels(),
+        "conv1": nn.Conv2d(stack * channels, filters, 3),
+    }
+    if config.layer_norm:
+        layers["norm1"] = ChannelNorm(filters)
+    layers |= {"relu1": nn.ReLU(), "flatten": nn.Flatten()}
+    return layers, filters * (height - 2) * (width - 2)
 
 
 def _dense(config: NetworkConfig, stack: int, spaces: Spaces) -> tuple[Layers, int]:

@@ -17,10 +17,12 @@ class Prediction(NamedTuple):
     q_values: Tensor  # float32 [B, actions]
     outputs: Tensor  # what is trained: the Q-values, or N logits or quantiles [B, actions, N]
     support: Tensor | None = None  # the atoms' returns [N], or the quantiles' levels [N] or [B, N]
+    features: Tensor | None = None  # [B, features], the trunk's
 
 
 def make_head(config: NetworkConfig, features: int, num_actions: int) -> dict[str, nn.Module]:
-    head = (DuelingHead if config.dueling else Head)(config, features, num_actions)
+    dueling_head = SharedDuelingHead if config.shared_hidden else DuelingHead
+    head = (dueling_head if config.dueling else Head)(config, features, num_actions)
     if config.head == "iqn":
         return {"head": ImplicitQuantiles(config, features, head)}
     return {"head": head, "readout": make_readout(config)}
@@ -74,6 +76,18 @@ class DuelingHead(nn.Module):
         return dueling(self.advantage(features), self.value(features))
 
 
+class SharedDuelingHead(Head):
+    """The same from one hidden layer, as in Dopamine. The last output is the value."""
+
+    def __init__(self, config: NetworkConfig, features: int, num_actions: int) -> None:
+        super().__init__(config, features, num_actions + 1)
+        self._each = outputs_per_action(config)
+
+    def forward(self, features: Tensor) -> Tensor:
+        outputs = super().forward(features)
+        return dueling(outputs[:, : -self._each], outputs[:, -self._each :])
+
+
 def dueling(advantages: Tensor, values: Tensor) -> Tensor:
     """From [B, actions * N] and [B, N], to [B, actions * N]."""
     advantages = advantages.unflatten(1, (-1, values.shape[1]))
@@ -95,7 +109,7 @@ class Categorical(nn.Module):
     def forward(self, outputs: Tensor) -> Prediction:
         logits = outputs.unflatten(1, (-1, self._atoms))
         atoms = torch.linspace(*self._value_range, self._atoms, device=logits.device)
-        return Prediction((logits.detach().softmax(dim=2) * atoms).sum(dim=2), logits, atoms)
+        return Prediction((logits.softmax(dim=2) * atoms).sum(dim=2), logits, atoms)
 
 
 class Quantiles(nn.Module):

@@ -34,15 +34,15 @@ class NoisyLinear(nn.Linear):
         return Noise(*normal.abs().sqrt().copysign(normal).split(sizes, dim=2))
 
     def forward(self, inputs: Tensor, noise: Noise | None = None) -> Tensor:
-        """[B, in_features] to [B, out_features]."""
+        """[B, ..., in_features] to [B, ..., out_features]."""
         outputs = super().forward(inputs)
         if not self.training:
             return outputs
         in_noise, out_noise = (each.to(outputs.dtype) for each in noise or self.draw_noise())
-        by_draw = inputs.unflatten(0, (len(in_noise), -1))
+        by_draw = inputs.reshape(len(in_noise), -1, self.in_features)
         # Scaling the inputs and the outputs is cheaper than forming a matrix of noisy weights.
         spread = F.linear(by_draw * in_noise, self.weight_sigma, self.bias_sigma)
-        return outputs.view_as(spread).addcmul(spread, out_noise).flatten(0, 1)
+        return outputs.view_as(spread).addcmul(spread, out_noise).view_as(outputs)
 
 
 @contextmanager

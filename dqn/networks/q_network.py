@@ -9,9 +9,10 @@ from torch import Tensor, nn
 
 from dqn.config.settings import NetworkConfig, PreprocessConfig
 from dqn.environments.spec import Spaces
+from dqn.errors import UserError
 from dqn.networks import custom
 from dqn.networks.encoders import make_trunk
-from dqn.networks.heads import Prediction, make_head, make_readout, outputs_per_action
+from dqn.networks.heads import Prediction, make_head, make_readout
 from dqn.networks.input_layers import PixelInput
 
 
@@ -22,22 +23,38 @@ class QNetwork(nn.Sequential):
     """
 
     def __init__(self, config: NetworkConfig, preprocess: PreprocessConfig, spaces: Spaces) -> None:
-        if config.custom:
-            own = custom.Network(config.custom, preprocess, spaces, outputs_per_action(config))
-            layers = {"custom": own, "readout": make_readout(config)}
+        features = 0
+        if config.is_wholly_custom:
+            layers = {
+                "custom": custom.Network(config, preprocess, spaces),
+                "readout": make_readout(config),
+            }
         else:
-            layers, features = make_trunk(config, preprocess, spaces)
+            layers, features = (custom.make_trunk if config.custom else make_trunk)(
+                config, preprocess, spaces
+            )
             layers |= make_head(config, features, spaces.num_actions)
         super().__init__(OrderedDict(layers))
+        self.num_features, self.num_actions = features, spaces.num_actions
 
     def forward(self, stacks: Tensor) -> Tensor:
         return self.predict(stacks).q_values
 
     def predict(self, stacks: Tensor) -> Prediction:
         outputs: Any = stacks
-        for layer in self:
+        features = None
+        for name, layer in self.named_children():
+            features = outputs if name == "head" else features
             outputs = layer(outputs)
-        return cast(Prediction, outputs)
+        return cast(Prediction, outputs)._replace(features=features)
+
+    def features(self, stacks: Tensor) -> Tensor:
+        """What the trunk gives the head, [B, num_features]."""
+        for name, layer in self.named_children():
+            if name == "head":
+                return stacks
+            stacks = layer(stacks)
+        raise UserError("A network of your own has features only with network.custom_part=trunk.")
 
     def calibrate(self, pictures: Tensor) -> None:
         """Fits a standardizing first layer to a sample uint8 [N, *picture_shape] of the game."""

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.torch
@@ -17,7 +18,14 @@ from torch import Tensor
 from dqn.accel.space_to_depth import accelerate
 from dqn.arrays import Array
 from dqn.config import games
-from dqn.config.settings import TARGET, GameRules, GameSetup, NetworkConfig, PreprocessConfig
+from dqn.config.settings import (
+    TARGET,
+    VARIANT_KEYS,
+    GameRules,
+    GameSetup,
+    NetworkConfig,
+    PreprocessConfig,
+)
 from dqn.config.validation import Count, Probability, Settings, parse, to_plain
 from dqn.environments import factory
 from dqn.environments.spec import Spaces, can_convolve, probe
@@ -43,6 +51,11 @@ class Protocol(GameRules):
     """The conditions under which a policy is scored."""
 
     epsilon: Probability
+
+    def to_plain(self) -> dict[str, Any]:
+        """With a mode, a difficulty or the full action set only where there is one."""
+        values = to_plain(self).items()
+        return {key: value for key, value in values if key not in VARIANT_KEYS} | self.variant
 
 
 @dataclass(frozen=True)
@@ -215,7 +228,9 @@ def refuse_lfs_pointer(path: Path) -> None:
 def _checked(info: PolicyInfo) -> PolicyInfo:
     if games.identify(info.game) != info.game:
         raise UserError(f"game={info.game}: should be a ROM id or a Gymnasium id.")
-    is_convolved = not info.preprocess.flatten and not info.network.custom
+    is_convolved = not (
+        info.preprocess.flatten or info.network.custom or info.network.trunk == "grid"
+    )
     if is_convolved and not can_convolve(info.spaces.picture_shape):
         raise UserError(f"picture_shape={info.spaces.picture_shape}: cannot be convolved.")
     return info

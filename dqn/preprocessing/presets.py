@@ -22,6 +22,10 @@ def names() -> list[str]:
     return sorted(stems, key=lambda name: (name != "standard", name))
 
 
+def of_screens() -> list[str]:
+    return [name for name in names() if load(name).source == "screen"]
+
+
 def load(preset: str | PreprocessConfig, **options: Any) -> PreprocessConfig:
     if isinstance(preset, PreprocessConfig):
         values = to_plain(preset)

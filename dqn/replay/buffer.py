@@ -27,11 +27,21 @@ from dqn.replay.layout import ReplayLayout
 class Transitions(NamedTuple):
     """A batch of B transitions, each of up to n steps."""
 
-    stacks: Tensor  # [B, stack, *picture_shape], oldest picture first
+    observations: Tensor  # [B, stack, *picture_shape], oldest picture first
     actions: Tensor  # int64 [B]
     returns: Tensor  # float32 [B], the discounted sum of the k <= n rewards
     discounts: Tensor  # float32 [B], discount ** k, or 0 after a terminal step
-    next_stacks: Tensor  # as `stacks`, k steps later
+    next_observations: Tensor  # as `observations`, k steps later
+
+
+class Sequences(NamedTuple):
+    """The K steps that follow the start of each of B transitions."""
+
+    observations: Tensor  # [B, 1 + K, stack, *picture_shape]: before the first, and after each
+    actions: Tensor  # int64 [B, K]
+    rewards: Tensor  # float32 [B, K]
+    terminal: Tensor  # bool [B, K]
+    valid: Tensor  # bool [B, K]; false past a terminal step or the end of the episode
 
 
 class Replay:
@@ -62,8 +72,16 @@ class Replay:
 
         self._steps_back = torch.arange(layout.stack - 1, -1, -1).to(device)
         self._steps_ahead = torch.arange(1, layout.n_step + 1).to(device)
-        powers = [discount**k for k in range(layout.n_step + 1)]
-        self._discount_powers = torch.tensor(powers, dtype=torch.float32, device=device)
+        self._discount_powers = torch.zeros(layout.n_step + 1, device=device)
+        self._within_horizon = torch.zeros(layout.n_step, dtype=torch.bool, device=device)
+        self.set_horizon(layout.n_step, discount)
+
+    def set_horizon(self, n_step: int, discount: float) -> None:
+        """For the transitions read from now on. `n_step` is at most the layout's."""
+        self.horizon = n_step, discount
+        powers = [discount**k for k in range(self.layout.n_step + 1)]
+        self._discount_powers.copy_(torch.tensor(powers))  # in place, for graphs
+        self._within_horizon.copy_(self._steps_ahead <= n_step)
 
     @property
     def nbytes(self) -> int:
@@ -118,8 +136,11 @@ class Replay:
     def transitions(self, slots: Tensor) -> Transitions:
         """The transitions that start at slots int64 [B]."""
         batch = self.indexed_transitions(slots)
-        stacks, next_stacks = self._look_up(batch.stacks), self._look_up(batch.next_stacks)
-        return batch._replace(stacks=stacks, next_stacks=next_stacks)
+        stacks, next_stacks = (
+            self._look_up(batch.observations),
+            self._look_up(batch.next_observations),
+        )
+        return batch._replace(observations=stacks, next_observations=next_stacks)
 
     def stack_slots(self, slots: Tensor) -> Tensor:
         """int64 [B] to [B, stack]. Before a game's first picture comes itself, or the blank one."""
@@ -132,19 +153,35 @@ class Replay:
     def indexed_transitions(self, slots: Tensor) -> Transitions:
         """As `transitions`, with each stack as the slots int64 [B, stack] of its `frames`."""
         window = self._shift(slots[:, None], self._steps_ahead)  # [B, n]
-        # A step counts unless one before it was terminal or ended the game.
-        stops = (self._terminal[window] | (self._ages[window] == 0)).long()
-        counts = stops.cumsum(dim=1) == stops
+        counts = self._is_reached(window) & self._within_horizon
         length = counts.sum(dim=1)
         returns = (self._rewards[window] * counts * self._discount_powers[:-1]).sum(dim=1)
 
         last = self._shift(slots, length)
         # A time-out is not terminal: the game could have gone on, so its value still counts.
         discounts = self._discount_powers[length] * ~self._terminal[last]
-        stack_before_last = self.stack_slots(self._shift(last, -1))
-        next_slots = torch.cat([stack_before_last[:, 1:], self._led_to[last][:, None]], dim=1)
         actions = self._actions[window[:, 0]]
-        return Transitions(self.stack_slots(slots), actions, returns, discounts, next_slots)
+        return Transitions(
+            self.stack_slots(slots), actions, returns, discounts, self._stack_after(last)
+        )
+
+    def sequences(self, slots: Tensor, steps: int) -> Sequences:
+        """Those of `steps` steps, at most the layout's `n_step`, that start at slots int64 [B]."""
+        window = self._shift(slots[:, None], self._steps_ahead[:steps])  # [B, K]
+        later = self._stack_after(window.flatten()).unflatten(0, window.shape)
+        observations = self._look_up(torch.cat([self.stack_slots(slots)[:, None], later], dim=1))
+        columns = (self._actions[window], self._rewards[window], self._terminal[window])
+        return Sequences(observations, *columns, self._is_reached(window))
+
+    def _is_reached(self, window: Tensor) -> Tensor:
+        """Of consecutive steps [B, K]: each is, unless one before it was terminal or the last."""
+        stops = (self._terminal[window] | (self._ages[window] == 0)).long()
+        return stops.cumsum(dim=1) == stops
+
+    def _stack_after(self, steps: Tensor) -> Tensor:
+        """The slots [B, stack] of what the steps stored at slots [B] led to."""
+        before = self.stack_slots(self._shift(steps, -1))
+        return torch.cat([before[:, 1:], self._led_to[steps][:, None]], dim=1)
 
     @property
     def complete_turns(self) -> range:
@@ -228,5 +265,5 @@ class Replay:
         return (slots + steps * self.layout.num_envs) % self.layout.ring_slots
 
     def _look_up(self, slots: Tensor) -> Tensor:
-        """int64 [B, stack] to [B, stack, *picture_shape]."""
+        """int64 [...] to [..., *picture_shape]."""
         return self.frames.read(slots.flatten()).view(*slots.shape, *self.layout.picture_shape)

@@ -1,6 +1,7 @@
 """From the settings to a finished report."""
 
 from dqn.reporting import figures, output, page, tables, words
+from dqn.reporting.latex import latex_tables
 from dqn.reporting.notices import notices
 from dqn.reporting.settings import ReportConfig
 from dqn.reporting.study import study_runs
@@ -19,7 +20,8 @@ def build_report(config: ReportConfig) -> None:
 
     pictures = figures.draw(study)
     texts = {f"tables/{name}.csv": tables.to_csv(table) for name, table in rows.items() if table}
-    texts[output.PAGE] = page.render(study, remarks, rows, pictures)
+    texts |= {f"tables/{name}.tex": table for name, table in latex_tables(study).items()}
+    texts[output.PAGE] = page.render(study, remarks, rows, pictures, list(texts))
     # A folder's name need not be valid UTF-8.
     files = {name: text.encode(errors="replace") for name, text in texts.items()}
     for name, picture in pictures.items():

@@ -1,7 +1,7 @@
 """Learning curves: of a run's training games, and over seeds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,11 @@ class Curve:
     mean: Floats
     std: Floats | None = None  # over seeds, so one seed has none
     seeds: int = 1
+    frames_per_step: float = 4
+
+    @property
+    def steps(self) -> Floats:
+        return self.frames / self.frames_per_step
 
 
 def window_frames(budget_frames: float) -> float:
@@ -42,7 +47,9 @@ def smooth(games: Curve, end_frames: float, end_hours: float, span_frames: float
     hours = np.interp(
         frames, np.append(games.frames, end_frames), np.append(games.hours, end_hours)
     )
-    return Curve(frames, hours, (sums[stop] - sums[start]) / (stop - start))
+    return replace(
+        games, frames=frames, hours=hours, mean=(sums[stop] - sums[start]) / (stop - start)
+    )
 
 
 def over_seeds(curves: Sequence[Curve]) -> Curve:
@@ -52,4 +59,11 @@ def over_seeds(curves: Sequence[Curve]) -> Curve:
     scores = np.array([np.interp(frames, curve.frames, curve.mean) for curve in curves])
     hours = [np.interp(frames, curve.frames, curve.hours) for curve in curves]
     std = scores.std(axis=0, ddof=1) if len(curves) > 1 else None
-    return Curve(frames, np.mean(hours, axis=0), scores.mean(axis=0), std, len(curves))
+    return Curve(
+        frames,
+        np.mean(hours, axis=0),
+        scores.mean(axis=0),
+        std,
+        len(curves),
+        curves[0].frames_per_step,
+    )

@@ -66,6 +66,10 @@ class Bootstrap:
         reached = self._weights()[:, order].cumsum(axis=1).clip(cut, 1 - cut)
         return _estimate(np.diff(reached, axis=1, prepend=cut) @ scores[order] / (1 - 2 * cut))
 
+    def optimality_gap(self) -> Estimate:
+        """The mean of what runs lack to a score of 1."""
+        return _estimate(self._weights() @ (1 - np.concatenate(self._scores)).clip(min=0))
+
     def atari5(self) -> Estimate:
         """The games must be those of `baselines.ATARI5_WEIGHTS`, in its order."""
         return _estimate(baselines.atari5(self._game_means()))

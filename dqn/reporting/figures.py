@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass
@@ -17,14 +18,14 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Bbox
 
-from dqn import baselines
 from dqn.config import games
 from dqn.reporting import words
 from dqn.reporting.comparisons import METRICS, Comparison
+from dqn.reporting.curves import Floats
 from dqn.reporting.estimates import Estimate
 from dqn.reporting.processes import spread
 from dqn.reporting.results import Result
-from dqn.reporting.settings import ScoreKind, XAxis
+from dqn.reporting.settings import XAxis
 from dqn.reporting.study import Study
 
 DPI = 200
@@ -55,6 +56,7 @@ _REFERENCE_LINES: tuple[tuple[str, Any], ...] = (
     *product(("#555555", "#aaaaaa"), ((0, (8, 2)), (0, (1, 3)), (0, (4, 1, 1, 1, 1, 1)), "-")),
 )
 _BAND: dict[str, Any] = {"alpha": 0.18, "linewidth": 0}
+_X_LABELS = {"frames": "Frames", "steps": "Steps", "hours": "Wall time (hours)"}
 _MOST_COLUMNS = 6
 _MOST_PAIRS = 15
 _LINE_INCHES = 0.17
@@ -84,6 +86,13 @@ def numbered(name: str, index: int) -> str:
     return f"{name}_{index + 1}" if index else name
 
 
+def metric_name(study: Study, metric: str) -> str:
+    """The name of its figure."""
+    names = [re.sub(r"\W", "_", each).lower() for each in study.metrics]
+    index = list(study.metrics).index(metric)
+    return numbered(f"metric_{names[index]}", names[:index].count(names[index]))
+
+
 def line_styles(study: Study) -> Styles:
     """Ours are coloured and solid, and what is published is grey and broken."""
     count = len(study.groups)
@@ -105,11 +114,19 @@ def plot(study: Study) -> Iterator[tuple[str, Figure]]:
     for kind, results in study.results.items():
         ours = [result for result in results if not result.is_published]
         if shown := [game for game in study.games if _extent(game, ours, config.x) is not None]:
-            yield f"{kind}_curves", _curves(shown, results, kind, config.x, styles)
+            yield (
+                f"{kind}_curves",
+                _curves(shown, results, f"{kind.capitalize()} score", config.x, styles),
+            )
+    for name, results in study.metrics.items():
+        shown = [game for game in study.games if _extent(game, results, config.x) is not None]
+        yield metric_name(study, name), _curves(shown, results, name, config.x, styles)
     for index, comparison in enumerate(study.comparisons):
         basis = f"{config.scores} scores on {words.count(len(comparison.games), 'game')}"
-        axis = f"Human-normalised score\n{basis}; humans of {baselines.TABLE_NAMES[config.human]}"
+        axis = f"{study.scale.title} score\n{basis}; by {study.scale.source}"
         yield numbered("aggregates", index), _aggregates(comparison, axis, styles)
+        if comparison.iqm_curves:
+            yield numbered("iqm_curves", index), _iqm_curves(comparison, study, styles)
         yield numbered("profiles", index), _profiles(comparison, axis, styles)
         if comparison.improvements:
             yield numbered("improvement", index), _improvements(comparison, basis, styles)
@@ -131,7 +148,7 @@ def _extent(game: str, ours: Sequence[Result], x: XAxis) -> float | None:
 
 
 def _curves(
-    shown: Sequence[str], results: Sequence[Result], kind: ScoreKind, x: XAxis, styles: Styles
+    shown: Sequence[str], results: Sequence[Result], y_label: str, x: XAxis, styles: Styles
 ) -> Figure:
     ours = [result for result in results if not result.is_published]
     extents = {game: _extent(game, ours, x) or 1 for game in shown}
@@ -158,9 +175,8 @@ def _curves(
             axis.set_major_formatter(lambda value, _: words.compact(round(value, 9)))
     width, height = figure.get_size_inches()
     area = Bbox.union([axes.get_position() for axes in panels])
-    x_label = "Frames" if x == "frames" else "Wall time (hours)"
-    figure.supxlabel(x_label, x=area.intervalx.mean(), y=0.08 / height, size=9)
-    figure.supylabel(f"{kind.capitalize()} score", x=0.08 / width, y=area.intervaly.mean(), size=9)
+    figure.supxlabel(_X_LABELS[x], x=area.intervalx.mean(), y=0.08 / height, size=9)
+    figure.supylabel(y_label, x=0.08 / width, y=area.intervaly.mean(), size=9)
     return figure
 
 
@@ -220,7 +236,7 @@ def _grid(count: int, legend: Styles) -> tuple[Figure, list[Axes]]:
 
 def _aggregates(comparison: Comparison, axis_label: str, styles: Styles) -> Figure:
     labels = [_wrap(label) for label in comparison.aggregates]
-    figure = Figure(figsize=(8, 0.95 + _rows_inches(labels)), layout="constrained")
+    figure = Figure(figsize=(9, 0.95 + _rows_inches(labels)), layout="constrained")
     panels = figure.subplots(1, len(METRICS), sharey=True, gridspec_kw={"wspace": 0.08})
     for metric, axes in zip(METRICS, panels, strict=True):
         for row, (label, estimates) in enumerate(comparison.aggregates.items()):
@@ -235,15 +251,42 @@ def _aggregates(comparison: Comparison, axis_label: str, styles: Styles) -> Figu
     return figure
 
 
-def _profiles(comparison: Comparison, axis_label: str, styles: Styles) -> Figure:
-    labels, thresholds = [_wrap(label) for label in comparison.profiles], comparison.thresholds
+def _iqm_curves(comparison: Comparison, study: Study, styles: Styles) -> Figure:
+    labels, x = [_wrap(label) for label in comparison.iqm_curves], study.config.x
+    figure, axes = _beside_a_legend(labels)
+    for label, curve in comparison.iqm_curves.items():
+        marker = "o" if len(curve.estimates) == 1 else None
+        _plot_band(axes, getattr(curve, x), curve.estimates, styles[label] | {"marker": marker})
+    figure.legend(axes.get_lines(), labels, loc="outside right upper")
+    games_count = words.count(len(comparison.games), "game")
+    y_label = (
+        f"IQM of the {study.scale.title.lower()}\n{study.config.scores} score, on {games_count}"
+    )
+    axes.set(xlabel=_X_LABELS[x], ylabel=y_label, xlim=(0, None))
+    axes.xaxis.set_major_formatter(lambda value, _: words.compact(round(value, 9)))
+    axes.yaxis.set_major_formatter(_percent)
+    return figure
+
+
+def _beside_a_legend(labels: Sequence[str]) -> tuple[Figure, Axes]:
     legend_inches = _LINE_INCHES * sum(len(label.splitlines()) for label in labels)
     figure = Figure(figsize=(7, max(3, 0.3 + legend_inches)), layout="constrained")
-    axes = figure.subplots()
+    return figure, figure.subplots()
+
+
+def _plot_band(
+    axes: Axes, along: Floats, estimates: Sequence[Estimate], style: dict[str, Any]
+) -> None:
+    value, low, high = np.array([astuple(each) for each in estimates], float).T
+    axes.plot(along, value, **style)
+    axes.fill_between(along, low, high, color=style["color"], **_BAND)
+
+
+def _profiles(comparison: Comparison, axis_label: str, styles: Styles) -> Figure:
+    labels, thresholds = [_wrap(label) for label in comparison.profiles], comparison.thresholds
+    figure, axes = _beside_a_legend(labels)
     for label, shares in comparison.profiles.items():
-        value, low, high = np.array([astuple(share) for share in shares], float).T
-        axes.plot(thresholds, value, **styles[label])
-        axes.fill_between(thresholds, low, high, color=styles[label]["color"], **_BAND)
+        _plot_band(axes, thresholds, shares, styles[label])
     figure.legend(axes.get_lines(), labels, loc="outside right upper")
     axes.axvline(1, color="#777777", linewidth=0.6, linestyle=":")
     axes.set(xlabel=axis_label, ylabel="Runs above that score", ylim=(-0.02, 1.02))

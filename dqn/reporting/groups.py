@@ -44,7 +44,13 @@ def group_runs(runs: Sequence[Run]) -> list[Group]:
 def _settings(run: Run) -> dict[str, Any]:
     values = dotted(run.config).items()
     learning = {key: value for key, value in values if not is_result_independent(key)}
-    for key in ("game", "seed", "network.custom", "agent.custom_loss"):  # the last two, if null
+    for key in (
+        "game",
+        "seed",
+        "network.custom",
+        "agent.custom_loss",
+        "callbacks",
+    ):  # if null or empty
         learning.pop(key, None)
     # These leave the learning as it is, but a score means something else under each.
     scoring = {f"eval.{key}": value for key, value in dotted(run.eval_rules).items()}

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from dqn import baselines
 from dqn.config.validation import as_override, dotted
 from dqn.reporting import words
 from dqn.reporting.results import Result
@@ -142,13 +141,21 @@ def _seeds(study: Study) -> Iterator[Notice]:
 
 
 def _without_baseline(study: Study) -> Iterator[Notice]:
-    table = study.config.human
-    if missing := [game for game in study.games if not baselines.has_game(game, table)]:
+    missing = [game for game in study.games if game not in study.scale.ends]
+    if missing and study.config.human == "range":
+        yield Notice("No range", f"All final scores on {words.titles(missing)} are equal, if any.")
+    elif missing:
         text = (
-            f"The table {baselines.TABLE_NAMES[table]} lacks {words.titles(missing)}. "
-            "Such games get curves and raw scores only."
+            f"The table {study.scale.source} lacks {words.titles(missing)}. Such games get curves "
+            "and raw scores only. human=range gives them statistics too."
         )
         yield Notice("No human score", text)
+    variants = [
+        each.label for each in study.scored if each.protocol.mode or each.protocol.difficulty
+    ]
+    if variants and study.config.human != "range":
+        text = "The human scores are of each game's usual mode and difficulty, unlike these groups."
+        yield Notice("Game variants", text, variants)
 
 
 def _budget(result: Result) -> dict[str, Any]:

@@ -22,6 +22,7 @@ def render(
     notices: Sequence[Notice],
     tables: Mapping[str, list[Row]],
     pictures: Mapping[str, figures.Picture],
+    table_files: Sequence[str],
 ) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("dqn.reporting", "."),
@@ -46,6 +47,8 @@ def render(
         notices=notices,
         tables=tables,
         pictures=pictures,
+        table_files=table_files,
+        metric_figures={name: figures.metric_name(study, name) for name in study.metrics},
         finals={(row["game"], row["group"]): row for row in tables["final_scores"]},
         differing=differing_keys(settings) if settings else [],
         styles=figures.line_styles(study),

@@ -1,7 +1,7 @@
 """How an agent did on each game: one form for a group of our runs and for a published agent."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -23,6 +23,9 @@ class Protocol:
     epsilon: float | Literal["unknown"]
     frame_skip: Any = 4  # or a range
     fire: str = "none"
+    mode: int | None = None
+    difficulty: int | None = None
+    full_action_space: bool = False
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class Result:
     finals: dict[str, Floats]  # [seeds]; or without `has_runs`, their mean alone, [1]
     curves: dict[str, Curve] = field(default_factory=dict)  # over the finished seeds
     unfinished: dict[str, list[Curve]] = field(default_factory=dict)
+    seed_curves: dict[str, list[Curve]] = field(default_factory=dict)  # of the finished ones
     has_runs: bool = True
     credit: str = ""
     caveat: str = ""
@@ -67,6 +71,9 @@ def of_group(group: Group, kind: ScoreKind) -> Result:
         epsilon=round(last_epsilon, 4) if is_training else rules.epsilon,
         frame_skip=config.preprocess.frame_skip,
         fire=config.preprocess.fire,
+        mode=config.env.mode,
+        difficulty=config.env.difficulty,
+        full_action_space=config.env.full_action_space,
     )
     return Result(
         group.label,
@@ -77,4 +84,18 @@ def of_group(group: Group, kind: ScoreKind) -> Result:
         finals={game: np.array(scores) for game, scores in finals.items()},
         curves={game: over_seeds(curves) for game, curves in finished.items()},
         unfinished=dict(unfinished),
+        seed_curves=dict(finished),
+    )
+
+
+def of_metric(group: Group, name: str) -> Result:
+    """Its curves are the metric's, and it has no final scores."""
+    finished: dict[str, list[Curve]] = defaultdict(list)
+    unfinished: dict[str, list[Curve]] = defaultdict(list)
+    for run in group.runs:
+        if curve := run.metric(name):
+            (finished if run.is_finished else unfinished)[run.config.game].append(curve)
+    curves = {game: over_seeds(each) for game, each in finished.items()}
+    return replace(
+        of_group(group, "training"), finals={}, curves=curves, unfinished=dict(unfinished)
     )

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from dqn.reporting.processes import spread
 from dqn.reporting.settings import ScoreKind
 from dqn.storage import run_dir
 from dqn.storage.finding import runs_below
-from dqn.storage.tables import read_columns
+from dqn.storage.tables import read_columns, read_metrics
 
 _SECONDS_PER_HOUR = 3600
 
@@ -64,6 +65,24 @@ class Run:
     @property
     def is_finished(self) -> bool:
         return self.summary.status == "finished"
+
+    def metric(self, name: str) -> Curve | None:
+        if name not in self.metrics:
+            return None
+        (steps, values), skip = self.metrics[name], frames_per_step(self.config)
+        hours = steps / max(1, self.summary.steps) * self.summary.seconds / _SECONDS_PER_HOUR
+        return Curve(steps * skip, hours, values, frames_per_step=skip)
+
+    @cached_property
+    def metrics(self) -> dict[str, Floats]:
+        """Read only if they are asked for."""
+        file = self.path / run_dir.METRICS
+        try:
+            return read_metrics(file.read_bytes(), self.is_finished) if file.exists() else {}
+        except (OSError, ValueError) as error:
+            raise UserError(
+                f"{file} is damaged ({error}). Delete it, or leave out metrics=."
+            ) from None
 
     def final_score(self, kind: ScoreKind) -> float | None:
         """At the end of the whole budget. The best of many evaluations would be biased upwards."""
@@ -126,14 +145,14 @@ def _read_run(path: Path) -> Run:
     alike = np.isclose(epsilons, rules.epsilon) & (caps == rules.max_episode_frames)
     if alike.any():
         hours = seconds[alike] / _SECONDS_PER_HOUR
-        curves["evaluation"] = Curve(steps[alike] * skip, hours, means[alike])
+        curves["evaluation"] = Curve(steps[alike] * skip, hours, means[alike], frames_per_step=skip)
 
     columns = ["step", "seconds", "score"]
     steps, seconds, scores = _read_log(path / run_dir.EPISODES, columns, is_closed)
     if len(steps):
         # The log of a run in progress is ahead of its summary.
         curves["training"] = smooth(
-            Curve(steps * skip, seconds / _SECONDS_PER_HOUR, scores),
+            Curve(steps * skip, seconds / _SECONDS_PER_HOUR, scores, frames_per_step=skip),
             end_frames=max(summary.steps, steps[-1]) * skip,
             end_hours=max(summary.seconds, seconds[-1]) / _SECONDS_PER_HOUR,
             span_frames=window_frames(config.steps * skip),

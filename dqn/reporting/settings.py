@@ -1,13 +1,13 @@
 """The settings of `dqn.report`. Their values are in `conf/report.yaml`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from dqn.baselines import Table
 from dqn.config.validation import ONE_OR_MORE, Settings, UserPath
 
 ScoreKind = Literal["evaluation", "training"]
-XAxis = Literal["frames", "hours"]
+XAxis = Literal["frames", "steps", "hours"]
 Reference = Literal[
     "nature",
     "dqn_rmsprop",
@@ -33,5 +33,7 @@ class ReportConfig(Settings):
     out: UserPath
     scores: ScoreKind
     x: XAxis
-    human: Table
+    human: Table | Literal["range"]
     reference: Annotated[list[Reference], ONE_OR_MORE]
+    labels: Annotated[list[str], ONE_OR_MORE] = field(default_factory=list)
+    metrics: Annotated[list[str], ONE_OR_MORE] = field(default_factory=list)

@@ -1,10 +1,11 @@
 """All that a report says, worked out before any of it is drawn."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import get_args
 
 from dqn.config import games
+from dqn.errors import UserError
 from dqn.reporting import comparisons, results
 from dqn.reporting.comparisons import Comparison
 from dqn.reporting.estimates import Estimate
@@ -12,6 +13,7 @@ from dqn.reporting.groups import Group, group_runs
 from dqn.reporting.references import of_reference
 from dqn.reporting.results import Result
 from dqn.reporting.runs import find_runs, read_runs
+from dqn.reporting.scale import Scale, human_scale, range_scale
 from dqn.reporting.settings import ReportConfig, ScoreKind
 
 
@@ -24,6 +26,8 @@ class Study:
     results: dict[ScoreKind, list[Result]]  # our groups, then the references
     comparisons: list[Comparison]
     atari5: dict[str, Estimate]
+    scale: Scale
+    metrics: dict[str, list[Result]]  # by name
 
     @property
     def scored(self) -> list[Result]:
@@ -37,7 +41,12 @@ class Study:
 
 def study_runs(config: ReportConfig) -> Study:
     runs, damaged = read_runs(find_runs(config.runs))
-    groups = group_runs(runs) if runs else []
+    groups = _relabelled(group_runs(runs) if runs else [], config.labels)
+    known = sorted({name for run in runs for name in run.metrics}) if config.metrics else []
+    for name in set(config.metrics) - set(known):
+        raise UserError(
+            f"metrics={name}: no run has logged that. They have {', '.join(known) or 'none'}."
+        )
     by_kind = {
         kind: [results.of_group(group, kind) for group in groups] for kind in get_args(ScoreKind)
     }
@@ -46,12 +55,31 @@ def study_runs(config: ReportConfig) -> Study:
     for name in dict.fromkeys(config.reference):
         reference = of_reference(name, our_frames)
         by_kind[reference.kind].append(reference)
+    scored = by_kind[config.scores]
+    scale = range_scale(scored) if config.human == "range" else human_scale(config.human)
     return Study(
         config,
         groups,
         damaged,
         games=sorted({run.config.game for run in runs}, key=str.lower),
         results=by_kind,
-        comparisons=comparisons.compare(by_kind[config.scores], config.human),
-        atari5=comparisons.atari5(by_kind[config.scores]),
+        comparisons=comparisons.compare(scored, scale),
+        atari5=comparisons.atari5(scored),
+        scale=scale,
+        metrics={
+            name: [results.of_metric(group, name) for group in groups] for name in config.metrics
+        },
     )
+
+
+def _relabelled(groups: list[Group], labels: list[str]) -> list[Group]:
+    if not labels:
+        return groups
+    if len(set(labels)) != len(groups) or len(labels) != len(groups):
+        lines = "".join(f"\n  {group.label}" for group in groups)
+        raise UserError(
+            f"labels={labels}: give a different one for each group, in this order:{lines}"
+        )
+    for group, label in zip(groups, labels, strict=True):
+        print(f"{label} is {group.label}")
+    return [replace(group, label=label) for group, label in zip(groups, labels, strict=True)]

@@ -27,6 +27,7 @@ def tabulate(study: Study) -> dict[str, list[Row]]:
         "final_scores": list(_final_scores(study)),
         "curves": list(_curves(study)),
         "aggregates": list(_aggregates(study)),
+        "iqm_curves": list(_iqm_curves(study)),
         "profiles": list(_profiles(study)),
         "improvement": list(_improvements(study)),
     }
@@ -95,7 +96,7 @@ def _final_scores(study: Study) -> Iterator[Row]:
                 "low": mean.low,
                 "high": mean.high,
                 "human": study.config.human,
-                "normalized": baselines.human_normalized(game, mean.value, study.config.human),
+                "normalized": study.scale.normalize(game, mean.value),
             }
 
 
@@ -120,12 +121,22 @@ def _aggregates(study: Study) -> Iterator[Row]:
     for comparison in study.comparisons:
         for label, metrics in comparison.aggregates.items():
             for metric, estimate in metrics.items():
-                subject = {"group": label, "metric": metric.lower()}
+                subject = {"group": label, "metric": metric.lower().replace(" ", "_")}
                 yield subject | asdict(estimate) | _basis(study, comparison)
     games = " ".join(baselines.ATARI5_WEIGHTS)
     for label, estimate in study.atari5.items():
         basis = {"scores": study.config.scores, "human": "atari57", "games": games}
         yield {"group": label, "metric": "atari5"} | asdict(estimate) | basis
+
+
+def _iqm_curves(study: Study) -> Iterator[Row]:
+    for comparison in study.comparisons:
+        for label, curve in comparison.iqm_curves.items():
+            for frames, steps, estimate in zip(
+                curve.frames, curve.steps, curve.estimates, strict=True
+            ):
+                subject = {"group": label, "frames": frames, "steps": steps}
+                yield subject | asdict(estimate) | _basis(study, comparison)
 
 
 def _profiles(study: Study) -> Iterator[Row]:

@@ -19,10 +19,11 @@ def run_name(config: TrainConfig, recipe: TrainConfig) -> str:
     parts = [re.sub("[:/]", "_", config.game.lower()), config.recipe, f"seed{config.seed}"]
     if config.preprocess.name != "standard":
         parts.append(config.preprocess.name)
+    parts += [f"no_{name}" for name in recipe.callbacks if name not in config.callbacks]
     defaults = dotted(recipe)
     for key, value in sorted(dotted(config).items()):
         if (
-            key not in ("game", "seed")
+            key not in ("game", "seed", "callbacks")
             and not is_result_independent(key)
             and value != defaults.get(key)
         ):

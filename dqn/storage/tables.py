@@ -3,12 +3,14 @@
 import codecs
 import csv
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 _SEPARATORS = ",;\t|"
+_BLANK = f'{_SEPARATORS} "'
 _THOUSANDS = re.compile(r"(?<![\d.,])[1-9]\d{0,2},\d{3}(?!\d)")
 
 
@@ -19,21 +21,39 @@ def read_columns(
 
     A last line with no end may be half written, and is left out unless the table `is_closed`.
     """
+    return _numbers(*_rows(content, columns, is_closed))
+
+
+def read_metrics(content: bytes, is_closed: bool = True) -> dict[str, NDArray[np.float64]]:
+    """Of `metrics.csv`, by name: steps and values, [2, points]."""
+    rows, separator, (*wanted, name) = _rows(content, ["step", "value", "name"], is_closed)
+    by_name = defaultdict(list)
+    for row, cells in zip(rows, csv.reader(rows, delimiter=separator), strict=True):
+        by_name["".join(cells[name : name + 1]).strip()].append(row)
+    return {name: _numbers(its, separator, wanted) for name, its in by_name.items()}
+
+
+def _rows(
+    content: bytes, columns: Sequence[str], is_closed: bool
+) -> tuple[list[str], str, list[int]]:
+    """The lines of data, their separator, and the place of each column in them."""
     is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = content.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
-    *lines, unended = re.split(r"\r\n|\r|\n", text)
-    lines = [line for line in [*lines, unended] if line.strip(f'{_SEPARATORS} "')]
+    *lines, unended = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    lines = [line for line in [*lines, unended] if line.strip(_BLANK)]
     if len(lines) < 2 and "\0" not in text:
-        return np.empty((len(columns), 0))
+        return [], ",", list(range(len(columns)))
     first, separator, header = _find_header(lines, columns)
     rows = [line for line in lines[first + 1 :] if line != lines[first]]
     is_cut = not is_closed or unended.count(separator) < len(header) - 1
     if rows and rows[-1] == unended and is_cut:
         rows.pop()
-    if not rows:
-        return np.empty((len(columns), 0))
+    return rows, separator, [header.index(column) for column in columns]
 
-    wanted = [header.index(column) for column in columns]
+
+def _numbers(rows: list[str], separator: str, wanted: list[int]) -> NDArray[np.float64]:
+    if not rows:
+        return np.empty((len(wanted), 0))
     if separator != ",":  # then a comma is a decimal point
         if separator != ";" and (number := _THOUSANDS.search("\n".join(rows))):
             raise ValueError(f"the comma in {number[0]} is ambiguous; save it with decimal points")

@@ -70,10 +70,10 @@ def _main() -> None:
     content = json.loads(sys.stdin.readline())
     request = Request(**content | {"config": parse(TrainConfig, content["config"])})
     threading.Thread(target=_stop_when_input_closes, daemon=True).start()
-    from dqn.training.launch import train
+    from dqn.api.trainer import train_as_command
 
     try:
-        train(request)
+        train_as_command(request)
     except InUse:
         sys.exit(IN_USE)
 

@@ -94,6 +94,33 @@ def configure_torch(device: torch.device, threads: int) -> None:
 
 
 @contextmanager
+def switches_restored() -> Iterator[None]:
+    """Afterwards, what `configure_torch` sets and torch's generators are as they were."""
+    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+    names = [
+        (cudnn, "deterministic"),
+        (cudnn, "benchmark"),
+        (cudnn, "allow_tf32"),
+        (matmul, "allow_tf32"),
+    ]
+    flags = {(owner, name): getattr(owner, name) for owner, name in names}
+    threads, flushes = torch.get_num_threads(), not torch.tensor(1e-30).mul(1e-10).item()
+    gpus = list(range(torch.cuda.device_count())) if torch.cuda.is_initialized() else []
+    try:
+        with (
+            torch.random.fork_rng(gpus),
+            torch.cuda.device(torch.cuda.current_device() if gpus else -1),
+        ):
+            yield
+    finally:
+        torch.set_num_threads(threads)
+        torch.set_flush_denormal(flushes)
+        for (owner, name), value in flags.items():
+            if getattr(owner, name) != value:
+                setattr(owner, name, value)
+
+
+@contextmanager
 def single_threaded() -> Iterator[None]:
     """Within this, no last bit of torch's results depends on the number of cores."""
     threads = torch.get_num_threads()

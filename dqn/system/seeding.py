@@ -22,6 +22,9 @@ class Stream(IntEnum):
     CALIBRATION = 6
     NOISE = 7  # whatever a network draws on its device
     SEARCH = 8  # of a continued search's sampler
+    # These two go by the step, so there is no state to save.
+    CALLBACKS = 9
+    DIAGNOSTICS = 10
 
 
 def generator(seed: int, stream: Stream, index: int = 0) -> np.random.Generator:

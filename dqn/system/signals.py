@@ -1,6 +1,7 @@
 """Turns the signals that ask a run to stop into an exception at a point of the run's choosing."""
 
 import signal
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -45,6 +46,9 @@ class StopRequest:
 @contextmanager
 def stop_requests() -> Iterator[StopRequest]:
     request = StopRequest()
+    if threading.current_thread() is not threading.main_thread():  # which alone gets signals
+        yield request
+        return
     earlier = {number: signal.signal(number, request.handle) for number in STOP_SIGNALS}
     # A sweep starts its jobs with them blocked, so that none is lost before this point.
     mask = signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)

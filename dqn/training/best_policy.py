@@ -30,6 +30,9 @@ class Policies:
             noop_max=config.env.noop_max,
             max_episode_frames=min(config.eval.max_episode_frames, config.env.max_episode_frames),
             epsilon=config.eval.epsilon,
+            mode=config.env.mode,
+            difficulty=config.env.difficulty,
+            full_action_space=config.env.full_action_space,
         )
         info = PolicyInfo(
             game=config.game,
@@ -51,7 +54,7 @@ class Policies:
             num_envs=rollouts.auto_num_envs(),
             on_turn=on_turn,
         )
-        conditions = {"step": self._loop.steps, "protocol": to_plain(policy.info.protocol)}
+        conditions = {"step": self._loop.steps, "protocol": policy.info.protocol.to_plain()}
         result = self.last_eval = conditions | rollouts.summarize(episodes)
         # A score under another protocol is no rival, and a tie goes to the longer training.
         best = self.best_eval

@@ -1,13 +1,14 @@
 """From settings to a training loop that is ready to turn."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
 
 from dqn.accel.compiled.support import choose_learner, obstacle
-from dqn.accel.torch_learner import TorchLearner
+from dqn.accel.torch_learner import HookedLearner, TorchLearner
+from dqn.algorithm.callbacks import Callback, works_inside_updates
 from dqn.algorithm.learner import Learner
 from dqn.algorithm.loop import TrainingLoop
 from dqn.config.settings import SHARES_OF_STEPS, TrainConfig
@@ -17,6 +18,7 @@ from dqn.environments.vector.interface import Environments
 from dqn.environments.vector.make import auto_workers, make_environments
 from dqn.errors import UserError
 from dqn.networks import custom
+from dqn.networks.heads import Prediction, make_readout, outputs_per_action
 from dqn.networks.q_network import QNetwork, initialize
 from dqn.policies.policy import Policy
 from dqn.policies.warm_start import fitting_policy
@@ -30,14 +32,16 @@ _CALIBRATION_TURNS = 100
 _CALIBRATION_ENVS = 16
 
 
-def resolve(config: TrainConfig) -> TrainConfig:
+def resolve(config: TrainConfig, callbacks: Collection[Callback] = ()) -> TrainConfig:
     """Fills in each `auto` and percentage, so that the settings alone describe the run."""
     device = devices.pick_device(config.device, trains=True)
     config = replace(config, device=str(device))
-    config = replace(config, learner=choose_learner(config.learner, why_not_compiled(config)))
+    config = replace(
+        config, learner=choose_learner(config.learner, why_not_compiled(config, callbacks))
+    )
     if config.precision == "auto":
         # Q-values need float32, and a user's own network would give them in bfloat16.
-        can_use = config.learner == "torch" and not config.network.custom
+        can_use = config.learner == "torch" and not config.network.is_wholly_custom
         pays = can_use and devices.has_native_bfloat16(device)
         config = replace(config, precision="bfloat16" if pays else "float32")
     if config.threads == "auto":
@@ -53,13 +57,18 @@ def resolve(config: TrainConfig) -> TrainConfig:
     return override(config, steps)
 
 
-def why_not_compiled(config: TrainConfig) -> str | None:
+def why_not_compiled(config: TrainConfig, callbacks: Collection[Callback] = ()) -> str | None:
+    for callback in filter(works_inside_updates, callbacks):
+        return f"does not support hooks inside an update, as {type(callback).__name__} has"
     device, spaces = torch.device(config.device), probe(config.setup)
     return obstacle(config.network, config.preprocess, spaces, device, config.precision)
 
 
 def build_loop(
-    config: TrainConfig, envs: Environments | None = None, sittings_before: int = 0
+    config: TrainConfig,
+    envs: Environments | None = None,
+    sittings_before: int = 0,
+    callbacks: Collection[Callback] = (),
 ) -> TrainingLoop:
     """Takes resolved settings. `envs` stands in for the game that they name.
 
@@ -75,8 +84,11 @@ def build_loop(
     if is_new and config.init_from:
         trained = fitting_policy(config.init_from, config, spaces, network)
         network.load_state_dict(trained.network.state_dict())
-    layout = replace(replay_layout(config, spaces), max_cuts=sittings_before)
+    hooks = list(filter(works_inside_updates, callbacks))
+    steps_ahead = max([config.agent.n_step, *(each.sequence_steps for each in hooks)])
+    layout = replace(replay_layout(config, spaces), max_cuts=sittings_before, n_step=steps_ahead)
     replay = placement.allocate_replay(layout, config, spaces)
+    replay.set_horizon(config.agent.n_step, config.agent.discount)
     envs = envs or make_environments(
         config.setup,
         layout.num_envs,
@@ -84,9 +96,9 @@ def build_loop(
         workers=config.env.workers,
         terminal_on_life_loss=config.env.terminal_on_life_loss,
     )
-    if is_new and not config.network.custom:  # which has its own first weights
+    if is_new:
         _initialize(network, config, envs, trained)
-    loop = TrainingLoop(config, envs, replay, build_learner(network, replay, config))
+    loop = TrainingLoop(config, envs, replay, build_learner(network, replay, config, hooks))
     if is_new:
         loop.start()
     return loop
@@ -96,10 +108,13 @@ def configure_process(config: TrainConfig) -> None:
     # The kernels have threads of their own, and torch's would spin beside them between its calls.
     threads = 1 if config.learner == "compiled" else int(config.threads)
     devices.configure_torch(torch.device(config.device), threads)
-    devices.keep_freed_memory()
 
 
-def build_learner(network: QNetwork, replay: Replay, config: TrainConfig) -> Learner:
+def build_learner(
+    network: QNetwork, replay: Replay, config: TrainConfig, hooks: Sequence[Callback] = ()
+) -> Learner:
+    if hooks:
+        return HookedLearner(network, replay, config, hooks)
     if config.learner == "torch":
         return TorchLearner(network, replay, config)
     from dqn.accel.compiled.learner import CompiledLearner  # Numba takes a second to import
@@ -109,10 +124,14 @@ def build_learner(network: QNetwork, replay: Replay, config: TrainConfig) -> Lea
 
 def _build_network(config: TrainConfig, spaces: Spaces) -> QNetwork:
     if config.agent.custom_loss:
-        _try_custom_loss(config.agent.custom_loss, spaces)
+        _try_custom_loss(config, spaces)
     if config.network.custom:
         return _build_custom_network(config, spaces)
-    if not config.preprocess.flatten and not can_convolve(spaces.picture_shape):
+    if (
+        not config.preprocess.flatten
+        and config.network.trunk != "grid"
+        and not can_convolve(spaces.picture_shape)
+    ):
         key = "stride" if config.preprocess.resize == "stride" else "size"
         raise UserError(
             f"The pictures would have shape {list(spaces.picture_shape)}, and the convolutions "
@@ -132,18 +151,45 @@ def _build_custom_network(config: TrainConfig, spaces: Spaces) -> QNetwork:
     return network.train()
 
 
-def _try_custom_loss(node: dict[str, Any], spaces: Spaces) -> None:
-    q_values = torch.zeros(2, spaces.num_actions, requires_grad=True)
-    custom.Loss(node)(q_values, torch.zeros(2, dtype=torch.int64), torch.ones(2))
+def _try_custom_loss(config: TrainConfig, spaces: Spaces) -> None:
+    network, each = config.network, outputs_per_action(config.network)
+    assert config.agent.custom_loss
+    if network.head == "iqn":
+        quantiles = torch.zeros(2, spaces.num_actions, network.iqn_samples, requires_grad=True)
+        prediction = Prediction(quantiles.mean(2), quantiles, torch.full_like(quantiles[:, 0], 0.5))
+    else:
+        outputs = torch.zeros(2, spaces.num_actions * each, requires_grad=True)
+        prediction = make_readout(network)(outputs)
+    targets = torch.ones_like(prediction.outputs[:, 0])
+    loss = custom.Loss(config.agent.custom_loss, network.head)
+    loss(prediction, torch.zeros(2, dtype=torch.int64), targets)
+
+
+def fresh_network(config: TrainConfig, spaces: Spaces) -> QNetwork:
+    """With first weights that follow from torch's generator."""
+    network = QNetwork(config.network, config.preprocess, spaces)
+    _draw_weights(network, config, int(torch.randint(2**31, ())))
+    return network
+
+
+def _draw_weights(network: QNetwork, config: TrainConfig, seed: int) -> None:
+    """A user's own layers have theirs already."""
+    if not config.network.is_wholly_custom:
+        initialize(
+            network.get_submodule("head" if config.network.custom else ""),
+            config.network.init,
+            seed,
+        )
 
 
 def _initialize(
     network: QNetwork, config: TrainConfig, envs: Environments, trained: Policy | None
 ) -> None:
     if trained is None:
-        initialize(network, config.network.init, draw_seed(generator(config.seed, Stream.WEIGHTS)))
+        _draw_weights(network, config, draw_seed(generator(config.seed, Stream.WEIGHTS)))
+    standardizes = config.network.standardize_pixels and not config.network.custom
     # Another game's background would swamp this one's pictures.
-    if config.network.standardize_pixels and (trained is None or trained.info.game != config.game):
+    if standardizes and (trained is None or trained.info.game != config.game):
         network.calibrate(_sample_pictures(envs, generator(config.seed, Stream.CALIBRATION)))
 
 

@@ -5,7 +5,7 @@ save writes one file, in one move: all the other state, the newest turns, and th
 """
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from fnmatch import fnmatch
 from pathlib import Path
@@ -39,6 +39,20 @@ def read_state(run_dir: Path) -> dict[str, Any]:
         raise _damaged(path, error) from None
     check_version(path, version, FORMAT_VERSION)
     return state
+
+
+def read_chunks(folder: Folder, state: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """The saved replay buffer, oldest first, as `Replay.export` gave it."""
+    for name, start, _ in state["replay"]["chunks"]:
+        path = folder.path / _CHUNKS / name
+        try:
+            packed = folder.read(_CHUNKS / name)
+        except OSError as error:
+            raise _damaged(path, error) from None
+        if _chunk_name(start, packed) != name:
+            raise _damaged(path, "its checksum is wrong")
+        yield unpack(packed)
+    yield state["replay"]["tail"]
 
 
 class Checkpoint:
@@ -77,10 +91,10 @@ class Checkpoint:
         saved = state["replay"]
         self._chunks = [_Chunk(*chunk) for chunk in saved["chunks"]]
         self._saved_chunks = self._chunks.copy()
-        for chunk in self._chunks:
-            self._replay.restore(chunk.start, self._read(chunk))
+        starts = [chunk.start for chunk in self._chunks] + [saved["start"]]
+        for start, rows in zip(starts, read_chunks(self._folder, state), strict=True):
+            self._replay.restore(start, rows)
             on_chunk()
-        self._replay.restore(saved["start"], saved["tail"])
         self._chunked_turns = saved["start"]
 
     def close(self) -> None:
@@ -95,16 +109,6 @@ class Checkpoint:
         chunk = _Chunk(_chunk_name(turns.start, packed), turns.start, turns.stop)
         self._folder.write(_CHUNKS / chunk.name, packed)
         return chunk
-
-    def _read(self, chunk: _Chunk) -> dict[str, Any]:
-        path = self._folder.path / _CHUNKS / chunk.name
-        try:
-            packed = self._folder.read(_CHUNKS / chunk.name)
-        except OSError as error:
-            raise _damaged(path, error) from None
-        if _chunk_name(chunk.start, packed) != chunk.name:
-            raise _damaged(path, "its checksum is wrong")
-        return unpack(packed)
 
     def _finish_writing(self) -> None:
         if self._writing is not None:

@@ -18,7 +18,9 @@ from dqn.system import devices
 from dqn.system.job_resources import current_share
 from dqn.system.signals import StopRequest, stop_requests
 from dqn.training import build, metrics, own_code
+from dqn.training.callback_set import make_callbacks
 from dqn.training.checkpoint import read_state
+from dqn.training.controls import Controls
 from dqn.training.resume_rules import (
     Request,
     continue_settings,
@@ -28,10 +30,10 @@ from dqn.training.resume_rules import (
     may_shrink,
     refuse_changes,
 )
-from dqn.training.trainer import Run
+from dqn.training.trainer import Launch
 
 
-def train(request: Request) -> dict[str, Any]:
+def train(request: Request, trainer: Controls | None = None) -> dict[str, Any]:
     """Returns the finished run's summary."""
     path = request.config.run_dir
     _say(request.notes)
@@ -42,7 +44,9 @@ def train(request: Request) -> dict[str, Any]:
         stop.check()
         with run_dir.claim(path) as folder:
             try:
-                summary = (_resume if _has_begun(request) else _begin)(request, folder, stop)
+                summary = (_resume if _has_begun(request) else _begin)(
+                    request, folder, stop, trainer or Controls()
+                )
             except torch.OutOfMemoryError:
                 raise UserError(
                     "The GPU ran out of memory. The last checkpoint is whole. Free the GPU, or "
@@ -80,18 +84,30 @@ def _has_begun(request: Request) -> bool:
     return (path / run_dir.STATE).exists() or run_dir.read_summary(path).get("steps", 0) > 0
 
 
-def _begin(request: Request, folder: Folder, stop: StopRequest) -> dict[str, Any]:
-    loop = build.build_loop(build.resolve(request.config))
-    with closing(loop.envs), closing(Run(loop, folder, stop, left_open(request.config))) as run:
-        return run.execute()
+def _begin(
+    request: Request, folder: Folder, stop: StopRequest, trainer: Controls
+) -> dict[str, Any]:
+    callbacks = make_callbacks(request.config, request.callbacks)
+    config = build.resolve(request.config, callbacks.values())
+    loop = build.build_loop(config, callbacks=callbacks.values())
+    with (
+        closing(loop.envs),
+        closing(
+            Launch(loop, folder, stop, left_open(request.config), callbacks, trainer)
+        ) as launch,
+    ):
+        return launch.execute()
 
 
-def _resume(request: Request, folder: Folder, stop: StopRequest) -> dict[str, Any]:
+def _resume(
+    request: Request, folder: Folder, stop: StopRequest, trainer: Controls
+) -> dict[str, Any]:
     path = request.config.run_dir
     state = read_state(path)
     config = _settings(request, state["origin"])
     _say(own_code.check_stored_code(config, request.chosen))
-    config = build.resolve(config)
+    callbacks = make_callbacks(config, request.callbacks)
+    config = build.resolve(config, callbacks.values())
     saved = replace(parse(TrainConfig, state["config"]), run_dir=path)
     edited = dotted(replace(config, precision=saved.precision))
     may_shrink(old := dotted(saved), edited)
@@ -121,11 +137,15 @@ def _resume(request: Request, folder: Folder, stop: StopRequest) -> dict[str, An
             f"Note: to continue exactly, it keeps threads={config.threads}, more than its share "
             f"of the cores. threads={share.threads} would be faster."
         )
-    loop = build.build_loop(config, sittings_before=state["sitting"])
-    with closing(loop.envs), closing(Run(loop, folder, stop, state["origin"]["left_open"])) as run:
-        run.load_state_dict(state)
+    loop = build.build_loop(config, sittings_before=state["sitting"], callbacks=callbacks.values())
+    first_open = state["origin"]["left_open"]
+    with (
+        closing(loop.envs),
+        closing(Launch(loop, folder, stop, first_open, callbacks, trainer)) as launch,
+    ):
+        launch.load_state_dict(state)
         state.clear()  # or its arrays would stay in memory for the whole run
-        return run.execute()
+        return launch.execute()
 
 
 def _settings(request: Request, origin: dict[str, Any]) -> TrainConfig:

@@ -1,6 +1,7 @@
 """What a run logs: its CSV tables, and TensorBoard's events."""
 
 import io
+import math
 import os
 import time
 from collections.abc import Iterable, Mapping
@@ -19,7 +20,7 @@ from dqn.config.validation import dotted
 from dqn.environments.vector.interface import Episode
 from dqn.storage.atomic import sync
 from dqn.storage.folder import Folder
-from dqn.storage.run_dir import EPISODES, EVALUATIONS
+from dqn.storage.run_dir import EPISODES, EVALUATIONS, METRICS
 from dqn.training.score_table import COLUMNS, ScoreTable
 
 _EVENTS = "events.out.tfevents.{sitting}.dqn"
@@ -69,6 +70,13 @@ class Logs:
         width, height = Image.open(io.BytesIO(gif)).size
         image = Summary.Image(height=height, width=width, colorspace=3, encoded_image_string=gif)
         self._log_event(step=step, summary=Summary(value=[{"tag": "eval/clip", "image": image}]))
+
+    def log_metrics(self, scalars: Mapping[str, float], step: int) -> None:
+        """The table leaves out what depends on the clock, and what is not finite."""
+        self.log_scalars(scalars, step)
+        for name, value in scalars.items():
+            if not name.startswith(("speed/", "time/")) and math.isfinite(value):
+                self._tables[METRICS].append([step, name, f"{value:.7g}"])
 
     def log_scalars(self, scalars: Mapping[str, float], step: int) -> None:
         values = [Summary.Value(tag=tag, simple_value=value) for tag, value in scalars.items()]

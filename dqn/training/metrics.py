@@ -1,5 +1,6 @@
 """The figures that describe a training run, for TensorBoard and `summary.json`."""
 
+import re
 import statistics
 from collections import deque
 from collections.abc import Iterable, Mapping
@@ -10,8 +11,13 @@ from typing import Any
 import numpy as np
 
 from dqn import __version__
+from dqn.algorithm.diagnostics import diagnose
 from dqn.algorithm.loop import TrainingLoop
 from dqn.environments.vector.interface import Episode
+from dqn.errors import UserError
+from dqn.replay.buffer import Transitions
+from dqn.system.devices import seed_device
+from dqn.system.seeding import Stream, draw_seed, generator
 from dqn.system.stopwatch import shares
 
 RECENT_EPISODES = 20
@@ -26,11 +32,26 @@ class Metrics:
         self._steps = self._updates = 0
         self._loss_and_q_sums = np.zeros(2)
         self._seconds: dict[str, float] = {}
+        self._logged: dict[str, list[float]] = {}  # by callbacks since then: a sum and its count
+        self.stopped_short_of_steps: int | None = None  # the budget, if a callback has ended it
+
+    def add(self, name: str, total: float, count: float = 1) -> None:
+        if name not in self._logged and not re.fullmatch(r"[A-Za-z][\w./-]*", name):
+            raise UserError(
+                f"log({name!r}): begin with a letter, and keep to letters, digits and _./-"
+            )
+        before = self._logged.get(name, [0, 0])
+        self._logged[name] = [before[0] + total, before[1] + count]
 
     def add_episodes(self, episodes: Iterable[Episode]) -> None:
         for episode in episodes:
             self._episodes += 1
             self._recent_scores.append(episode.score)
+
+    @property
+    def is_stopped(self) -> bool:
+        """By a callback. A larger `steps` lifts that."""
+        return self._loop.config.steps <= (self.stopped_short_of_steps or 0)
 
     @property
     def recent_score(self) -> float | None:
@@ -39,8 +60,10 @@ class Metrics:
     def scalars(self) -> dict[str, float]:
         """By TensorBoard tag, over the steps since the last call; none if there were none."""
         loop = self._loop
+        logged = {name: total / count for name, (total, count) in self._logged.items() if count}
+        self._logged = {}
         if loop.steps == self._steps:
-            return {}
+            return logged
         seconds = loop.stopwatch.seconds()
         interval_seconds = sum(seconds.values()) - sum(self._seconds.values())
         scalars = {
@@ -53,9 +76,18 @@ class Metrics:
         if updates := loop.updates - self._updates:
             means = (loop.loss_and_q_sums - self._loss_and_q_sums) / updates
             scalars["train/loss"], scalars["train/q_value"] = means
+            scalars |= self._diagnose()
         self._steps, self._updates, self._seconds = loop.steps, loop.updates, seconds
         self._loss_and_q_sums = loop.loss_and_q_sums.copy()
-        return scalars
+        return scalars | logged
+
+    def _diagnose(self) -> dict[str, float]:
+        loop, config = self._loop, self._loop.config
+        rng, device = generator(config.seed, Stream.DIAGNOSTICS, loop.steps), loop.learner.device
+        slots = loop.replay.draw(config.agent.batch_size, rng).to(loop.replay.device)
+        batch = Transitions(*(column.to(device) for column in loop.replay.transitions(slots)))
+        seed_device(device, draw_seed(rng))  # which the next vector step seeds anew
+        return diagnose(loop.learner.lend(), batch, is_categorical=config.network.head == "c51")
 
     def totals(self) -> dict[str, Any]:
         """Over the whole run so far."""
@@ -74,6 +106,7 @@ class Metrics:
             "seconds": seconds,
             "steps_per_second": loop.steps / seconds,
             "seconds_by_activity": loop.stopwatch.seconds(),
+            "stopped_early": self.is_stopped,
             "replay": {"device": str(loop.replay.device), "bytes": loop.replay.nbytes},
         }
 
@@ -85,6 +118,8 @@ class Metrics:
             "updates": self._updates,
             "loss_and_q_sums": self._loss_and_q_sums,
             "seconds": self._seconds,
+            "logged": self._logged,
+            "stopped_short_of_steps": self.stopped_short_of_steps,
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -92,6 +127,8 @@ class Metrics:
         self._recent_scores.extend(state["recent_scores"])
         self._steps, self._updates = state["steps"], state["updates"]
         self._loss_and_q_sums, self._seconds = state["loss_and_q_sums"], state["seconds"]
+        self._logged = state.get("logged", {})
+        self.stopped_short_of_steps = state.get("stopped_short_of_steps")
 
 
 def versions() -> dict[str, str]:

@@ -1,10 +1,14 @@
 """What a run says as it starts."""
 
+from collections.abc import Collection, Mapping
+
 from tqdm import tqdm
 
+from dqn.algorithm.callbacks import Callback
 from dqn.algorithm.loop import TrainingLoop
 from dqn.config import games
 from dqn.config.settings import TrainConfig
+from dqn.environments.spec import Spaces
 from dqn.replay.frames import DenseFrames
 from dqn.replay.layout import likely_share
 from dqn.system.cgroups import free_memory_bytes
@@ -12,7 +16,7 @@ from dqn.system.job_resources import current_share
 from dqn.training.build import why_not_compiled
 
 
-def opening_lines(loop: TrainingLoop) -> str:
+def opening_lines(loop: TrainingLoop, callbacks: Mapping[str, Callback]) -> str:
     config, replay = loop.config, loop.replay
     is_sparse = not isinstance(replay.frames, DenseFrames)
     needed = replay.layout.host_bytes(likely_share(config.game)) if is_sparse else replay.nbytes
@@ -24,8 +28,10 @@ def opening_lines(loop: TrainingLoop) -> str:
         f"Training {games.title(config.game)} with recipe {config.recipe}, seed {config.seed}: "
         f"{config.steps:,} steps in {config.env.num_envs} environments "
         f"(preprocess={config.preprocess.name}, on {loop.envs.description}), "
-        f"learning on {config.device} in {config.precision} with {_learner(config)}, "
+        f"learning on {config.device} in {config.precision} "
+        f"with {_learner(config, callbacks.values())}, "
         f"{cores} core{'s' * (cores > 1)} and {size} of replay{place}. "
+        f"The network sees each {_observations(config, loop.envs.spaces)}. "
         f"Writing to {config.run_dir}"
     ]
     if is_sparse and needed - replay.nbytes > (free := free_memory_bytes()):
@@ -35,15 +41,35 @@ def opening_lines(loop: TrainingLoop) -> str:
         )
     if cause := _why_no_update(config):
         lines.append(f"Note: {cause}, so it will learn nothing. Raise steps, or lower that.")
-    if len(loop.envs.spaces.picture_shape) == 1 and config.recipe != "vector":
+    if (
+        len(loop.envs.spaces.picture_shape) == 1
+        and not games.is_atari(config.game)
+        and config.recipe != "vector"
+    ):
         lines.append(f"Note: recipe={config.recipe} is made for Atari. Try recipe=vector.")
     return "\n".join(lines)
 
 
-def _learner(config: TrainConfig) -> str:
+def _observations(config: TrainConfig, spaces: Spaces) -> str:
+    preprocess, shape = config.preprocess, "x".join(map(str, spaces.picture_shape))
+    if preprocess.source != "screen":
+        kind = f"{shape} bytes of RAM" if preprocess.source == "ram" else f"{shape} grid"
+    elif len(spaces.picture_shape) == 1:
+        kind = f"vector of {shape}"
+    else:
+        is_picture = games.is_atari(config.game) or preprocess.resize != "none"
+        colour = "RGB" if len(spaces.picture_shape) == 3 else "grey"
+        kind = f"{shape} {colour} frame" if is_picture else f"{shape} array"
+    scaling = "divided by 255" if spaces.dtype == "uint8" else "unscaled"
+    if config.network.custom or config.network.standardize_pixels:
+        scaling = f"as {spaces.dtype}" if config.network.custom else "standardized"
+    return f"{kind}, {scaling}, in a stack of {preprocess.stack}"
+
+
+def _learner(config: TrainConfig, callbacks: Collection[Callback]) -> str:
     if config.learner == "compiled":
         return "the compiled learner"
-    reason = why_not_compiled(config)
+    reason = why_not_compiled(config, callbacks)
     why = f"the compiled one {reason}" if reason else "learner=torch; learner=compiled is faster"
     return f"the torch learner ({why})"
 

@@ -14,12 +14,13 @@ from typing import Any
 
 import dqn
 from dqn.config import games
-from dqn.config.settings import TARGET, TrainConfig
+from dqn.config.settings import OBJECT, TARGET, TrainConfig
 from dqn.config.validation import dotted
 from dqn.errors import UserError
 from dqn.storage import run_dir
 from dqn.storage.folder import Folder
 
+_BUILT_IN = ("dqn.augmentation.RandomShift",)
 _LIBRARIES = [Path(sysconfig.get_path("stdlib")).resolve(), Path(dqn.__file__).resolve().parent]
 
 
@@ -30,7 +31,7 @@ def check_stored_code(config: TrainConfig, named: Collection[str]) -> list[str]:
     """
     notes = []
     for key, target in _targets(config).items():
-        if key in named:
+        if key in named or key.endswith(OBJECT) or target in _BUILT_IN:
             continue
         module, _, attribute = target.rpartition(":" if key == "game" else ".")
         file = _own_file(module)
@@ -76,7 +77,7 @@ def _latest_copy(folder: Folder) -> tuple[str, dict[str, bytes]]:
 def _targets(config: TrainConfig) -> dict[str, Any]:
     """By the key that names each."""
     values = dotted(config)
-    keys = [key for key in values if key.endswith(f".{TARGET}") and key.count(".") == 2]
+    keys = [key for key in values if key.endswith((TARGET, OBJECT)) and key.count(".") == 2]
     return {key: values[key] for key in ["game"] * games.imports_code(config.game) + keys}
 
 

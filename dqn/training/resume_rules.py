@@ -6,7 +6,7 @@ compared with them, so a retuned recipe strands no run.
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dqn.config.differences import ignored_keys, is_result_independent
@@ -22,6 +22,7 @@ class Request:
     config: TrainConfig
     chosen: Collection[str] = ()  # the dotted keys that were typed, or that depart from the recipe
     notes: Sequence[str] = ()  # for the user, on how it was understood
+    callbacks: Mapping[str, Any] = field(default_factory=dict)  # made in Python, by name
 
 
 def is_finished(request: Request) -> bool:
@@ -31,7 +32,8 @@ def is_finished(request: Request) -> bool:
     if summary.get("status") != "finished":
         return False
     stored = replace(run_dir.read_config(path), run_dir=path)
-    if (request.config if "steps" in request.chosen else stored).steps > summary["steps"]:
+    reached = stored.steps if summary.get("stopped_early") else summary["steps"]
+    if (request.config if "steps" in request.chosen else stored).steps > reached:
         return False
     asked = continue_settings(request, stored, summary["left_open"], moved=False)
     refuse_changes(dotted(stored), {"replay.capacity": asked.replay.capacity}, "This command")
@@ -41,7 +43,11 @@ def is_finished(request: Request) -> bool:
 def finished_notice(request: Request) -> str:
     path = request.config.run_dir
     steps, asked = run_dir.read_summary(path)["steps"], request.config.steps
-    more = f"Adding the recipe's steps={asked}" if asked > steps else "A larger steps"
+    more = (
+        f"Adding the recipe's steps={asked}"
+        if asked > run_dir.read_config(path).steps
+        else "A larger steps"
+    )
     notice = (
         f"The run in {path} is already finished, at step {steps:,}, and is left as it is. "
         f"{more} extends it."
@@ -66,6 +72,10 @@ def continue_settings(
 ) -> TrainConfig:
     """The stored settings with what may change. `moved` says that the hardware is another."""
     asked, old = dotted(request.config), dotted(stored)
+    asked |= {
+        key: None for key in request.chosen if key in old and key not in asked
+    }  # switched off
+    asked.pop("callbacks", None)
     chosen = {
         key: value
         for key, value in asked.items()

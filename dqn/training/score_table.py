@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from dqn.arrays import Array
 from dqn.storage.atomic import sync
 from dqn.storage.folder import Folder
-from dqn.storage.run_dir import EPISODES, EVALUATIONS
+from dqn.storage.run_dir import EPISODES, EVALUATIONS, METRICS
 from dqn.storage.tables import read_columns
 
 COLUMNS = {
@@ -24,8 +24,9 @@ COLUMNS = {
         "max_episode_frames",
         "seconds",
     ],
+    METRICS: ["step", "name", "value"],
 }
-_FRACTIONAL = ("score", "mean", "epsilon", "seconds")
+FRACTIONAL = ("score", "mean", "epsilon", "seconds")
 _EDITED = "edited"  # the folder for what people have changed by hand
 
 
@@ -94,7 +95,7 @@ def recover(folder: Folder, name: str, last_step: int, count: int | None) -> byt
             f"Note: {folder.path / name} lacks {lacking}, which cannot be restored. It ends at "
             f"step {reached:,}, and the run had logged up to step {last_step:,}."
         )
-    kinds = [float if column in _FRACTIONAL else int for column in COLUMNS[name]]
+    kinds = [float if column in FRACTIONAL else int for column in COLUMNS[name]]
     lines = (_line(kind(value) for kind, value in zip(kinds, row, strict=True)) for row in rows)
     return _line(COLUMNS[name]) + b"".join(lines)
 
@@ -105,7 +106,9 @@ def _is_edited(found: bytes, content: bytes) -> bool:
     ours = content.decode().splitlines()
     shared = zip(ours, lines, strict=False)
     is_part = all(own.startswith(line) for own, line in shared)
-    return not is_part or not all(re.fullmatch(r"[\d.,e+-]+", line) for line in lines[len(ours) :])
+    return not is_part or not all(
+        re.fullmatch(r"\d[\w.,/+-]*", line) for line in lines[len(ours) :]
+    )
 
 
 def _read(folder: Folder, name: str) -> bytes:
@@ -116,8 +119,8 @@ def _read(folder: Folder, name: str) -> bytes:
 
 
 def _rows(content: bytes, name: str) -> Array:
-    """[rows, columns]; none if it cannot be read."""
-    columns: Sequence[str] = COLUMNS[name]
+    """Its numbers, [rows, columns]; none if it cannot be read."""
+    columns = [column for column in COLUMNS[name] if column != "name"]
     try:
         return read_columns(content, columns).T
     except ValueError:

@@ -1,4 +1,4 @@
-"""One sitting of a run: the loop, with logging, evaluation and saving between its turns."""
+"""One launch of a run: the loop, with callbacks, logs, evaluations and saves between its steps."""
 
 import time
 from collections.abc import Mapping
@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from dqn.algorithm.callbacks import Callback
+from dqn.algorithm.hooked_agent import HookedAgent
 from dqn.algorithm.loop import TrainingLoop
 from dqn.config import games
 from dqn.config.validation import to_plain
@@ -18,9 +20,10 @@ from dqn.storage import run_dir
 from dqn.storage.folder import Folder
 from dqn.system import devices
 from dqn.system.signals import Stopped, StopRequest
-from dqn.training import own_code, score_table
+from dqn.training import callback_set, own_code, score_table
 from dqn.training.best_policy import Policies
 from dqn.training.checkpoint import Checkpoint
+from dqn.training.controls import Controls, HostHooks
 from dqn.training.logs import Logs
 from dqn.training.memory_watch import OutOfMemory, check_memory
 from dqn.training.metrics import Metrics, versions
@@ -28,11 +31,17 @@ from dqn.training.opening import opening_lines
 from dqn.training.progress import Progress
 
 
-class Run:
+class Launch:
     """Writes nothing until `execute`, so a state that fails to load leaves its folder as it was."""
 
     def __init__(
-        self, loop: TrainingLoop, folder: Folder, stop: StopRequest, left_open: Mapping[str, str]
+        self,
+        loop: TrainingLoop,
+        folder: Folder,
+        stop: StopRequest,
+        left_open: Mapping[str, str],
+        callbacks: Mapping[str, Callback],
+        trainer: Controls,
     ) -> None:
         self._loop, self._config, self._folder, self._stop = loop, loop.config, folder, stop
         self._metrics, self._policies = Metrics(loop), Policies(loop, folder)
@@ -44,6 +53,11 @@ class Run:
         self._log_lengths: Mapping[str, int] = {}
         self._tables: Mapping[str, bytes] = {}
         self._evaluation_is_due = False
+        self._callbacks, self._hooks = callbacks, HostHooks(trainer, loop, self._metrics, callbacks)
+        self._hooks.call("on_start")
+        callback_set.states_of(
+            callbacks
+        )  # what cannot be saved is refused before there is a folder
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -54,6 +68,7 @@ class Run:
             "loop": self._loop.state_dict(),
             "metrics": self._metrics.state_dict(),
             "policies": self._policies.state_dict(),
+            "callbacks": callback_set.states_of(self._callbacks),
             **self._logs.state_dict(),
         }
 
@@ -69,12 +84,13 @@ class Run:
                 "Note: the environments did not repeat their games under the same seeds and "
                 "actions. The games in flight are cut, as at a time-out; all else carries over."
             )
+        callback_set.load_states(self._callbacks, state.get("callbacks", {}))
         self._tables = self._stored_tables(state)
 
     def execute(self) -> dict[str, Any]:
         """Returns the summary."""
         loop, config = self._loop, self._config
-        print(opening_lines(loop), flush=True)
+        print(opening_lines(loop, self._callbacks), flush=True)
         self._write_summary("running")  # first, since it is what marks the folder as a run
         run_dir.write_config(self._folder, config)
         own_code.keep_copy(self._folder, config, loop.steps)
@@ -112,12 +128,12 @@ class Run:
         try:
             if self._evaluation_is_due:
                 self._evaluate()
-            while loop.steps < config.steps:
+            while loop.steps < config.steps and not self._metrics.is_stopped:
                 self._stop.check()
                 self._turn()
                 check_memory(loop)
             last_eval = self._policies.last_eval
-            self._logs.log_scalars(self._metrics.scalars(), loop.steps)
+            self._log()
             self._save()
             if not last_eval or last_eval["step"] < loop.steps:
                 self._evaluate()
@@ -140,9 +156,13 @@ class Run:
         self._logs.log_episodes(episodes, loop.steps, loop.stopwatch.elapsed_seconds)
         with loop.stopwatch("save"):
             self._checkpoint.keep_up()
+        if isinstance(loop.learner, HookedAgent):
+            for name, (total, count) in loop.learner.take_logged().items():
+                self._metrics.add(name, total, count)
+        self._hooks.call("on_step")
 
         if loop.passed_multiple_of(config.log.every_steps):
-            self._logs.log_scalars(self._metrics.scalars(), loop.steps)
+            self._log()
             self._write_summary("running")
         if (period := config.checkpoint.keep_every_steps) and loop.passed_multiple_of(period):
             with loop.stopwatch("save"):
@@ -155,6 +175,11 @@ class Run:
             self._save()
         if self._progress.is_due():
             self._progress.show(loop.steps, loop.epsilon, self._metrics.recent_score)
+
+    def _log(self) -> None:
+        if scalars := self._metrics.scalars():
+            self._logs.log_metrics(scalars, self._loop.steps)
+            self._hooks.call("on_log", scalars)
 
     def _save(self) -> None:
         with self._loop.stopwatch("save"):
@@ -178,6 +203,9 @@ class Run:
         if clip:
             self._logs.log_clip(clip, steps)
         self._logs.log_evaluation(result, self._loop.stopwatch.elapsed_seconds)
+        self._hooks.call("on_evaluation", result)
+        if self._metrics.is_stopped or steps >= self._config.steps:
+            self._log()  # what the hooks have just logged would have no later line
         self._evaluation_is_due = False
         self._save()
         self._write_summary("running")
@@ -213,6 +241,7 @@ class Run:
             f"{status.capitalize()} at step {loop.steps:,} after {elapsed}.{advice} {place}",
             flush=True,
         )
+        self._hooks.call("on_end", summary)
         return summary
 
     def _write_summary(self, status: str, **details: str) -> dict[str, Any]:

@@ -81,7 +81,7 @@ def draw(curves: Path, out: Path) -> None:
         _draw_published(axes, experiment, game)
         for index, curve in enumerate(_read(curves, experiment, game)):
             axes.plot(*curve, ".-", color="#0072b2", label=None if index else "a seed of ours")
-        axes.axhline(baselines.random_score(game), color="grey", ls=":", label="random play")
+        axes.axhline(baselines.random_and_human(game)[0], color="grey", ls=":", label="random play")
         axes.set_title(f"{experiment.name}: {title(game)}", size=10)
         axes.set(xlabel="frames", ylabel=f"{experiment.kind} score", xlim=(0, None))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))

@@ -113,4 +113,4 @@ def published_at_end(experiment: Experiment, game: str) -> tuple[float, float]:
 def least_agreeing_score(experiment: Experiment, game: str) -> float:
     """Two deviations below the mean, each at least a tenth of the gain over random play."""
     mean, std = published_at_end(experiment, game)
-    return mean - 2 * max(std, (mean - baselines.random_score(game)) / 10)
+    return mean - 2 * max(std, (mean - baselines.random_and_human(game)[0]) / 10)

@@ -20,7 +20,7 @@ SLICE_SECONDS = 0.1
 
 def benchmark(device: torch.device, seconds: float, rounds: int) -> None:
     print(f"  {'preset':16} {f'{NUM_ENVS} in training':>14} {'make_env':>9} {'peer':>7} ratio")
-    for preset in presets.names():
+    for preset in presets.of_screens():
         many = in_own_process(
             trials.emulator, str(device), seconds / 2, f"preprocess={preset}", num_envs=NUM_ENVS
         )

@@ -5,12 +5,14 @@ import statistics
 import torch
 
 from dqn.cli.compose import compose_settings
+from dqn.system import devices
 from dqn.training import build
+from dqn.training.callback_set import make_callbacks
 from scripts.speed import trials
 from scripts.speed.timing import in_own_process, repeat
 
 RECIPES = (
-    "nature dopamine cleanrl quick double prioritized c51 qrdqn iqn munchausen rainbow der btr"
+    "nature dopamine cleanrl quick double prioritized c51 qrdqn iqn munchausen rainbow der drq btr"
 )
 
 
@@ -34,7 +36,10 @@ def steps_per_second(device: str, recipe: str, seconds: float) -> float:
         "exploration.decay_steps=0",
     ]
     overrides.append(f"replay.warmup_steps={trials.WARMUP_STEPS}")
-    loop = build.build_loop(build.resolve(compose_settings(overrides)))
+    devices.keep_freed_memory()  # as the commands do
+    config = compose_settings(overrides)
+    callbacks = make_callbacks(config, {}).values()
+    loop = build.build_loop(build.resolve(config, callbacks), callbacks=callbacks)
     while loop.updates == 0:
         loop.turn()
     repeat(loop.turn, trials.SETTLING_SECONDS)

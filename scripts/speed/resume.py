@@ -19,7 +19,7 @@ from dqn.cli.common import typed_keys
 from dqn.cli.compose import compose_settings
 from dqn.training import launch
 from dqn.training.resume_rules import Request
-from dqn.training.trainer import Run
+from dqn.training.trainer import Launch
 from scripts.speed.timing import in_own_process, peak_memory_bytes
 from scripts.speed.trials import SETTLING_TURNS
 
@@ -72,20 +72,20 @@ def benchmark(device: torch.device, seconds: float, rounds: int) -> None:
 
 def sitting(run_dir: Path, overrides: list[str]) -> Sitting:
     turns_at, save_seconds = [], []
-    turn, save = Run._turn, Run._save
+    turn, save = Launch._turn, Launch._save
 
-    def timed_turn(run: Run) -> None:
+    def timed_turn(run: Launch) -> None:
         turns_at.append((time.time(), run._loop.steps))
         turn(run)
 
-    def timed_save(run: Run) -> None:
+    def timed_save(run: Launch) -> None:
         started = time.perf_counter()
         save(run)
         save_seconds.append(time.perf_counter() - started)
 
     request = Request(replace(compose_settings(overrides), run_dir=run_dir), typed_keys(overrides))
     with (
-        patch.multiple(Run, _turn=timed_turn, _save=timed_save),
+        patch.multiple(Launch, _turn=timed_turn, _save=timed_save),
         contextlib.redirect_stdout(io.StringIO()),
     ):
         summary = launch.train(request)

@@ -23,7 +23,7 @@ from dqn.config.settings import TrainConfig
 from dqn.config.validation import override
 from dqn.environments.vector.make import make_environments
 from dqn.policies.policy import load_policy
-from dqn.system import stopwatch
+from dqn.system import devices, stopwatch
 from dqn.training import build
 from scripts.speed.timing import repeat
 
@@ -73,6 +73,7 @@ def our_loop(
     if policy:
         standardizes = load_policy(policy).info.network.standardize_pixels
         config = override(config, {"init_from": policy, "network.standardize_pixels": standardizes})
+    devices.keep_freed_memory()  # as the commands do
     with redirect_stdout(None if policy else sys.stdout):  # it notes each setting that differs
         return build.build_loop(config)
 

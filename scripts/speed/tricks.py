@@ -12,6 +12,7 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
+from dqn.accel.cuda_graphs import eager
 from dqn.algorithm.loop import TrainingLoop
 from dqn.system.cgroups import usable_cores
 from scripts.speed import trials
@@ -22,15 +23,11 @@ SLICE_SECONDS = 0.4
 _loop: TrainingLoop  # of the row that this process runs
 
 
-def _eager(function, device):
-    return lambda *arguments: function(*(argument.to(device) for argument in arguments))
-
-
 WITHOUT = {
     "whole frames in replay": ("dqn.replay.layout.ReplayLayout.can_be_sparse", False),
     "the plain network": ("dqn.accel.torch_learner.accelerate", lambda _: None),
     "freed memory given back": ("dqn.system.devices.keep_freed_memory", lambda: None),
-    "no CUDA graphs": ("dqn.accel.torch_learner.graphed", _eager),
+    "no CUDA graphs": ("dqn.accel.torch_learner.graphed", eager),
 }
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, cast
 
+import torch
 from torch import Tensor
 
 from dqn.accel.compiled.layout import Layout
@@ -53,25 +54,38 @@ class CompiledLearner(Agent):
     def sync_target(self) -> None:
         self._compiled[self.target].weights[:] = self._compiled[self.online].weights
 
+    def blend_target(self, tau: float) -> None:
+        target, online = (
+            torch.from_numpy(self._compiled[each].weights) for each in (self.target, self.online)
+        )
+        target.lerp_(online, tau)
+
+    def lend(self) -> Agent:
+        for compiled in self._compiled.values():
+            compiled.write_network()
+        self._compiled_optimizer.write(self.optimizer)
+        return self
+
+    def take_back(self) -> None:
+        for compiled in self._compiled.values():
+            compiled.read_network()
+        self._compiled_optimizer.read(self.optimizer)
+
     def policy_weights(self) -> dict[str, Tensor]:
         self._compiled[self.online].write_network()
         return super().policy_weights()
 
     def state_dict(self) -> dict[str, Any]:
-        for compiled in self._compiled.values():
-            compiled.write_network()
-        self._compiled_optimizer.write(self.optimizer)
+        self.lend()
         return super().state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
-        for compiled in self._compiled.values():
-            compiled.read_network()
-        self._compiled_optimizer.read(self.optimizer)
+        self.take_back()
 
     def _predict(self, network: QNetwork, stacks: Tensor) -> Prediction:
         return self._compiled[network].predict(self._frames, stacks.numpy())
 
     def _descend(self, losses: Tensor, weights: Tensor) -> None:
         losses.backward(weights)  # as far as the hidden layer
-        self._compiled_optimizer.step()
+        self._compiled_optimizer.step(self.optimizer.lr)

@@ -25,7 +25,7 @@ class CompiledOptimizer:
         layout, row_length = workspace.layout, 2 * workspace.layout.wide_half
         rows = (layout.size - layout.small_count) // row_length
         self._state = Optimizer(
-            is_adam=config.name == "adam",
+            is_adam=config.name != "rmsprop",
             clips=config.max_gradient_norm is not None,
             settings=workspace.allocate(steps.SETTINGS),
             small_count=layout.small_count,
@@ -40,11 +40,7 @@ class CompiledOptimizer:
         )
         self._words, self._steps = to_words(self._state), 0
         settings = self._state.settings
-        settings[[steps.RATE, steps.EPS, steps.MAX_NORM]] = (
-            config.lr,
-            config.eps,
-            config.max_gradient_norm or 0,
-        )
+        settings[[steps.EPS, steps.MAX_NORM]] = config.eps, config.max_gradient_norm or 0
         settings[[steps.MEAN_DECAY, steps.MEAN_GAIN]] = (
             config.gradient_decay,
             1 - config.gradient_decay,
@@ -59,7 +55,7 @@ class CompiledOptimizer:
             weight = network.network.get_parameter(name)
             weight.grad = layout.view(self._state.gradients, name)
 
-    def step(self) -> None:
+    def step(self, lr: float) -> None:
         """Call it once torch has differentiated the network's last prediction."""
         gradients = self._workspace.wide.gradients
         for stream, hidden in enumerate(self._network.last_hidden):
@@ -67,12 +63,17 @@ class CompiledOptimizer:
             count, units = hidden.shape
             gradients[stream, :count, :units] = hidden.grad.numpy()
         self._steps += 1
+        config, settings = self._config, self._state.settings
+        # The decay follows the kernel, which needs the old weights: w * kept - step, in all.
+        kept = 1 - lr * optimizers.weight_decay_of(config)
+        settings[steps.RATE] = lr
         if self._state.is_adam:
-            config, settings = self._config, self._state.settings
             root = (1 - config.square_decay**self._steps) ** 0.5
-            settings[steps.RATE] = config.lr * root / (1 - config.gradient_decay**self._steps)
+            settings[steps.RATE] = lr * root / (1 - config.gradient_decay**self._steps) / kept
             settings[steps.EPS] = config.eps * root
         self._workspace.team.run(kernels().backward, self._network.weights, self._words, count)
+        if kept < 1:
+            self._network.weights *= np.float32(kept)
 
     def read(self, optimizer: optimizers.Optimizer) -> None:
         for flat, tensors in self._moments(optimizer):

@@ -26,6 +26,7 @@ def obstacle(
         "vector observations": preprocess.flatten,
         f"network.trunk={network.trunk}": network.trunk != "nature",
         "network.head=iqn": network.head == "iqn",
+        "network.shared_hidden=true": network.dueling and network.shared_hidden,
         "network.layer_norm=true": network.layer_norm,
         "frames that are not bytes": spaces.dtype != "uint8",
         f"frames over {MAX_SIDE} pixels a side": max(sides) > MAX_SIDE,

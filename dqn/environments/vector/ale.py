@@ -24,6 +24,8 @@ def can_run(setup: GameSetup) -> bool:
     low, high = config.skip_range
     return (
         games.is_atari(setup.game)
+        and config.source == "screen"
+        and setup.env.mode is setup.env.difficulty is None
         and (config.noop_min == 0 or setup.env.noop_max == 0)
         and config.fire == "none"  # its own FIRE comes before the no-ops
         and config.lost_life == "continue"
@@ -59,6 +61,7 @@ class NativeEnvironments:
             num_threads=min(threads, num_envs),
             repeat_action_probability=rules.sticky,
             noop_max=rules.noop_max,
+            full_action_space=rules.full_action_space,
             max_num_frames_per_episode=_UNREACHABLE_FRAMES,
             autoreset_mode=AutoresetMode.SAME_STEP,  # so that every turn is a real step
             frameskip=frame_skip,

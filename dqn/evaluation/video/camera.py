@@ -153,10 +153,11 @@ class _WrapperCamera(Camera):
 
     def _render(self) -> Array:
         try:
-            screen: Array = np.array(self._env.render(), np.uint8)
+            screen: Array = np.array(self._env.render())
         except gymnasium.error.DependencyNotInstalled as error:
             raise UserError(f"{self._policy.info.game} cannot be drawn: {error}") from None
-        return screen
+        is_scaled = screen.dtype.kind == "f" and screen.max() <= 1  # as MinAtar's are
+        return (255 * screen if is_scaled else screen).astype(np.uint8)
 
 
 def _action_names(env: gymnasium.Env[Array, int]) -> list[str]:

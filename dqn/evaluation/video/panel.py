@@ -7,7 +7,6 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from dqn.arrays import Array
-from dqn.environments.spec import has_channels_last
 from dqn.evaluation.video.camera import Shot
 
 WIDTH_PIXELS = 376
@@ -36,7 +35,7 @@ def _draw_input(panel: Image.Image, stack: Array, top: int) -> None:
         return
     for index, picture in enumerate(stack[-_SHOWN_PICTURES:]):
         if picture.ndim == 3 and picture.shape[2] != 3:
-            picture = picture.mean(axis=2 if has_channels_last(picture.shape) else 0)
+            picture = picture.mean(axis=2 if picture.shape[2] <= picture.shape[0] else 0)
         if stack.dtype != np.uint8:
             picture = 255 * (picture - stack.min()) / (np.ptp(stack) or 1)
         tile = Image.fromarray(picture.astype(np.uint8))

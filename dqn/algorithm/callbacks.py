@@ -1,0 +1,72 @@
+"""`dqn.Callback`: where an idea of your own goes (docs/extending.md)."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+
+from dqn.networks.q_network import QNetwork
+from dqn.replay.buffer import Sequences, Transitions
+
+
+@dataclass(frozen=True)
+class Update:
+    """One gradient step on B transitions."""
+
+    batch: Transitions  # as transformed
+    sequence: Sequences  # as stored
+    q_values: Tensor  # [B, actions]
+    features: Tensor | None  # [B, online.num_features]; None with a whole network of your own
+    online: QNetwork
+    target: QNetwork
+    log: Callable[[str, Tensor], None]  # as `trainer.log`, for a tensor's mean
+
+
+class Callback:
+    """Every method is optional."""
+
+    affects_result = True  # False keeps one that only watches out of the run's name and group
+    sequence_steps = 1  # K, of `update.sequence`
+    capturable = False  # True lets a CUDA graph capture the hooks inside an update
+
+    def on_start(self, trainer: Any) -> None:
+        """At each launch, before any saved state is loaded."""
+
+    def on_step(self, trainer: Any) -> None:
+        """After each vector step, and its updates."""
+
+    def on_log(self, trainer: Any, scalars: Mapping[str, float]) -> None:
+        """With what has just been logged, by TensorBoard tag."""
+
+    def on_evaluation(self, trainer: Any, result: Mapping[str, Any]) -> None:
+        """With the same fields as `last_eval` in `summary.json`."""
+
+    def on_end(self, trainer: Any, summary: Mapping[str, Any]) -> None:
+        """Once the run has finished, been interrupted or failed."""
+
+    def transform_batch(self, batch: Transitions) -> Transitions:
+        """Before the targets are computed. Pixels may come back as floats in [0, 1]."""
+        return batch
+
+    def extra_loss(self, update: Update) -> Tensor | None:
+        """What is added to each transition's loss: [B], or one number for all."""
+        return None
+
+    def after_update(self, update: Update) -> None:
+        """After the optimizer's step, without gradients."""
+
+    def state_dict(self) -> dict[str, Any]:
+        """Saved with the run: numbers, text, tensors and arrays, in dicts, lists and tuples."""
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        pass
+
+
+def overrides(callback: Callback, *hooks: str) -> bool:
+    return any(getattr(type(callback), hook) is not getattr(Callback, hook) for hook in hooks)
+
+
+def works_inside_updates(callback: Callback) -> bool:
+    return overrides(callback, "transform_batch", "extra_loss", "after_update")

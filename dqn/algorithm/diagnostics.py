@@ -1,0 +1,58 @@
+"""Figures of a network's health, from one batch and copies of the networks."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from dqn.algorithm.agent import Agent
+from dqn.algorithm.losses import of_actions
+from dqn.replay.buffer import Transitions
+
+DORMANT_SHARE = 0.025  # of its layer's mean activation, up to which a unit is dormant
+
+
+def diagnose(agent: Agent, batch: Transitions, is_categorical: bool) -> dict[str, float]:
+    """By TensorBoard tag. The gradient is that of the mean loss, before any clipping."""
+    online, target, objective = copy.deepcopy((agent.online, agent.target, agent.objective))
+    with torch.no_grad():
+        targets = objective.targets(agent.bootstrap(batch, online.predict, target.predict))
+    with _Activations() as layers:
+        prediction = online.predict(batch.observations)
+    weights = [each for each in online.parameters() if each.requires_grad]
+    loss = objective.losses(prediction, batch.actions, targets).mean()
+    gradients = torch.autograd.grad(loss, weights, materialize_grads=True)
+
+    if is_categorical:
+        targets = targets @ prediction.support  # type: ignore[operator]
+    values = targets.view(len(targets), -1).mean(dim=1)
+    errors = values - of_actions(prediction.q_values.detach(), batch.actions)
+    found = {
+        "train/gradient_norm": torch.nn.utils.get_total_norm(gradients),
+        "train/td_error": errors.abs().mean(),
+    }
+    if layers.means:  # Sokar et al. 2023
+        dormant = [units <= DORMANT_SHARE * units.mean() for units in layers.means]
+        found["train/dormant_share"] = torch.cat(dormant).float().mean()
+    return {tag: float(value) for tag, value in found.items()}
+
+
+class _Activations(TorchFunctionMode):
+    """Notes each ReLU's mean output for each unit, or in a convolution for each channel."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.means: list[Tensor] = []
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        result = function(*args, **(kwargs or {}))
+        if function in (F.relu, torch.relu, Tensor.relu):
+            by_unit = result.detach().movedim(1 if result.ndim == 4 else -1, 0)
+            self.means.append(by_unit.flatten(1).mean(dim=1))
+        return result

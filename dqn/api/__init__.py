@@ -1,0 +1,1 @@
+"""Training, loading and evaluating runs from Python (docs/python.md)."""

@@ -1,0 +1,56 @@
+"""`dqn.Trainer`"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from dqn.algorithm.callbacks import Callback
+from dqn.api.overrides import as_arguments, plain_errors
+from dqn.api.run import Run
+from dqn.cli.compose import compose_request
+from dqn.config.settings import TrainConfig
+from dqn.config.validation import read_only
+from dqn.system import devices
+from dqn.training import callback_set, launch
+from dqn.training.controls import Controls
+from dqn.training.resume_rules import Request
+
+
+class Trainer(Controls):
+    """The run that `python -m dqn.train` would make. A bad setting raises `ValueError` at once."""
+
+    def __init__(
+        self,
+        game: str,
+        recipe: str = "nature",
+        overrides: Mapping[str, Any] | None = None,
+        callbacks: Sequence[Callback] = (),
+    ) -> None:
+        objects = callback_set.name_objects(callbacks)
+        nodes = {
+            name: callback_set.describe(each)
+            for name, each in objects.items()
+            if each.affects_result
+        }
+        arguments = as_arguments({"game": game, "recipe": recipe, **(overrides or {})})
+        with plain_errors(TrainConfig):
+            request = compose_request(arguments + as_arguments({"callbacks": nodes}))
+        self._request = replace(request, callbacks=objects)
+        self.config = read_only(request.config)
+
+    @classmethod
+    def _of_request(cls, request: Request) -> "Trainer":
+        trainer = cls.__new__(cls)
+        trainer._request, trainer.config = request, read_only(request.config)
+        return trainer
+
+    def fit(self) -> Run:
+        """Starts the run, continues it, or finds it finished. Ctrl-C saves it, and then raises."""
+        with devices.switches_restored():
+            launch.train(self._request, self)
+        return Run(self._request.config.run_dir, self._request.config.network.custom)
+
+
+def train_as_command(request: Request) -> None:
+    devices.keep_freed_memory()  # which cannot be undone, and so is left to a process of our own
+    Trainer._of_request(request).fit()

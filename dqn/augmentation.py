@@ -1,0 +1,38 @@
+"""The augmentation of DrQ (Kostrikov et al. 2020), as an ordinary callback."""
+
+import torch
+from torch import Tensor
+
+from dqn.algorithm.callbacks import Callback
+from dqn.environments.spec import has_channels_last
+from dqn.errors import UserError
+from dqn.replay.buffer import Transitions
+
+
+class RandomShift(Callback):
+    """Shifts each observation by up to `pixels`, repeating its edge, and varies its brightness."""
+
+    capturable = True
+
+    def __init__(self, pixels: int = 4, intensity: float = 0.05) -> None:
+        self.pixels, self.intensity = pixels, intensity
+
+    def transform_batch(self, batch: Transitions) -> Transitions:
+        observations, following = map(self, (batch.observations, batch.next_observations))
+        return batch._replace(observations=observations, next_observations=following)
+
+    def __call__(self, stacks: Tensor) -> Tensor:
+        """[B, stack, *picture_shape], as bytes or floats, to floats on the scale of [0, 1]."""
+        if stacks.ndim < 4:
+            raise UserError(
+                "RandomShift needs pictures. Leave it out: callbacks.NAME._target_=null"
+            )
+        count, device = len(stacks), stacks.device
+        for dim in (2, 3) if has_channels_last(stacks.shape[2:]) else (-2, -1):
+            size, shape = stacks.shape[dim], [count] + [1] * (stacks.ndim - 1)
+            shifts = torch.randint(-self.pixels, self.pixels + 1, (count, 1), device=device)
+            sources = (torch.arange(size, device=device) + shifts).clamp(0, size - 1)
+            shape[dim] = size
+            stacks = stacks.gather(dim, sources.view(shape).expand_as(stacks))
+        noise = torch.randn(count, *[1] * (stacks.ndim - 1), device=device).clamp(-2, 2)
+        return stacks * ((1 + self.intensity * noise) / (1 if stacks.is_floating_point() else 255))

@@ -1,0 +1,69 @@
+"""A paper's two tables, for LaTeX with the booktabs package."""
+
+from tabulate import tabulate
+
+from dqn.config import games
+from dqn.reporting import words
+from dqn.reporting.comparisons import METRICS
+from dqn.reporting.estimates import Estimate, mean_of_seeds
+from dqn.reporting.figures import numbered
+from dqn.reporting.study import Study
+
+_ESCAPES = {each: f"\\{each}" for each in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "ε": r"$\epsilon$",
+    **{each: f"{{{each}}}" for each in "[*"},  # or the line break before would take it
+    **{each: f"${each}$" for each in "<>|"},
+}
+
+
+def latex_tables(study: Study) -> dict[str, str]:
+    """By the stem of the file's name."""
+    tables = {}
+    if columns := [result for result in study.scored if result.finals.keys() & set(study.games)]:
+        rows = [
+            [_text(games.title(game))]
+            + [
+                _score(mean_of_seeds(each.finals[game])) if game in each.finals else ""
+                for each in columns
+            ]
+            for game in study.games
+        ]
+        tables["final_scores"] = _table(["Game", *(each.label for each in columns)], rows)
+    for index, comparison in enumerate(study.comparisons):
+        rows = [
+            [_text(label), *(_share(found[name]) if name in found else "" for name in METRICS)]
+            for label, found in comparison.aggregates.items()
+        ]
+        tables[numbered("aggregates", index)] = _table(["Agent", *METRICS], rows)
+    return tables
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    align = ["left"] + ["right"] * (len(header) - 1)
+    text = tabulate(
+        rows, list(map(_text, header)), "latex_raw", disable_numparse=True, colalign=align
+    )
+    for rule in ("toprule", "midrule", "bottomrule"):
+        text = text.replace("\\hline", f"\\{rule}", 1)
+    return f"% Brackets hold 95% intervals.\n{text}\n"
+
+
+def _text(words_of_the_user: str) -> str:
+    return words_of_the_user.translate(str.maketrans(_ESCAPES))
+
+
+def _score(estimate: Estimate) -> str:
+    value, *ends = (
+        words.score(each)
+        for each in (estimate.value, estimate.low, estimate.high)
+        if each is not None
+    )
+    return value + f" [{', '.join(ends)}]" * bool(ends)
+
+
+def _share(estimate: Estimate) -> str:
+    interval = "" if estimate.low is None else f" [{estimate.low:z.3f}, {estimate.high:z.3f}]"
+    return f"{estimate.value:z.3f}{interval}"

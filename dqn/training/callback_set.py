@@ -1,0 +1,104 @@
+"""A run's callbacks: making them, calling them, and saving their state."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from dqn.algorithm.callbacks import Callback, overrides
+from dqn.config.settings import OBJECT, TARGET, TrainConfig
+from dqn.errors import UserError
+from dqn.networks import custom
+
+
+def name_objects(callbacks: Sequence[Callback]) -> dict[str, Callback]:
+    """By the names under which they are stored."""
+    named: dict[str, Callback] = {}
+    for callback in callbacks:
+        _check(callback, "callbacks")
+        name = type(callback).__name__
+        named[f"{name}_{len(named)}" if name in named else name] = callback
+    return named
+
+
+def describe(callback: Callback) -> dict[str, Any]:
+    """Its class, and those of its constructor's arguments that it keeps as plain attributes."""
+    kind = type(callback)
+    kept = {name: getattr(callback, name, ...) for name in inspect.signature(kind).parameters}
+    plain = {name: value for name, value in kept.items() if _is_plain(value)}
+    return {OBJECT: f"{kind.__module__}.{kind.__name__}", **plain}
+
+
+def make_callbacks(config: TrainConfig, objects: Mapping[str, Callback]) -> dict[str, Callback]:
+    """Those that the settings name, in their order, and then any others of the `objects`."""
+    made = {}
+    for name, node in config.callbacks.items():
+        if OBJECT not in node:
+            key = f"callbacks.{name}.{TARGET}={node[TARGET]}"
+            made[name] = _check(custom.bound(node, key)(), key)
+        elif name not in objects:
+            raise UserError(
+                f"This run was given a {node[OBJECT]} in Python. Continue it from there, with "
+                "that in callbacks=[...] again."
+            )
+    return made | dict(objects)
+
+
+def states_of(callbacks: Mapping[str, Callback]) -> dict[str, Any]:
+    return {name: _encode(each.state_dict(), name) for name, each in callbacks.items()}
+
+
+def load_states(callbacks: Mapping[str, Callback], states: Mapping[str, Any]) -> None:
+    for name, callback in callbacks.items():
+        if name in states:
+            callback.load_state_dict(_decode(states[name]))
+
+
+def _check(callback: object, name: str) -> Callback:
+    if not isinstance(callback, Callback):
+        raise UserError(f"{name}: {callback!r} is not an instance of a subclass of dqn.Callback.")
+    kind = type(callback).__name__
+    hooks = [each for each in vars(Callback) if each.startswith("on_")]
+    for method, _ in inspect.getmembers(type(callback), inspect.isfunction):
+        if method.startswith("on_") and method not in hooks:
+            raise UserError(f"{kind}.{method} would never be called. There are {', '.join(hooks)}.")
+    if overrides(callback, "state_dict") != overrides(callback, "load_state_dict"):
+        raise UserError(f"{kind} needs both state_dict and load_state_dict, or neither.")
+    return callback
+
+
+def _is_plain(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    return value is None or isinstance(value, int | float | str)
+
+
+def _encode(value: Any, owner: str) -> dict[str, Any]:
+    """As `serialization` takes it: arrays only in dicts, under plain names."""
+    if isinstance(value, Mapping):
+        return {"dict": _encode([list(item) for item in value.items()], owner)}
+    if isinstance(value, list | tuple):
+        items = {str(index): _encode(each, owner) for index, each in enumerate(value)}
+        return {"list" if isinstance(value, list) else "tuple": items}
+    if isinstance(value, torch.Tensor):
+        return {"tensor": value}
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
+        return {"value": value if isinstance(value, np.ndarray) else value.item()}
+    if _is_plain(value):
+        return {"value": value}
+    raise UserError(
+        f"The state_dict of {owner} holds a {type(value).__name__}, which would need pickle. Keep "
+        "to numbers, text, tensors and arrays, in dicts, lists and tuples."
+    )
+
+
+def _decode(node: Mapping[str, Any]) -> Any:
+    [(kind, content)] = node.items()
+    if kind == "dict":
+        return dict(_decode(content))
+    if kind in ("list", "tuple"):
+        items = [_decode(each) for each in content.values()]
+        return items if kind == "list" else tuple(items)
+    return torch.from_numpy(content.copy()) if kind == "tensor" else content

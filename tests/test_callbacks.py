@@ -1,0 +1,270 @@
+"""Callbacks, between steps and inside updates; and the examples, as they stand in examples/."""
+
+import importlib
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import dqn
+from dqn.algorithm.diagnostics import diagnose
+from dqn.augmentation import RandomShift
+from dqn.errors import UserError
+from dqn.storage import serialization
+from dqn.training import callback_set
+from dqn.training.controls import Controls
+from tests.helpers import catch_loop, fit, run_to_end, scalars, train, weights
+from tests.test_agent import random_transitions
+from tests.test_capture import RecordedGraph, pretend_cuda
+from tests.test_resume import VECTORS, record, train_with_stops
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+
+@pytest.fixture(autouse=True)
+def examples_can_be_imported(monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+
+
+class Watcher(dqn.Callback):
+    affects_result = False
+
+    def __init__(self):
+        self.calls = []
+
+    def on_start(self, trainer):
+        self.calls.append("start")
+
+    def on_step(self, trainer):
+        trainer.log("mine/steps", trainer.steps)
+        if len(trainer.replay):
+            trainer.agent.online(trainer.replay.sample(2).observations)
+
+    def on_log(self, trainer, scalars):
+        self.calls.append(("log", trainer.steps, scalars["mine/steps"]))
+
+    def on_evaluation(self, trainer, result):
+        self.calls.append(("evaluation", result["step"]))
+
+    def on_end(self, trainer, summary):
+        self.calls.append(summary["status"])
+
+
+def test_a_callback_that_watches_keeps_the_compiled_learner_and_every_bit(tmp_path):
+    options = ("steps=160", "log.every_steps=80", "eval.episodes=1", "eval.max_episode_frames=8")
+    plain, watcher = fit(tmp_path / "plain", *options), Watcher()
+    run = fit(tmp_path / "watched", *options, callbacks=[watcher])
+    assert run.config.learner == "compiled"
+    assert record(run.path)["policies"] == record(plain.path)["policies"]
+    logs = [("log", 80, 42), ("log", 160, 122)]  # the means of 4 to 80, and of 84 to 160
+    assert watcher.calls == ["start", *logs, ("evaluation", 160), "finished"]
+    assert scalars(run.path)["mine/steps"] == [(80, 42), (160, 122)]
+    assert run.metrics["mine/steps"]["value"].tolist() == [42, 122]
+
+
+class Zeroes(dqn.Callback):
+    def on_start(self, trainer):
+        self.bias = trainer.agent.online.conv2.bias
+
+    def on_step(self, trainer):
+        self.bias.data.zero_()
+
+
+def test_a_weight_that_a_callback_keeps_hold_of_is_the_real_one(tmp_path):
+    run = fit(tmp_path, "steps=120", callbacks=[Zeroes()])
+    assert run.config.learner == "compiled"
+    assert not run.policy().network.conv2.bias.any()
+
+
+class Stops(dqn.Callback):
+    def __init__(self, at_steps):
+        self.at_steps = at_steps
+
+    def on_step(self, trainer):
+        if trainer.steps == self.at_steps:
+            trainer.stop()
+
+
+def test_a_run_that_stops_early_is_finished_until_it_is_extended(tmp_path):
+    for steps, reached in [(400, 40), (400, 40), (404, 404)]:
+        run = fit(
+            tmp_path, f"steps={steps}", "eval.episodes=1", callbacks=[Stops(40)], base=VECTORS
+        )
+        assert (run.summary["steps"], run.summary["status"]) == (reached, "finished")
+        assert run.summary["last_eval"]["step"] == reached
+    with pytest.raises(UserError, match="at_steps: 40 in the run, 80 now"):
+        fit(tmp_path, "steps=500", callbacks=[Stops(80)], base=VECTORS)
+    with pytest.raises(UserError, match=r"was given a .*Stops in Python"):
+        train(tmp_path, "steps=500", base=VECTORS)
+
+
+def test_a_callbacks_arguments_are_part_of_the_runs_name():
+    choices = ([], [Watcher()], [Stops(1)], [Stops(2)])
+    names = [dqn.Trainer("Pong", callbacks=each).config.run_dir for each in choices]
+    assert (names[0], len(set(names))) == (names[1], 3)
+
+
+def test_state_comes_back_as_it_was_and_needs_no_pickle():
+    optimizer = torch.optim.Adam([weight := nn.Parameter(torch.ones(2))])
+    weight.sum().backward()
+    optimizer.step()
+    state = {"a/b": [np.arange(3), (1, "x", None)], "optimizer": optimizer.state_dict(), 7: {}}
+    saver, loaded = dqn.Callback(), []
+    saver.state_dict, saver.load_state_dict = lambda: state, loaded.append
+    stored = serialization.unpack(serialization.pack(callback_set.states_of({"mine": saver})))
+    callback_set.load_states({"mine": saver}, stored)
+    assert repr(loaded) == repr([state])
+    state["set"] = {1}
+    with pytest.raises(UserError, match="of mine holds a set"):
+        callback_set.states_of({"mine": saver})
+
+
+class Misspelt(dqn.Callback):
+    def on_steps(self, trainer): ...
+
+
+class WrongShape(dqn.Callback):
+    def extra_loss(self, update):
+        return update.q_values[:, :1]
+
+
+@pytest.mark.parametrize(
+    ("callback", "options", "message"),
+    [
+        (Misspelt(), "steps=8", "on_steps would never be called"),
+        (Watcher, "steps=8", "not an instance"),
+        (WrongShape(), "steps=120", r"shape \[8\], and it returned \[8, 1\]"),
+        (WrongShape(), "learner=compiled", "hooks inside an update, as WrongShape has"),
+        (dqn.Callback(), "callbacks.a=b", "write it as"),
+    ],
+)
+def test_a_mistake_is_named(tmp_path, callback, options, message):
+    with pytest.raises(UserError, match=message):
+        fit(tmp_path, options, callbacks=[callback])
+
+
+class AlsoTheUsualLoss(dqn.Callback):
+    """With a discount of 0, the target is the reward."""
+
+    def extra_loss(self, update):
+        taken = update.q_values.gather(1, update.batch.actions[:, None])[:, 0]
+        return (taken - update.sequence.rewards[:, 0]) ** 2
+
+    def after_update(self, update):
+        self.gradient = update.online.conv1.weight.grad.clone()
+
+
+class NoLoss(AlsoTheUsualLoss):
+    def extra_loss(self, update):
+        return None
+
+
+def test_an_extra_loss_adds_its_gradient_and_an_idle_hook_changes_no_bit():
+    options = ("recipe=cleanrl", "agent.discount=0", "replay.prioritized=true", "steps=104")
+    twice, once = AlsoTheUsualLoss(), NoLoss()
+    loops = [catch_loop(*options, callbacks=each) for each in ([twice], [once], [])]
+    for loop in loops:
+        run_to_end(loop)
+    assert once.gradient.norm() > 0
+    torch.testing.assert_close(twice.gradient, 2 * once.gradient)
+    assert torch.equal(*(weights(loop.learner.online) for loop in loops[1:]))
+
+
+def test_a_shift_is_a_crop_of_the_padded_stack_and_never_reaches_acting():
+    torch.manual_seed(0)
+    stacks, found = torch.randint(1, 256, (200, 2, 9, 7), dtype=torch.uint8), set()
+    padded = nn.functional.pad(stacks / 255, [2] * 4, mode="replicate")
+    shifted = RandomShift(pixels=2)(stacks)
+    for one, whole in zip(shifted, padded, strict=True):
+        ratios = {(y, x): one / whole[:, y : y + 9, x : x + 7] for y, x in np.ndindex(5, 5)}
+        [place] = [key for key, each in ratios.items() if each.std() < 1e-5]
+        assert 0.899 < ratios[place].mean() < 1.101
+        found.add(place)
+    assert len(found) == 25
+
+    loop, kinds = catch_loop("recipe=drq", "steps=104", "exploration.initial_epsilon=0"), set()
+    loop.learner.online.conv1.register_forward_pre_hook(
+        lambda _, inputs: kinds.add((len(inputs[0]), inputs[0].dtype))
+    )
+    run_to_end(loop)
+    assert kinds == {(4, torch.uint8), (8, torch.float32)}
+
+
+def test_the_diagnostics_by_hand():
+    agent, batch = catch_loop("recipe=cleanrl").learner, random_transitions(8)
+    with torch.no_grad():
+        for layer in (
+            agent.online.conv1,
+            agent.online.conv2,
+            agent.online.conv3,
+            agent.online.head.hidden,
+        ):
+            layer.weight.abs_()
+            layer.bias.fill_(1)[:2] = -1e9
+        y = batch.returns + batch.discounts * agent.target(batch.next_observations).amax(dim=1)
+    found = diagnose(agent, batch, is_categorical=False)
+    errors = y - agent.online(batch.observations)[range(8), batch.actions]
+    errors.square().mean().backward()
+    norm = torch.cat([each.grad.flatten() for each in agent.online.parameters()]).norm()
+    expected = [norm.item(), errors.abs().mean().item(), 8 / (4 + 8 + 8 + 16)]
+    assert list(found.values()) == pytest.approx(expected, rel=1e-5)
+
+
+class Anneals(dqn.Callback):
+    def on_step(self, trainer):
+        if trainer.steps == 120:
+            trainer.replay.set_horizon(n_step=1, discount=0.5)
+            trainer.agent.optimizer.lr /= 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("options", "metric"),
+    [
+        ("redo.ReDo +callbacks.a.every_updates=10", "redo/recycled_share"),
+        ("resets.Resets +callbacks.a.every_updates=10 recipe=rainbow", "resets/count"),
+        ("spr.SelfPrediction +callbacks.a.width=8 replay.prioritized=true", "spr/loss"),
+        (f"{__name__}.Anneals agent.n_step=3", "train/loss"),
+    ],
+)
+def test_an_example_changes_the_run_and_resumes_exactly(tmp_path, options, metric):
+    own, *rest = f"+callbacks.a._target_={options} steps=200 log.every_steps=100".split()
+    train(tmp_path / "plain", *(each for each in rest if not each.startswith("+")))
+    train(tmp_path / "whole", own, *rest)
+    train_with_stops(tmp_path / "cut", [152], own, *rest)
+    plain, whole, cut = (record(tmp_path / name) for name in ("plain", "whole", "cut"))
+    assert cut == whole
+    assert whole["policies"] != plain["policies"]
+    assert dqn.load_run(tmp_path / "whole").metrics[metric]["value"][-1] > 0
+
+
+@pytest.mark.slow
+def test_a_module_of_ones_own_is_trained_and_its_hooks_can_be_captured(monkeypatch):
+    def trained():
+        callback = importlib.import_module("spr").SelfPrediction(sequence_steps=2, width=8)
+        loop, trainer = catch_loop("steps=160", callbacks=[callback]), Controls()
+        trainer._attach(loop, None)
+        torch.manual_seed(0)
+        callback.on_start(trainer)
+        first = weights(callback.predict)
+        run_to_end(loop)
+        assert not torch.equal(weights(callback.predict), first)
+        return weights(callback.predict), loop.learner.take_logged()
+
+    eager = trained()
+    pretend_cuda(monkeypatch)
+    torch.testing.assert_close(trained(), eager, atol=0, rtol=0)
+    assert RecordedGraph.replays > 20
+
+
+@pytest.mark.slow
+def test_the_notebook(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cells = json.loads((EXAMPLES / "from_training_to_a_figure.ipynb").read_text())["cells"]
+    code = "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
+    exec(code.replace("30_000, 2", "1_100, 1"), names := {})
+    assert [len(line.get_xdata()) for line in names["axes"].lines] == [10, 10]
+    assert (tmp_path / "polyak.pdf").exists()
