@@ -1,5 +1,7 @@
 """The augmentation of DrQ (Kostrikov et al. 2020), as an ordinary callback."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -13,9 +15,13 @@ class RandomShift(Callback):
     """Shifts each observation by up to `pixels`, repeating its edge, and varies its brightness."""
 
     capturable = True
+    _is_grid = False  # then the channels are last, however many there are
 
     def __init__(self, pixels: int = 4, intensity: float = 0.05) -> None:
         self.pixels, self.intensity = pixels, intensity
+
+    def on_start(self, trainer: Any) -> None:
+        self._is_grid = trainer.config.preprocess.source == "grid"
 
     def transform_batch(self, batch: Transitions) -> Transitions:
         observations, following = map(self, (batch.observations, batch.next_observations))
@@ -28,7 +34,7 @@ class RandomShift(Callback):
                 "RandomShift needs pictures. Leave it out: callbacks.NAME._target_=null"
             )
         count, device = len(stacks), stacks.device
-        for dim in (2, 3) if has_channels_last(stacks.shape[2:]) else (-2, -1):
+        for dim in (2, 3) if self._is_grid or has_channels_last(stacks.shape[2:]) else (-2, -1):
             size, shape = stacks.shape[dim], [count] + [1] * (stacks.ndim - 1)
             shifts = torch.randint(-self.pixels, self.pixels + 1, (count, 1), device=device)
             sources = (torch.arange(size, device=device) + shifts).clamp(0, size - 1)

@@ -4,14 +4,18 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import dqn
 from dqn.environments.factory import observation_env
+from dqn.environments.spec import probe
 from dqn.errors import UserError
+from dqn.networks.q_network import QNetwork
 from dqn.training import build
+from dqn.training.checkpoint import read_state
 from tests.helpers import TINY, run_to_end, settings, train
-from tests.test_commands import command
+from tests.processes import command
 
 SMALL = [each for each in TINY if not each.startswith("preprocess")]
 SHORT = ("env.max_episode_frames=80", "steps=120", "env.num_envs=2", "eval.episodes=1")
@@ -52,7 +56,13 @@ def test_it_trains_and_its_policy_file_is_enough_to_play(tmp_path, options):
     observation, _ = env.reset(seed=0)
     assert observation in env.observation_space
     assert observation.shape == policy.observation_shape
-    assert policy.act(observation) in env.action_space
+    trained = QNetwork(config.network, config.preprocess, probe(config.setup)).eval()
+    weights = read_state(tmp_path)["loop"]["agent"]["online"]
+    trained.load_state_dict({name: torch.tensor(each) for name, each in weights.items()})
+    spaces = policy.info.spaces
+    stack = spaces.as_stored(observation).reshape(1, -1, *spaces.picture_shape)
+    expected = trained(torch.from_numpy(stack)).detach()
+    np.testing.assert_allclose(policy.q_values(observation[None]), expected, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.slow

@@ -41,7 +41,9 @@ class Watcher(dqn.Callback):
     def on_step(self, trainer):
         trainer.log("mine/steps", trainer.steps)
         if len(trainer.replay):
-            trainer.agent.online(trainer.replay.sample(2).observations)
+            trainer.agent.online(trainer.replay.sample(2).observations).sum().backward()
+            if trainer.steps % 8:
+                trainer.agent.online.zero_grad()
 
     def on_log(self, trainer, scalars):
         self.calls.append(("log", trainer.steps, scalars["mine/steps"]))
@@ -115,7 +117,7 @@ def test_state_comes_back_as_it_was_and_needs_no_pickle():
     saver, loaded = dqn.Callback(), []
     saver.state_dict, saver.load_state_dict = lambda: state, loaded.append
     stored = serialization.unpack(serialization.pack(callback_set.states_of({"mine": saver})))
-    callback_set.load_states({"mine": saver}, stored)
+    callback_set.load_states({"mine": saver}, stored, torch.device("cpu"))
     assert repr(loaded) == repr([state])
     state["set"] = {1}
     with pytest.raises(UserError, match="of mine holds a set"):
@@ -171,6 +173,30 @@ def test_an_extra_loss_adds_its_gradient_and_an_idle_hook_changes_no_bit():
     assert once.gradient.norm() > 0
     torch.testing.assert_close(twice.gradient, 2 * once.gradient)
     assert torch.equal(*(weights(loop.learner.online) for loop in loops[1:]))
+
+
+def test_each_callback_gets_a_sequence_of_its_own_length():
+    lengths = set()
+
+    class Looks(dqn.Callback):
+        def after_update(self, update):
+            lengths.add((self.sequence_steps, *(each.shape[1] for each in update.sequence[:2])))
+
+    (longer := Looks()).sequence_steps = 3
+    run_to_end(catch_loop("steps=104", callbacks=[Looks(), longer]))
+    assert lengths == {(1, 2, 1), (3, 4, 3)}
+
+
+def test_a_callback_that_was_edited_in_a_notebook_is_noticed(tmp_path, capsys):
+    class Idea(dqn.Callback):
+        def on_step(self, trainer):
+            return 1
+
+    Idea.__module__ = "__main__"
+    for _ in range(2):
+        fit(tmp_path, "steps=8", callbacks=[Idea()], base=VECTORS)
+        Idea.on_step = Stops.__init__
+    assert capsys.readouterr().out.count("Idea.py changed since") == 1
 
 
 def test_a_shift_is_a_crop_of_the_padded_stack_and_never_reaches_acting():

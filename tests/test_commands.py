@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 import pytest
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -14,21 +13,8 @@ from PIL import Image
 
 from dqn.cli.common import quote_paths
 from tests.helpers import TINY
+from tests.processes import ROOT, command, fresh_command
 from tests.test_policy import VERSION_1
-
-ROOT = Path(__file__).parent.parent
-
-
-def command(folder, *arguments, path=ROOT):
-    environment = {**os.environ, "PYTHONPATH": str(path)}
-    return subprocess.run(
-        [sys.executable, "-m", *arguments],
-        cwd=folder,
-        env=environment,
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
 
 
 @pytest.mark.slow
@@ -200,7 +186,8 @@ def test_a_wheel_holds_conf_and_trains_from_any_folder(tmp_path):
                 or (installed / place / path.relative_to(ROOT / folder)).exists()
             )
 
-    result = command(tmp_path, "dqn.train", *TINY, "steps=4", "run_dir=run", path=installed)
+    vectors = ("game=CartPole-v1", "recipe=vector", "steps=4", "eval.episodes=0", "run_dir=run")
+    result = fresh_command(tmp_path, "dqn.train", *vectors, path=installed)
     assert result.returncode == 0, result.stderr
     assert (tmp_path / "run/last.safetensors").is_file()
 

@@ -8,7 +8,8 @@ import sys
 
 import pytest
 
-from tests.test_commands import ROOT
+from dqn.accel.compiled import processor
+from tests.processes import ROOT
 
 pytestmark = pytest.mark.slow
 
@@ -38,6 +39,7 @@ def compare_with_torch(folder, environment):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="no x86 processor")
+@pytest.mark.skipif(processor.widest_half() == 48, reason="test_compiled.py runs AVX2 code here")
 def test_avx2_code_equals_torch(tmp_path):
     environment = os.environ | AVX2 | {"NUMBA_CACHE_DIR": str(tmp_path)}
     assert compare_with_torch(ROOT, environment).count(NOTICE) == 1

@@ -13,11 +13,13 @@ from dqn.config.settings import TrainConfig
 from dqn.config.suggestions import PEER_NAMES, suggestion
 from dqn.config.validation import keys_of
 from dqn.errors import UserError
+from dqn.storage.run_dir import read_config
 from tests.helpers import train
-from tests.test_commands import command
+from tests.processes import command
 from tests.test_resume import VECTORS
 from tests.test_sweeps import rows
 
+renamed_loss = lambda q_values, actions, targets: q_values[:, 0] - targets  # noqa: E731
 CLEAN = "defaults: [train, override recipe: quick, _self_]\ngame: Pong\noptimizer:\n  lr: 1e-4\n"
 
 
@@ -44,6 +46,12 @@ def read(*arguments):
         ("a.yaml", CLEAN.replace("[train", "[_self_, train").replace(", _self_]", "]"), "-cn a"),
         ("a.yaml", "game: Pong\nrecipe: quick\noptimizer.lr: 1e-4", "--config-name=a"),
         ("a.yml", CLEAN.encode("utf-16"), "--config-dir=. --config-name=a"),
+        ("train.yaml", CLEAN, "--config-name train.yaml"),
+        (
+            "a.yaml",
+            "defaults: [_self_, /train, override recipe: quick]\n" + CLEAN.partition("\n")[2],
+            "-cn a",
+        ),
         ("my configs/a.yaml", CLEAN, ["--config-name", "my configs/a.yaml"]),
     ],
 )
@@ -111,3 +119,24 @@ def test_a_runs_config_names_no_code_and_no_part_of_hydra():
         Path("run/config.yaml").write_text(changed)
         with pytest.raises(UserError, match=message):
             read("--config-dir=run", "--config-name=config")
+
+
+def test_a_runs_config_keeps_a_callback_switched_off_and_its_folder_out_of_hydras_reach():
+    train(Path("run"), "recipe=drq", "callbacks.augment._target_=null", "steps=8", base=VECTORS)
+    Path("copy.yaml").write_bytes(Path("run/config.yaml").read_bytes())
+    assert read("-cn", "run/config.yaml").callbacks == read("-cn", "copy").callbacks == {}
+    arguments = adopt_config_file(["-cd", "run", "-cn", "config", "-c", "job"], "train")
+    assert arguments[1:] == ["--cfg", "job"]
+
+
+@pytest.mark.slow
+def test_a_users_own_recipe_keeps_a_name_that_we_came_to_use_and_may_name_any_code(tmp_path):
+    Path("recipe").mkdir()
+    own = "agent: {custom_loss: {_target_: tests.test_config_files.renamed_loss}}"
+    Path("recipe/drq.yaml").write_text(
+        f"# @package _global_\ndefaults: [vector, _self_]\nrecipe: drq\n{own}"
+    )
+    for steps in (16, 32):
+        arguments = ("--config-dir=.", "game=CartPole-v1", "recipe=drq", "eval.episodes=0")
+        assert command(tmp_path, "dqn.train", *arguments, f"{steps=}").stderr == ""
+    assert read_config(Path("runs/cartpole-v1-drq-seed0")).agent.n_step == 20

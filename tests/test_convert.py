@@ -24,7 +24,7 @@ from dqn.config.settings import ConvertConfig
 from dqn.conversion.command import convert
 from dqn.errors import UserError
 from tests.helpers import train
-from tests.test_commands import command
+from tests.processes import command
 from tests.test_resume import VECTORS
 
 

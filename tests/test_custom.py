@@ -12,7 +12,7 @@ from dqn.errors import UserError
 from dqn.training.checkpoint import read_state
 from tests import helpers
 from tests.helpers import documented
-from tests.test_commands import command
+from tests.processes import command
 from tests.test_resume import record, train_with_stops
 
 NETWORK, LOSS = (
@@ -146,3 +146,20 @@ def test_it_combines_with_noisy_layers_and_every_head(tmp_path, options):
         tmp_path / "run", network=next(each for each in options if "custom._" in each).split("=")[1]
     )
     assert policy.q_values(np.zeros((1, 4, 36, 36), np.uint8)).shape == (1, 6)
+
+
+class Remembers(Twice):
+    def forward(self, observations):
+        self.last = super().forward(observations)  # which `copy.deepcopy` refuses
+        return self.last
+
+
+def test_a_network_that_cannot_be_copied_trains_without_diagnostics(tmp_path, capsys):
+    own = f"network.custom._target_={__name__}.Remembers"
+    assert (
+        train(
+            tmp_path / "run", own, "steps=120", "log.every_steps=4", "exploration.final_epsilon=1"
+        )["updates"]
+        == 5
+    )
+    assert capsys.readouterr().out.count("are not logged") == 1

@@ -13,7 +13,7 @@ from dqn.errors import UserError
 from dqn.storage.run_dir import read_summary
 from dqn.training.checkpoint import read_state
 from tests.helpers import TINY, train
-from tests.test_commands import ROOT
+from tests.processes import ROOT
 from tests.test_resume import BUSY, record
 
 pytestmark = pytest.mark.slow

@@ -128,6 +128,19 @@ def test_an_older_run_says_what_it_lacks_and_fuses_no_row(runs, run, capsys):
     assert record(run)[EPISODES] == whole[:3] + whole[len(lines) :]
 
 
+def test_an_older_run_loses_only_the_rows_that_cannot_be_read(runs, run, capsys):
+    without_its_tables(run)
+    text = (run / EPISODES).read_text()
+    (run / EPISODES).write_text(text.replace("score,", "points,"))
+    before = contents(run)
+    with pytest.raises(UserError, match="no column score"):
+        train(run, "steps=400", base=BASE)
+    assert contents(run) == before
+    (run / EPISODES).write_text(text + "average,21.5,,,,\n")
+    train(run, "steps=400", base=BASE)
+    assert record(run)[EPISODES] == record(runs / "whole")[EPISODES]
+
+
 def at_step(monkeypatch, step, action):
     turn, waiting = TrainingLoop.turn, [action]
 

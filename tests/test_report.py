@@ -201,6 +201,15 @@ def test_each_run_is_found_once(tmp_path):
     assert len(table([tmp_path, run, tmp_path / "x"], "runs")) == len(table(run, "runs")) == 1
 
 
+def test_a_link_to_nothing_is_listed_and_a_run_that_stopped_early_counts(tmp_path):
+    (tmp_path / "scratch").symlink_to(tmp_path / "unmounted")
+    last = {"step": 500, "mean": 7, "protocol": {"epsilon": 0.05, "max_episode_frames": 18_000}}
+    make_run(tmp_path / "a", summary={"steps": 500, "stopped_early": True, "last_eval": last})
+    early, link = table(tmp_path, "runs")
+    assert (early["final"], link["note"]) == (7, "it is a link to nothing.")
+    assert table(tmp_path, "curves") == []
+
+
 def test_stray_files_hide_no_run(tmp_path):
     for name in (run_dir.CONFIG, run_dir.EPISODES):
         shutil.copy(make_run(tmp_path / name[0], seed=len(name)) / name, tmp_path)

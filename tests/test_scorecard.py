@@ -16,7 +16,7 @@ from dqn.errors import UserError
 from dqn.evaluation.command import score_checkpoint
 from dqn.reporting.runs import find_runs
 from tests.helpers import documented, train
-from tests.test_commands import command
+from tests.processes import command
 from tests.test_policy import VERSION_1
 from tests.test_resume import VECTORS
 

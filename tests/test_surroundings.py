@@ -14,7 +14,7 @@ from dqn.storage import run_dir
 from dqn.storage.run_dir import read_summary
 from dqn.training.checkpoint import read_state
 from tests.helpers import train
-from tests.test_commands import ROOT, command
+from tests.processes import ROOT, command
 from tests.test_policy import VERSION_1
 from tests.test_report import make_run
 from tests.test_resume import VECTORS

@@ -24,7 +24,7 @@ from dqn.system.job_resources import Share
 from dqn.training import build
 from dqn.training.checkpoint import read_state
 from tests.helpers import composed, settings, train
-from tests.test_commands import ROOT, command
+from tests.processes import ROOT, command
 from tests.test_kills import assert_ended
 from tests.test_resume import record
 
@@ -267,7 +267,8 @@ def test_a_jobs_memory_check_counts_the_replay_of_another(monkeypatch, as_job):
     first = build.build_loop(config)
     with pytest.raises(UserError, match="fewer than 2 jobs at once"):
         build.build_loop(config)
-    assert first.steps == 0
+    del first
+    build.build_loop(config)  # so it was the first job's replay that left no room
 
 
 def launcher(*overrides):

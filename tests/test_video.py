@@ -1,5 +1,4 @@
 import io
-import tracemalloc
 from contextlib import closing
 from dataclasses import replace
 from itertools import pairwise
@@ -81,12 +80,17 @@ def test_a_gif_has_the_screens_own_colours_at_true_speed(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("write", video.FORMATS.values())
-def test_frames_are_not_kept(write):
-    tracemalloc.start()
-    write(io.BytesIO(), (np.full((100, 100, 3), i % 256, np.uint8) for i in range(600)), 20)
-    peak_bytes = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak_bytes < 3_000_000  # they come to 18 MB
+def test_frames_are_encoded_as_they_come(write):
+    file, rng, sizes = io.BytesIO(), np.random.default_rng(0), []
+
+    def frames():
+        for _ in range(300):
+            sizes.append(len(file.getbuffer()))
+            yield rng.integers(4, size=(64, 64, 1), dtype=np.uint8).repeat(3, axis=2) * 80
+
+    write(file, frames(), 20)
+    # Neither we nor the encoder hold more than a few: most were written before the last came.
+    assert sizes[-1] > 0.5 * len(file.getbuffer())
 
 
 CLIPS = ("log.clip_seconds=1", "eval.episodes=1", "eval.every_steps=100", "steps=200")

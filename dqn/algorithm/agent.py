@@ -91,7 +91,8 @@ class Agent:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         for key, module in self._modules.items():
-            module.load_state_dict({name: torch.as_tensor(state[key][name]) for name in state[key]})
+            stored = state.get(key, {})
+            module.load_state_dict({name: torch.as_tensor(stored[name]) for name in stored})
         for name, weight in self._trained_weights().items():
             for key, array in state["optimizer"][name].items():
                 self.optimizer.state[weight][key].copy_(torch.as_tensor(array))

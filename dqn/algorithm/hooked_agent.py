@@ -1,6 +1,7 @@
 """The agent, with callbacks inside its updates."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -51,16 +52,24 @@ class HookedAgent(Agent):
         prediction = self._predict(self.online, stacks)
         total = losses = self.objective.losses(prediction, actions, targets)
         features = None if prediction.features is None else prediction.features.float()
-        seen = (Transitions(*batch), Sequences(*sequence), prediction.q_values, features)
-        update = Update(*seen, self.online, self.target, self._log)
-        for callback in self._callbacks:
+        whole = Update(
+            Transitions(*batch),
+            Sequences(*sequence),
+            prediction.q_values,
+            features,
+            self.online,
+            self.target,
+            self._log,
+        )
+        updates = [(each, _with_steps(whole, each.sequence_steps)) for each in self._callbacks]
+        for callback, update in updates:
             if (extra := callback.extra_loss(update)) is not None:
                 if not isinstance(extra, Tensor) or extra.ndim:
                     check_shape(extra, tuple(losses.shape), f"{type(callback).__name__}.extra_loss")
                 total = total + extra
         self._descend(total, weights)
         with torch.no_grad():
-            for callback in self._callbacks:
+            for callback, update in updates:
                 callback.after_update(update)
         return losses.detach(), prediction.q_values.detach()
 
@@ -75,3 +84,9 @@ class HookedAgent(Agent):
         return super()._trained_weights() | {
             name: each for name, each in extras if each.requires_grad
         }
+
+
+def _with_steps(update: Update, steps: int) -> Update:
+    observations, *columns = update.sequence
+    sequence = Sequences(observations[:, : 1 + steps], *(each[:, :steps] for each in columns))
+    return replace(update, sequence=sequence)

@@ -33,8 +33,7 @@ class TrainingLoop:
         self.steps = self.updates = self.target_syncs = 0
         self.loss_and_q_sums = np.zeros(2)  # over all updates so far
         self._steps_per_update = Fraction(str(config.agent.update_every_steps))
-        # Updates usually share a pass of the target network, but here that would be too stale.
-        self._is_one_at_a_time = config.agent.target_tau is not None or self._steps_per_update < 1
+        self._is_one_at_a_time = config.agent.updates_one_at_a_time
         self._exploration_rng = generator(config.seed, Stream.EXPLORATION)
         self._noise_rng = generator(config.seed, Stream.NOISE)
         self._sampler = make_sampler(

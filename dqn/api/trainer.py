@@ -51,6 +51,7 @@ class Trainer(Controls):
         return Run(self._request.config.run_dir, self._request.config.network.custom)
 
 
-def train_as_command(request: Request) -> None:
+def train_as_command(request: Request) -> dict[str, Any]:
+    """Returns the summary."""
     devices.keep_freed_memory()  # which cannot be undone, and so is left to a process of our own
-    Trainer._of_request(request).fit()
+    return launch.train(request, Trainer._of_request(request), owns_process=True)

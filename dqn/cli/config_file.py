@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import re
 from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -17,6 +18,9 @@ from dqn.training.own_code import check_stored_code
 
 STORED_RUN = "the_runs_config"  # the name under which Hydra gets a run's own config.yaml
 _GROUPS = ("recipe", "preprocess", "protocol", "search")
+_OURS = Path(str(files("dqn.conf")))
+# A user's own file may have had one of these names before ours did.
+_LATER_NAMES = ("recipe/drq", "recipe/minatar", "preprocess/ram", "preprocess/grid")
 
 
 def adopt_config_file(arguments: Sequence[str], command: str) -> list[str]:
@@ -24,74 +28,98 @@ def adopt_config_file(arguments: Sequence[str], command: str) -> list[str]:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     for names in (("--config-name", "-cn"), ("--config-dir", "-cd"), ("--config-path", "-cp")):
         parser.add_argument(*names)
-    given, rest = parser.parse_known_args(arguments)
+    given, rest = parser.parse_known_args(["--cfg" if each == "-c" else each for each in arguments])
     name, folder, path = given.config_name, given.config_dir, given.config_path
     if path and Path(path).expanduser().is_dir():
         path = Path(path).expanduser().absolute()
         # To Hydra, that replaces conf/. People mean it to add a folder.
-        if not (path / f"{command}.yaml").exists():
+        if not (path / "command.yaml").exists():
+            name = name or (command if (path / f"{command}.yaml").exists() else None)
             folder, path = folder or path, None
     folder = folder and Path(folder).expanduser()
 
-    if name and name.removesuffix(".yaml") != command and not (folder and "/" in name):
-        places = [
-            Path(folder or path or ".") / Path(name + end).expanduser()
-            for end in ("", ".yaml", ".yml")
-        ]
+    if name and not (folder and "/" in name):
+        start = Path(folder or path or ".")
+        places = [start / Path(name + end).expanduser() for end in ("", ".yaml", ".yml")]
         if file := next((each for each in places if each.is_file()), None):
-            name, folder = _store(file, command, rest), folder or file.parent
+            folder = folder or file.parent
+            name = _store(file, command, rest, folder)
+    if folder and run_dir.is_run(folder):  # Hydra would read any file in it, and those name code
+        folder = None
+    if folder and not path and any((folder / f"{each}.yaml").exists() for each in _LATER_NAMES):
+        folder, path = _OURS, folder.absolute()  # so that Hydra looks in theirs first
     flags = {"--config-name": name, "--config-dir": folder, "--config-path": path}
     return [f"{flag}={value}" for flag, value in flags.items() if value] + rest
 
 
-def _store(file: Path, command: str, arguments: Sequence[str]) -> str:
+def _store(file: Path, command: str, arguments: Sequence[str], folder: Path) -> str:
     if command == "train" and file.name == run_dir.CONFIG and run_dir.is_run(file.parent):
         name, values = STORED_RUN, _of_a_run(file.parent, arguments)
     else:
-        name, values = f"{file.stem}_as_read", _of_a_user(file, command)
-    ConfigStore.instance().store(name, OmegaConf.create(values))
+        name, values = f"{file.stem}_as_read", _load(file)
+    defaults = values.pop("defaults", None)
+    if defaults is None:
+        defaults = [command]
+        if command == "train" and "checkpoint" in values and "callbacks" in values:
+            # A run's whole settings: the recipe's callbacks are not to be merged with its own.
+            ConfigStore.instance().store("no_callbacks", {"callbacks": None})
+            defaults.append("no_callbacks")
+    if not isinstance(defaults, list):
+        raise UserError(f"{file}: begin the file with `defaults: [{command}, _self_]`.")
+    if command in defaults:
+        defaults += _take_choices(values, str(defaults), folder)
+    ConfigStore.instance().store(
+        name, OmegaConf.create({"defaults": _in_order(defaults), **values})
+    )
     return name
 
 
 def _of_a_run(path: Path, arguments: Sequence[str]) -> dict[str, Any]:
     config = run_dir.read_config(path)
-    for note in check_stored_code(config, [each.partition("=")[0] for each in arguments]):
+    typed = [each.partition("=")[0].lstrip("+") for each in arguments]
+    for note in check_stored_code(config, typed):
         print(f"Note: {note}")
+    if not all(re.fullmatch(r"[\w .-]+", each) for each in (config.recipe, config.preprocess.name)):
+        raise UserError(
+            f"{path / run_dir.CONFIG} is damaged: a recipe or a preset is a plain name."
+        )
     values = to_plain(config)
     for group, key in (("network", "custom"), ("agent", "custom_loss")):
         if values[group][key] is None:
             del values[group][key]
     if {"-m", "--multirun", "hydra.mode=MULTIRUN"}.intersection(arguments):
         values["run_dir"] = "auto"  # each job needs its own
-    choices = {"recipe": config.recipe, "preprocess": config.preprocess.name}
-    chosen = [{f"override {group}": name} for group, name in choices.items()]
-    return {"defaults": ["train", *chosen, "_self_"], **values}
-
-
-def _of_a_user(file: Path, command: str) -> dict[str, Any]:
-    loaded = OmegaConf.load(cast(Any, io.BytesIO(file.read_bytes())))  # YAML finds the encoding
-    if not isinstance(loaded, DictConfig):
-        raise UserError(f"{file} is a list. Write settings, as in `game: Pong`.")
-    values = _nested(cast(dict[str, Any], OmegaConf.to_container(loaded)), file)
-    if not isinstance(defaults := values.setdefault("defaults", [command]), list):
-        raise UserError(f"{file}: begin the file with `defaults: [{command}, _self_]`.")
-    if command in defaults:
-        if "_self_" in defaults[: defaults.index(command)]:  # the built-in values would win
-            defaults.remove("_self_")
-        for group in _GROUPS:
-            if _is_choice(group, values.get(group)) and f"override {group}" not in str(defaults):
-                defaults.append({f"override {group}": values.pop(group)})
-        preset = dict(dotted_items(values)).get("preprocess.name")  # as a run's config.yaml has it
-        if _is_choice("preprocess", preset) and "override preprocess" not in str(defaults):
-            defaults.append({"override preprocess": preset})
-    if "_self_" not in defaults:
-        defaults.append("_self_")
     return values
 
 
-def _is_choice(group: str, value: object) -> bool:
-    """As `recipe: quick` is, which is written just as it is typed."""
-    return isinstance(value, str) and (files("dqn.conf") / group / f"{value}.yaml").is_file()
+def _load(file: Path) -> dict[str, Any]:
+    loaded = OmegaConf.load(cast(Any, io.BytesIO(file.read_bytes())))  # YAML finds the encoding
+    if not isinstance(loaded, DictConfig):
+        raise UserError(f"{file} is a list. Write settings, as in `game: Pong`.")
+    return _nested(cast(dict[str, Any], OmegaConf.to_container(loaded)), file)
+
+
+def _take_choices(values: dict[str, Any], defaults: str, folder: Path) -> list[dict[str, str]]:
+    """Makes entries of Hydra's list of what is written just as it is typed: `recipe: quick`."""
+    entries = []
+    for group in (group for group in _GROUPS if f"override {group}" not in defaults):
+        value = values.get(group)
+        name = value.get("name") if isinstance(value, dict) else value  # as a run's preset is
+        if any((place / group / f"{name}.yaml").is_file() for place in (_OURS, folder)):
+            entries.append({f"override {group}": str(name)})
+            if name is value:
+                del values[group]
+    return entries
+
+
+def _in_order(defaults: list[Any]) -> list[Any]:
+    """The file's own values come after those that it builds on, or they would lose to them."""
+    if "_self_" not in defaults:
+        return [*defaults, "_self_"]
+    is_copy_of_ours = "command" in defaults
+    if defaults[0] == "_self_" and not is_copy_of_ours and isinstance([*defaults, None][1], str):
+        return [defaults[1], "_self_", *defaults[2:]]
+    return defaults
 
 
 def _nested(values: dict[str, Any], file: Path) -> dict[str, Any]:

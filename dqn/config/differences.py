@@ -32,7 +32,7 @@ NEEDS: dict[str, tuple[Any, ...]] = {
     "replay.final_beta": ("replay.prioritized", True),
     "replay.beta_steps": ("replay.prioritized", True),
 }
-_OF_TRUNK = "trunk channels padding standardize_pixels spectral_norm"
+_OF_TRUNK = "trunk channels padding standardize_pixels"
 _OF_HEAD = "hidden_units init dueling shared_hidden layer_norm output_bias"
 # Settings that do nothing while another has this value. A sweep may well cross them, so they pass.
 IDLE_WITH: dict[tuple[str, Any], str] = {

@@ -208,6 +208,11 @@ class AgentConfig(Settings):
     custom_loss: Custom = None
     target_tau: Annotated[Positive, Field(le=1)] | None = None
 
+    @property
+    def updates_one_at_a_time(self) -> bool:
+        """A vector step's updates usually share a pass of the target, but these would be stale."""
+        return self.target_tau is not None or self.update_every_steps < 1
+
 
 @dataclass(frozen=True)
 class OptimizerConfig(Settings):

@@ -40,6 +40,9 @@ def _left_out(study: Study) -> Iterator[Notice]:
         advice = " scores=training uses the training games instead." * (kind == "evaluation")
         text = f"{words.count(unscored, 'run')} finished with no final {kind} score.{advice}"
         yield Notice("No final score", text)
+    if early := [str(run.path) for run in runs if run.summary.stopped_early]:
+        text = "Their final scores count. Their curves are drawn alone, and are in no mean or IQM."
+        yield Notice("Stopped early by a callback", text, early)
     if cut := [f"{run.path}: {run.missing_episodes:,}" for run in runs if run.missing_episodes]:
         text = (
             "The episodes.csv of these runs lacks this many rows, and so do their training curves."

@@ -59,7 +59,8 @@ def of_group(group: Group, kind: ScoreKind) -> Result:
             finals[run.config.game].append(score)
         if kind in run.curves:
             # In the mean, a curve that stops early would make a jump where it drops out.
-            (unfinished if score is None else finished)[run.config.game].append(run.curves[kind])
+            is_whole = score is not None and run.has_whole_curves
+            (finished if is_whole else unfinished)[run.config.game].append(run.curves[kind])
 
     config, rules = group.runs[0].config, group.runs[0].eval_rules
     is_training = kind == "training"
@@ -94,7 +95,7 @@ def of_metric(group: Group, name: str) -> Result:
     unfinished: dict[str, list[Curve]] = defaultdict(list)
     for run in group.runs:
         if curve := run.metric(name):
-            (finished if run.is_finished else unfinished)[run.config.game].append(curve)
+            (finished if run.has_whole_curves else unfinished)[run.config.game].append(curve)
     curves = {game: over_seeds(each) for game, each in finished.items()}
     return replace(
         of_group(group, "training"), finals={}, curves=curves, unfinished=dict(unfinished)

@@ -50,6 +50,7 @@ class Summary:
     hardware: dict[str, Any]
     error: str = ""
     episodes: int = 0
+    stopped_early: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,10 @@ class Run:
     @property
     def is_finished(self) -> bool:
         return self.summary.status == "finished"
+
+    @property
+    def has_whole_curves(self) -> bool:
+        return self.is_finished and not self.summary.stopped_early
 
     def metric(self, name: str) -> Curve | None:
         if name not in self.metrics:
@@ -91,7 +96,8 @@ class Run:
         if kind == "training":
             return float(self.curves[kind].mean[-1]) if kind in self.curves else None
         last = self.summary.last_eval
-        return last.mean if last and last.step >= self.config.steps else None
+        end = self.summary.steps if self.summary.stopped_early else self.config.steps
+        return last.mean if last and last.step >= end else None
 
 
 def frames_per_step(config: TrainConfig) -> float:

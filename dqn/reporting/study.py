@@ -15,6 +15,7 @@ from dqn.reporting.results import Result
 from dqn.reporting.runs import find_runs, read_runs
 from dqn.reporting.scale import Scale, human_scale, range_scale
 from dqn.reporting.settings import ReportConfig, ScoreKind
+from dqn.storage.finding import unreadable_below
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Study:
 
 def study_runs(config: ReportConfig) -> Study:
     runs, damaged = read_runs(find_runs(config.runs))
+    for root in config.runs:
+        damaged |= unreadable_below(root)
     groups = _relabelled(group_runs(runs) if runs else [], config.labels)
     known = sorted({name for run in runs for name in run.metrics}) if config.metrics else []
     for name in set(config.metrics) - set(known):

@@ -1,7 +1,7 @@
 """The runs and the policies that a user's path stands for, the same in every command."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -31,6 +31,15 @@ def has_run_files(path: Path) -> bool:
 def runs_below(root: Path) -> list[Path]:
     """At any depth, within other runs too. Each comes once, however many links lead to it."""
     return list(filter(has_run_files, _folders_below(root)))
+
+
+def unreadable_below(root: Path) -> dict[Path, str]:
+    """Places that may hold runs, with why each cannot be searched."""
+    errors: list[OSError] = []
+    links = (each for folder in _folders_below(root, errors.append) for each in folder.iterdir())
+    broken = [each for each in links if each.is_symlink() and not each.exists()]
+    found = {Path(error.filename): f"it cannot be read ({error.strerror})." for error in errors}
+    return found | dict.fromkeys(broken, "it is a link to nothing.")
 
 
 def find_policy(path: Path, key: str) -> Path:
@@ -71,6 +80,7 @@ def find_policies(path: Path, which: str) -> FoundPolicies:
         raise _nothing_at(path, "checkpoint")
     lack = "snapshots" if which == "snapshots" else f"{which} policy"
     notes = [f"{run} has no {lack}, and is left out." for run, files in by_run.items() if not files]
+    notes += [f"{each} is left out: {why}" for each, why in unreadable_below(path).items()]
     for folder in _folders_below(path):
         is_of_a_run = (folder.parent if folder.name == SNAPSHOTS else folder) in by_run
         if not is_of_a_run and (files := _policies_in(folder)):
@@ -79,9 +89,9 @@ def find_policies(path: Path, which: str) -> FoundPolicies:
     return FoundPolicies([file for files in by_run.values() for file in files], notes)
 
 
-def _folders_below(root: Path) -> Iterator[Path]:
+def _folders_below(root: Path, on_error: Callable[[OSError], None] | None = None) -> Iterator[Path]:
     visited = set()
-    for name, subfolders, _ in os.walk(root, followlinks=True):
+    for name, subfolders, _ in os.walk(root, onerror=on_error, followlinks=True):
         subfolders.sort()
         if (real := os.path.realpath(name)) in visited:  # a link that leads back
             subfolders.clear()

@@ -5,6 +5,7 @@ import csv
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,19 @@ def read_columns(
     A last line with no end may be half written, and is left out unless the table `is_closed`.
     """
     return _numbers(*_rows(content, columns, is_closed))
+
+
+def salvage_columns(content: bytes, columns: Sequence[str]) -> NDArray[np.float64]:
+    """As `read_columns`, without the rows that cannot be read."""
+    rows, separator, wanted = _rows(content, columns, is_closed=True)
+    with suppress(ValueError):
+        return _numbers(rows, separator, wanted)
+    sound = []
+    for row in rows:
+        with suppress(ValueError):
+            _numbers([row], separator, wanted)
+            sound.append(row)
+    return _numbers(sound, separator, wanted)
 
 
 def read_metrics(content: bytes, is_closed: bool = True) -> dict[str, NDArray[np.float64]]:

@@ -10,14 +10,15 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from pathlib import Path
 
 from dqn.cli.common import run_command
 from dqn.config.settings import TrainConfig
 from dqn.config.validation import parse, to_plain
+from dqn.storage.atomic import write_json
 from dqn.storage.run_dir import InUse
-from dqn.system.job_resources import Share
 from dqn.system.signals import STOP_SIGNALS
 from dqn.training.resume_rules import Request
 
@@ -27,18 +28,22 @@ _POLL_SECONDS = 0.1
 
 def run_in_child(
     request: Request,
-    share: Share,
+    summary_file: Path,
+    environment: Mapping[str, str],
     on_line: Callable[[str], object],
     should_stop: Callable[[], bool],
     should_kill: Callable[[], bool],
 ) -> int:
-    """Returns the child's exit status, which is negative if a signal killed it."""
-    environment = {**os.environ, **share.as_environment(), "PYTHONPATH": os.pathsep.join(sys.path)}
+    """Returns the child's exit status, which is negative if a signal killed it.
+
+    A finished run's summary goes to `summary_file`, since its folder may have been moved by then.
+    """
+    environment = {**os.environ, **environment, "PYTHONPATH": os.pathsep.join(sys.path)}
     # The mask is inherited, so a signal waits until the run is ready to answer it.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     try:
         child = subprocess.Popen(
-            [sys.executable, "-u", "-m", __name__],
+            [sys.executable, "-u", "-m", __name__, str(summary_file)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -73,7 +78,7 @@ def _main() -> None:
     from dqn.api.trainer import train_as_command
 
     try:
-        train_as_command(request)
+        write_json(Path(sys.argv[1]), train_as_command(request))
     except InUse:
         sys.exit(IN_USE)
 

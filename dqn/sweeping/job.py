@@ -1,9 +1,11 @@
 """One job of a sweep, wherever its launcher has put it. Whatever befalls it goes in the ledger."""
 
+import json
 import os
 import signal
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 from hydra.conf import HydraConf
@@ -62,15 +64,20 @@ class _Job:
     def _finish(self, request: Request, share: Share) -> float | None:
         if is_finished(request):
             self._say(finished_notice(request))
-            return self._record_finished()
+            return self._record_finished(folder.read_summary(request.config.run_dir))
         train = self._train_on_submitit if self._terms.on_submitit else self._train
-        return self._record_finished() if train(request, share) == 0 else None
+        if train(request, share) != 0:
+            return None
+        return self._record_finished(
+            json.loads(self._ledger.summary_file(self._number).read_bytes())
+        )
 
     def _train(self, request: Request, share: Share) -> int:
         self._record("running")
         status = run_in_child(
             request,
-            share,
+            self._ledger.summary_file(self._number),
+            share.as_environment() | self._terms.environment,
             on_line=self._relay,
             should_stop=lambda: bool(self._signals) or self._is_stopping(),
             should_kill=lambda: self._ledger.is_marked(KILL),
@@ -112,9 +119,7 @@ class _Job:
             return False
         return self._ledger.is_marked(STOP) or not psutil.pid_exists(self._terms.supervisor_pid)
 
-    def _record_finished(self) -> float | None:
-        assert self._folder
-        summary = folder.read_summary(self._folder)
+    def _record_finished(self, summary: dict[str, Any]) -> float | None:
         last_eval = summary["last_eval"]  # an old one, if the run was extended without evaluation
         is_final = last_eval and last_eval["step"] == summary["steps"]
         score: float | None = last_eval["mean"] if is_final else None
@@ -126,7 +131,7 @@ class _Job:
         self._say(f"Error: {error}. The same command continues it from its last save.")
         self._record("failed", error=error)
         with suppress(UserError, OSError), folder.claim(run_dir) as held:
-            if summary := folder.read_summary(run_dir):
+            if (summary := folder.read_summary(run_dir)).get("status") == "running":
                 folder.write_summary(held, summary | {"status": "failed", "error": error})
 
     def _record(self, status: str, score: float | None = None, error: str | None = None) -> None:

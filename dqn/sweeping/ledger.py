@@ -12,8 +12,6 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from filelock import Timeout
-
 from dqn.storage.atomic import write_json
 from dqn.system.job_resources import Share
 from dqn.system.locks import hold_lock
@@ -27,6 +25,7 @@ class Terms:
     jobs_at_once: int  # on one machine
     on_submitit: bool
     supervisor_pid: int
+    environment: dict[str, str]  # variables that the launcher would lose
 
     def label(self, overrides: Sequence[str]) -> str:
         swept = (each for each in overrides if each.partition("=")[0] in self.swept_keys)
@@ -66,6 +65,9 @@ class Ledger:
         jobs = sorted(int(file.stem.removeprefix("job-")) for file in self._folder.glob("job-*"))
         return {job: record for job in jobs if (record := self.read(job))}
 
+    def summary_file(self, job: int) -> Path:
+        return self._folder / f"summary-{job}.json"
+
     def mark(self, name: str) -> None:
         (self._folder / name).touch()
 
@@ -79,11 +81,14 @@ class Ledger:
             yield Share()
             return
         for slot in itertools.count():
-            with suppress(Timeout):
-                lock = hold_lock(self._folder / f"slot-{slot}", wait=False)
+            with suppress(FileExistsError):  # a file and not the lock, which a share may lack
+                (taken := self._folder / f"taken-{slot}").touch(exist_ok=False)
                 break
-        with lock:
-            yield Share(jobs_at_once, slot, str((self._folder / "memory").absolute()))
+        try:
+            with hold_lock(self._folder / f"slot-{slot}", wait=True):
+                yield Share(jobs_at_once, slot, str((self._folder / "memory").absolute()))
+        finally:
+            taken.unlink(missing_ok=True)
 
     def sole_use_of(self, run_dir: Path) -> AbstractContextManager[object]:
         """A search may draw the same trial twice at once. The second waits, and takes its score."""

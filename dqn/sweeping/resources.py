@@ -1,6 +1,7 @@
 """Fills in what a launcher's settings leave open, from the jobs that it is to run."""
 
 import math
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -40,6 +41,16 @@ def fit_launcher(launcher: DictConfig, configs: Sequence[TrainConfig], count: in
     if kind == "LocalLauncher" and launcher.gpus_per_node is None:
         launcher.gpus_per_node = _gpus(configs)  # or submitit hides them all
     return count if kind == "LocalLauncher" else 1  # submitit's local one starts all at once
+
+
+def kept_environment(launcher: DictConfig) -> dict[str, str]:
+    """submitit's local launcher numbers the GPUs from 0, whichever ones the user has allowed."""
+    name, is_local = "CUDA_VISIBLE_DEVICES", launcher._target_.endswith("LocalLauncher")
+    return (
+        {name: os.environ[name]}
+        if is_local and launcher.gpus_per_node and name in os.environ
+        else {}
+    )
 
 
 def _gpus(configs: Sequence[TrainConfig]) -> int:

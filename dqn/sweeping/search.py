@@ -76,6 +76,16 @@ class Search:
             study.tell(trial.number, state=TrialState.FAIL)
         done = sum(trial.state.is_finished() for trial in study.trials) - len(interrupted)
         print(f"Study {self._place}: {done} of {sweeper.n_trials} trials are done.", flush=True)
+        if not study.trials and sweeper.storage:
+            names = (each.study_name for each in optuna.get_all_study_summaries(sweeper.storage))
+            start = sweeper.study_name.rpartition("-")[0] + "-"
+            if others := [
+                each for each in names if each.startswith(start) and each != study.study_name
+            ]:
+                print(
+                    f"Note: its settings or its recipe differ from those of {', '.join(others)}. "
+                    "hydra.sweeper.study_name continues one of those."
+                )
         if study.trials and sweeper.sampler.get("seed") is not None:
             # The study keeps no state of its sampler, which would make its first draws again.
             rng = generator(sweeper.sampler.seed, Stream.SEARCH, len(study.trials))

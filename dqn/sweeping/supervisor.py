@@ -78,6 +78,7 @@ class _Sweep:
             jobs_at_once=resources.fit_launcher(launcher, configs, count),
             on_submitit="submitit" in launcher._target_,
             supervisor_pid=os.getpid(),
+            environment=resources.kept_environment(launcher),
         )
         self._folder = Path(master.hydra.sweep.dir)
         self._ledger = Ledger(self._folder)

@@ -4,7 +4,7 @@ import ctypes
 import math
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import torch
@@ -96,14 +96,15 @@ def configure_torch(device: torch.device, threads: int) -> None:
 @contextmanager
 def switches_restored() -> Iterator[None]:
     """Afterwards, what `configure_torch` sets and torch's generators are as they were."""
-    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
-    names = [
-        (cudnn, "deterministic"),
-        (cudnn, "benchmark"),
-        (cudnn, "allow_tf32"),
-        (matmul, "allow_tf32"),
-    ]
-    flags = {(owner, name): getattr(owner, name) for owner, name in names}
+    backends: Any = torch.backends
+    cudnn, matmul = backends.cudnn, backends.cuda.matmul
+    names: list[tuple[Any, str]] = [(cudnn, "deterministic"), (cudnn, "benchmark")]
+    names += [(each, "allow_tf32") for each in (cudnn, matmul)]
+    names += [(each, "fp32_precision") for each in (cudnn.conv, cudnn.rnn, matmul)]
+    flags = {}
+    for owner, name in names:
+        with suppress(RuntimeError):  # once `fp32_precision` is set, `allow_tf32` cannot be read
+            flags[owner, name] = getattr(owner, name)
     threads, flushes = torch.get_num_threads(), not torch.tensor(1e-30).mul(1e-10).item()
     gpus = list(range(torch.cuda.device_count())) if torch.cuda.is_initialized() else []
     try:

@@ -26,8 +26,12 @@ def _die_of_ctrl_c() -> None:
     signal.raise_signal(signal.SIGINT)
 
 
+def _interrupt() -> None:
+    raise KeyboardInterrupt  # a notebook's kernel lives on
+
+
 class StopRequest:
-    def __init__(self, on_second_ctrl_c: Callable[[], None] = _die_of_ctrl_c) -> None:
+    def __init__(self, on_second_ctrl_c: Callable[[], None]) -> None:
         self.number: int | None = None
         self._asked_at = 0.0
         self._on_second_ctrl_c = on_second_ctrl_c
@@ -44,8 +48,8 @@ class StopRequest:
 
 
 @contextmanager
-def stop_requests() -> Iterator[StopRequest]:
-    request = StopRequest()
+def stop_requests(owns_process: bool) -> Iterator[StopRequest]:
+    request = StopRequest(_die_of_ctrl_c if owns_process else _interrupt)
     if threading.current_thread() is not threading.main_thread():  # which alone gets signals
         yield request
         return

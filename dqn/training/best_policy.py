@@ -15,6 +15,28 @@ from dqn.storage.run_dir import BEST_POLICY, LAST_POLICY, SNAPSHOTS
 from dqn.system.seeding import Stream
 
 
+def current_policy(loop: TrainingLoop) -> Policy:
+    config = loop.config
+    protocol = Protocol(
+        sticky=config.env.sticky,
+        noop_max=config.env.noop_max,
+        max_episode_frames=min(config.eval.max_episode_frames, config.env.max_episode_frames),
+        epsilon=config.eval.epsilon,
+        mode=config.env.mode,
+        difficulty=config.env.difficulty,
+        full_action_space=config.env.full_action_space,
+    )
+    info = PolicyInfo(
+        game=config.game,
+        spaces=loop.envs.spaces,
+        steps=loop.steps,
+        preprocess=config.preprocess,
+        network=config.network,
+        protocol=protocol,
+    )
+    return Policy(info, loop.learner.policy_weights(), loop.learner.device)
+
+
 class Policies:
     def __init__(self, loop: TrainingLoop, folder: Folder) -> None:
         self._loop, self._folder = loop, folder
@@ -23,29 +45,8 @@ class Policies:
         self._best: Policy | None = None
         self._best_is_written = False
 
-    def current(self) -> Policy:
-        loop, config = self._loop, self._loop.config
-        protocol = Protocol(
-            sticky=config.env.sticky,
-            noop_max=config.env.noop_max,
-            max_episode_frames=min(config.eval.max_episode_frames, config.env.max_episode_frames),
-            epsilon=config.eval.epsilon,
-            mode=config.env.mode,
-            difficulty=config.env.difficulty,
-            full_action_space=config.env.full_action_space,
-        )
-        info = PolicyInfo(
-            game=config.game,
-            spaces=loop.envs.spaces,
-            steps=loop.steps,
-            preprocess=config.preprocess,
-            network=config.network,
-            protocol=protocol,
-        )
-        return Policy(info, loop.learner.policy_weights(), loop.learner.device)
-
     def evaluate(self, on_turn: Callable[[int], object]) -> dict[str, Any]:
-        config, policy = self._loop.config, self.current()
+        config, policy = self._loop.config, current_policy(self._loop)
         episodes = rollouts.play(
             rollouts.on_learner(policy, config.learner),
             config.eval.episodes,
@@ -64,11 +65,11 @@ class Policies:
 
     def keep_snapshot(self) -> None:
         name = f"{SNAPSHOTS}/step-{self._loop.steps:010}.safetensors"
-        self._folder.write(name, self.current().to_bytes())
+        self._folder.write(name, current_policy(self._loop).to_bytes())
 
     def write(self) -> None:
         """Call after saving the state, so that no file is ever ahead of it."""
-        self._folder.write(LAST_POLICY, self.current().to_bytes())
+        self._folder.write(LAST_POLICY, current_policy(self._loop).to_bytes())
         if self._best is not None and not self._best_is_written:
             self._folder.write(BEST_POLICY, self._best.to_bytes())
             self._best_is_written = True

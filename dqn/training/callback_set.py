@@ -11,6 +11,7 @@ from dqn.algorithm.callbacks import Callback, overrides
 from dqn.config.settings import OBJECT, TARGET, TrainConfig
 from dqn.errors import UserError
 from dqn.networks import custom
+from dqn.system.seeding import Stream, draw_seed, generator
 
 
 def name_objects(callbacks: Sequence[Callback]) -> dict[str, Callback]:
@@ -34,6 +35,8 @@ def describe(callback: Callback) -> dict[str, Any]:
 def make_callbacks(config: TrainConfig, objects: Mapping[str, Callback]) -> dict[str, Callback]:
     """Those that the settings name, in their order, and then any others of the `objects`."""
     made = {}
+    if config.callbacks:  # for any layers that their constructors make
+        torch.default_generator.manual_seed(draw_seed(generator(config.seed, Stream.CALLBACKS)))
     for name, node in config.callbacks.items():
         if OBJECT not in node:
             key = f"callbacks.{name}.{TARGET}={node[TARGET]}"
@@ -50,10 +53,12 @@ def states_of(callbacks: Mapping[str, Callback]) -> dict[str, Any]:
     return {name: _encode(each.state_dict(), name) for name, each in callbacks.items()}
 
 
-def load_states(callbacks: Mapping[str, Callback], states: Mapping[str, Any]) -> None:
+def load_states(
+    callbacks: Mapping[str, Callback], states: Mapping[str, Any], device: torch.device
+) -> None:
     for name, callback in callbacks.items():
         if name in states:
-            callback.load_state_dict(_decode(states[name]))
+            callback.load_state_dict(_decode(states[name], device))
 
 
 def _check(callback: object, name: str) -> Callback:
@@ -66,6 +71,9 @@ def _check(callback: object, name: str) -> Callback:
             raise UserError(f"{kind}.{method} would never be called. There are {', '.join(hooks)}.")
     if overrides(callback, "state_dict") != overrides(callback, "load_state_dict"):
         raise UserError(f"{kind} needs both state_dict and load_state_dict, or neither.")
+    changes_updates = overrides(callback, "transform_batch", "extra_loss")
+    if not callback.affects_result and (changes_updates or callback.sequence_steps > 1):
+        raise UserError(f"{kind} changes the updates, so its affects_result cannot be False.")
     return callback
 
 
@@ -83,7 +91,7 @@ def _encode(value: Any, owner: str) -> dict[str, Any]:
         items = {str(index): _encode(each, owner) for index, each in enumerate(value)}
         return {"list" if isinstance(value, list) else "tuple": items}
     if isinstance(value, torch.Tensor):
-        return {"tensor": value}
+        return {"tensor" if value.is_cpu else "device_tensor": value}
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
         return {"value": value if isinstance(value, np.ndarray) else value.item()}
     if _is_plain(value):
@@ -94,11 +102,13 @@ def _encode(value: Any, owner: str) -> dict[str, Any]:
     )
 
 
-def _decode(node: Mapping[str, Any]) -> Any:
+def _decode(node: Mapping[str, Any], device: torch.device) -> Any:
     [(kind, content)] = node.items()
     if kind == "dict":
-        return dict(_decode(content))
+        return dict(_decode(content, device))
     if kind in ("list", "tuple"):
-        items = [_decode(each) for each in content.values()]
+        items = [_decode(each, device) for each in content.values()]
         return items if kind == "list" else tuple(items)
-    return torch.from_numpy(content.copy()) if kind == "tensor" else content
+    if kind == "value":
+        return content
+    return torch.tensor(content, device="cpu" if kind == "tensor" else device)

@@ -1,5 +1,6 @@
 """What a callback may read and change between steps: its `trainer` (docs/extending.md)."""
 
+import zlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -135,21 +136,19 @@ class HostHooks:
         trainer._attach(loop, metrics)
         self._trainer, self._loop = trainer, loop
         self._listeners = {
-            hook: [each for each in callbacks.values() if overrides(each, hook)]
+            hook: {name: each for name, each in callbacks.items() if overrides(each, hook)}
             for hook in _HOST_HOOKS
         }
         self._holders: set[int] = set()  # callbacks that keep a part of the agent as an attribute
 
     def call(self, hook: str, *arguments: Any) -> None:
-        if not self._listeners[hook]:
-            return
         loop, agent = self._loop, self._trainer.agent
-        # So that what a hook draws from torch is the same after a resume.
-        index = loop.steps * len(_HOST_HOOKS) + _HOST_HOOKS.index(hook)
-        seed = draw_seed(generator(loop.config.seed, Stream.CALLBACKS, index))
-        for device in {loop.learner.device, torch.device("cpu")}:
-            seed_device(device, seed)
-        for callback in self._listeners[hook]:
+        for name, callback in self._listeners[hook].items():
+            # What a hook draws from torch is then the same after a resume, and beside any other.
+            index = loop.steps << 32 | zlib.crc32(f"{name}.{hook}".encode())
+            seed = draw_seed(generator(loop.config.seed, Stream.CALLBACKS, index))
+            for device in {loop.learner.device, torch.device("cpu")}:
+                seed_device(device, seed)
             if id(callback) in self._holders:
                 agent._borrow()
             getattr(callback, hook)(self._trainer, *arguments)

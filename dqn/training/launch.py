@@ -33,14 +33,16 @@ from dqn.training.resume_rules import (
 from dqn.training.trainer import Launch
 
 
-def train(request: Request, trainer: Controls | None = None) -> dict[str, Any]:
+def train(
+    request: Request, trainer: Controls | None = None, owns_process: bool = False
+) -> dict[str, Any]:
     """Returns the finished run's summary."""
     path = request.config.run_dir
     _say(request.notes)
     if is_finished(request):
         print(finished_notice(request))
         return run_dir.read_summary(path)
-    with stop_requests() as stop:
+    with stop_requests(owns_process) as stop:
         stop.check()
         with run_dir.claim(path) as folder:
             try:
@@ -105,7 +107,11 @@ def _resume(
     path = request.config.run_dir
     state = read_state(path)
     config = _settings(request, state["origin"])
-    _say(own_code.check_stored_code(config, request.chosen))
+    _say(
+        own_code.check_stored_code(
+            config, {*request.chosen, *own_code.named_alike(request.config, config)}
+        )
+    )
     callbacks = make_callbacks(config, request.callbacks)
     config = build.resolve(config, callbacks.values())
     saved = replace(parse(TrainConfig, state["config"]), run_dir=path)
@@ -129,7 +135,7 @@ def _resume(
             f"Note: {' and '.join(schedules)} came from the steps that this run began with, and "
             "will not stretch. For schedules that fit the new steps, give a new run_dir."
         )
-    if change := own_code.changed_code(path, config):
+    if change := own_code.changed_code(path, config, request.callbacks):
         _say([f"{change}. It continues with today's code, and keeps a copy of that too."])
     share = current_share()
     if config.learner == "torch" and share.jobs > 1 and int(config.threads) > share.threads:

@@ -24,7 +24,7 @@ def check_memory(loop: TrainingLoop) -> None:
     kept_share = min(0.75, 1 - (2 * _LEAST_FREE_BYTES - free) / loop.replay.nbytes)
     capacity = int(len(loop.replay) * kept_share) // 1000 * 1000
     fix = "Free some, then run the same command to continue."
-    if capacity >= max(1, loop.config.replay.warmup_steps):
+    if loop.replay.device.type != "cuda" and capacity >= max(1, loop.config.replay.warmup_steps):
         place = shlex.quote(f"run_dir={loop.config.run_dir}")
         fix += f" Or add replay.capacity={capacity} {place} to go on with a smaller replay buffer."
     raise OutOfMemory(

@@ -33,6 +33,7 @@ class Metrics:
         self._loss_and_q_sums = np.zeros(2)
         self._seconds: dict[str, float] = {}
         self._logged: dict[str, list[float]] = {}  # by callbacks since then: a sum and its count
+        self._can_diagnose = True
         self.stopped_short_of_steps: int | None = None  # the budget, if a callback has ended it
 
     def add(self, name: str, total: float, count: float = 1) -> None:
@@ -76,7 +77,7 @@ class Metrics:
         if updates := loop.updates - self._updates:
             means = (loop.loss_and_q_sums - self._loss_and_q_sums) / updates
             scalars["train/loss"], scalars["train/q_value"] = means
-            scalars |= self._diagnose()
+            scalars |= self._diagnose() if self._can_diagnose else {}
         self._steps, self._updates, self._seconds = loop.steps, loop.updates, seconds
         self._loss_and_q_sums = loop.loss_and_q_sums.copy()
         return scalars | logged
@@ -87,7 +88,14 @@ class Metrics:
         slots = loop.replay.draw(config.agent.batch_size, rng).to(loop.replay.device)
         batch = Transitions(*(column.to(device) for column in loop.replay.transitions(slots)))
         seed_device(device, draw_seed(rng))  # which the next vector step seeds anew
-        return diagnose(loop.learner.lend(), batch, is_categorical=config.network.head == "c51")
+        try:
+            return diagnose(loop.learner.lend(), batch, is_categorical=config.network.head == "c51")
+        except (
+            Exception
+        ) as error:  # a user's own module may not be copied, and the run matters more
+            self._can_diagnose, cause = False, str(error).partition("\n")[0]
+            print(f"Note: the gradient norm, TD error and dormant share are not logged: {cause}")
+            return {}
 
     def totals(self) -> dict[str, Any]:
         """Over the whole run so far."""

@@ -4,8 +4,9 @@ Nothing here imports them.
 """
 
 import ast
+import inspect
 import sysconfig
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, suppress
 from importlib.machinery import PathFinder
 from importlib.util import find_spec, resolve_name
@@ -38,24 +39,32 @@ def check_stored_code(config: TrainConfig, named: Collection[str]) -> list[str]:
         if file is None or not (key == "game" or attribute in _defined_in(file)):
             raise UserError(
                 f"The run's files name {target}, which is not defined in a module of your own, and "
-                f"a file alone may not run code. If you trust it, name it again: {key}={target}"
+                f"a file alone may not run code. If you trust it, name it again: "
+                f"{'++' * key.startswith('callbacks.')}{key}={target}"
             )
         notes.append(f"the run's files name {key}={target}, so your {file} is imported.")
     return notes
 
 
-def changed_code(path: Path, config: TrainConfig) -> str | None:
+def named_alike(asked: TrainConfig, stored: TrainConfig) -> set[str]:
+    """The keys under which today's settings name the same code, as a user's own recipe does."""
+    return {key for key, target in _targets(asked).items() if _targets(stored).get(key) == target}
+
+
+def changed_code(path: Path, config: TrainConfig, objects: Mapping[str, object]) -> str | None:
     """What differs from the run's latest copy of the user's modules, if anything does."""
     with closing(Folder(path)) as folder:
         name, kept = _latest_copy(folder)
-    now = _own_sources(config)
+    now = _own_sources(config, objects)
     if changed := [file for file in now if kept and kept.get(file) != now[file]]:
         return f"{', '.join(changed)} changed since the run's copy in {path / name}"
     return None
 
 
-def keep_copy(folder: Folder, config: TrainConfig, steps: int) -> None:
-    sources, (_, kept) = _own_sources(config), _latest_copy(folder)
+def keep_copy(
+    folder: Folder, config: TrainConfig, steps: int, objects: Mapping[str, object]
+) -> None:
+    sources, (_, kept) = _own_sources(config, objects), _latest_copy(folder)
     if any(kept.get(file) != source for file, source in sources.items()):
         name = f"{run_dir.CODE}/{len(_copies(folder)) + 1:03}-from-step-{steps}"
         folder.make(run_dir.CODE)
@@ -81,7 +90,7 @@ def _targets(config: TrainConfig) -> dict[str, Any]:
     return {key: values[key] for key in ["game"] * games.imports_code(config.game) + keys}
 
 
-def _own_sources(config: TrainConfig) -> dict[str, bytes]:
+def _own_sources(config: TrainConfig, objects: Mapping[str, object]) -> dict[str, bytes]:
     """By `module.py`: those that the settings name, and those that they import in turn."""
     targets = _targets(config).items()
     waiting = [each.rpartition(":" if key == "game" else ".")[0] for key, each in targets]
@@ -91,6 +100,11 @@ def _own_sources(config: TrainConfig) -> dict[str, bytes]:
         if f"{module}.py" not in sources and (file := _own_file(module)):
             sources[f"{module}.py"] = file.read_bytes().replace(b"\r\n", b"\n")
             waiting += _imported_by(module, file)
+    for kind in (type(each) for name, each in objects.items() if name in config.callbacks):
+        if f"{kind.__module__}.py" not in sources:  # as in a script or a notebook
+            with suppress(OSError):  # typed at a prompt, it has no source
+                methods = filter(inspect.isfunction, vars(kind).values())
+                sources[f"{kind.__name__}.py"] = "\n".join(map(inspect.getsource, methods)).encode()
     return dict(sorted(sources.items()))
 
 

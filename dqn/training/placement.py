@@ -106,6 +106,7 @@ def _activation_bytes(config: TrainConfig, spaces: Spaces) -> int:
                 layer.register_forward_hook(lambda _, x, y: sizes.append(x[0].numel() + y.numel()))
         network(torch.zeros(1, config.preprocess.stack, *spaces.picture_shape))
     updates = math.ceil(int(config.env.num_envs) / config.agent.update_every_steps)
+    updates = 1 if config.agent.updates_one_at_a_time else updates
     # The targets of all its updates come from one pass, and an update also keeps gradients.
     return int(4 * sum(sizes) * config.agent.batch_size * (updates + 2))
 

@@ -52,7 +52,7 @@ def finished_notice(request: Request) -> str:
         f"The run in {path} is already finished, at step {steps:,}, and is left as it is. "
         f"{more} extends it."
     )
-    if change := changed_code(path, run_dir.read_config(path)):
+    if change := changed_code(path, run_dir.read_config(path), request.callbacks):
         notice += f"\nNote: {change}. To train with today's code, give a new run_dir."
     return notice
 

@@ -8,10 +8,11 @@ from contextlib import suppress
 import numpy as np
 
 from dqn.arrays import Array
+from dqn.errors import UserError
 from dqn.storage.atomic import sync
 from dqn.storage.folder import Folder
 from dqn.storage.run_dir import EPISODES, EVALUATIONS, METRICS
-from dqn.storage.tables import read_columns
+from dqn.storage.tables import salvage_columns
 
 COLUMNS = {
     EPISODES: ["step", "score", "episode_steps", "timed_out", "env", "seconds"],
@@ -86,7 +87,13 @@ def recover(folder: Folder, name: str, last_step: int, count: int | None) -> byt
 
     It should have `count` rows up to `last_step`, or if that is unknown, end at `last_step`.
     """
-    rows = _rows(_read(folder, name), name)
+    try:
+        rows = salvage_columns(_read(folder, name), COLUMNS[name]).T
+    except ValueError as error:
+        raise UserError(
+            f"{folder.path / name} is damaged ({error}). Nothing was changed. Put it back as it "
+            "was, or delete it to go on without its rows."
+        ) from None
     rows = rows[rows[:, 0] <= last_step]
     reached = int(rows[-1, 0]) if len(rows) else 0
     if reached < last_step if count is None else len(rows) < count:
@@ -122,7 +129,7 @@ def _rows(content: bytes, name: str) -> Array:
     """Its numbers, [rows, columns]; none if it cannot be read."""
     columns = [column for column in COLUMNS[name] if column != "name"]
     try:
-        return read_columns(content, columns).T
+        return salvage_columns(content, columns).T
     except ValueError:
         return np.empty((0, len(columns)))
 

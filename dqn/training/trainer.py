@@ -21,7 +21,7 @@ from dqn.storage.folder import Folder
 from dqn.system import devices
 from dqn.system.signals import Stopped, StopRequest
 from dqn.training import callback_set, own_code, score_table
-from dqn.training.best_policy import Policies
+from dqn.training.best_policy import Policies, current_policy
 from dqn.training.checkpoint import Checkpoint
 from dqn.training.controls import Controls, HostHooks
 from dqn.training.logs import Logs
@@ -84,7 +84,9 @@ class Launch:
                 "Note: the environments did not repeat their games under the same seeds and "
                 "actions. The games in flight are cut, as at a time-out; all else carries over."
             )
-        callback_set.load_states(self._callbacks, state.get("callbacks", {}))
+        callback_set.load_states(
+            self._callbacks, state.get("callbacks", {}), self._loop.learner.device
+        )
         self._tables = self._stored_tables(state)
 
     def execute(self) -> dict[str, Any]:
@@ -93,7 +95,7 @@ class Launch:
         print(opening_lines(loop, self._callbacks), flush=True)
         self._write_summary("running")  # first, since it is what marks the folder as a run
         run_dir.write_config(self._folder, config)
-        own_code.keep_copy(self._folder, config, loop.steps)
+        own_code.keep_copy(self._folder, config, loop.steps, self._callbacks)
         self._logs = Logs(
             self._folder, config, self._sitting, loop.steps, self._log_lengths, self._tables
         )
@@ -217,7 +219,7 @@ class Launch:
 
     def _clip(self) -> bytes | None:
         config = self._config
-        policy = rollouts.on_learner(self._policies.current(), config.learner)
+        policy = rollouts.on_learner(current_policy(self._loop), config.learner)
         try:
             from dqn.evaluation.video import video
 

@@ -14,7 +14,7 @@ from dqn.evaluation import rollouts
 from dqn.system import devices
 from dqn.system.seeding import Stream
 from dqn.training import build
-from dqn.training.best_policy import Policies
+from dqn.training.best_policy import current_policy
 from scripts.speed import trials
 from scripts.speed.timing import in_own_process
 
@@ -49,7 +49,7 @@ def _compare(device: torch.device, game: str, rounds: int) -> None:
 def ours(device: str, game: str, learner: LearnerName) -> float:
     """Making and seeding the environments is timed too."""
     config = trials.our_settings(device, f"game={game}", "env.num_envs=1")
-    policy = rollouts.on_learner(Policies(build.build_loop(config)).current(), learner)
+    policy = rollouts.on_learner(current_policy(build.build_loop(config)), learner)
     started = time.perf_counter()
     episodes = rollouts.play(
         policy, EPISODES, seed=0, stream=Stream.EVALUATION, num_envs=rollouts.auto_num_envs()

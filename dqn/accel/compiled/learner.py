@@ -38,9 +38,8 @@ class CompiledLearner(Agent):
         self._compiled = {
             each: CompiledNetwork(each, workspace) for each in (self.online, self.target)
         }
-        for each, compiled in self._compiled.items():  # so that the kernels step and sync these too
-            for name in layout.output_names:
-                each.get_parameter(name).data = layout.view(compiled.weights, name)
+        self._layout = layout
+        self._share_output_layers()
         self._compiled_optimizer = CompiledOptimizer(
             self._compiled[self.online], workspace, config.optimizer
         )
@@ -70,6 +69,9 @@ class CompiledLearner(Agent):
         for compiled in self._compiled.values():
             compiled.read_network()
         self._compiled_optimizer.read(self.optimizer)
+        # A callback may have replaced a tensor, or cleared or added to a gradient.
+        self._share_output_layers()
+        self._compiled_optimizer.share_gradients()
 
     def policy_weights(self) -> dict[str, Tensor]:
         self._compiled[self.online].write_network()
@@ -82,6 +84,12 @@ class CompiledLearner(Agent):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
         self.take_back()
+
+    def _share_output_layers(self) -> None:
+        """torch computes with them, and the kernels step and sync them."""
+        for network, compiled in self._compiled.items():
+            for name in self._layout.output_names:
+                network.get_parameter(name).data = self._layout.view(compiled.weights, name)
 
     def _predict(self, network: QNetwork, stacks: Tensor) -> Prediction:
         return self._compiled[network].predict(self._frames, stacks.numpy())

@@ -51,9 +51,14 @@ class CompiledOptimizer:
         )
         # Momentum is dropped once all the steps it has left add up to this share of one full step.
         settings[steps.MEAN_MAGNIFIER] = 1 / (_NEGLIGIBLE * (1 - config.gradient_decay))
-        for name in layout.output_names:  # torch adds their gradients where the kernel reads them
-            weight = network.network.get_parameter(name)
-            weight.grad = layout.view(self._state.gradients, name)
+        self.share_gradients()
+
+    def share_gradients(self) -> None:
+        """Has torch add the output layers' gradients where the kernel reads them, from zero."""
+        layout = self._workspace.layout
+        for name in layout.output_names:
+            weight = self._network.network.get_parameter(name)
+            weight.grad = layout.view(self._state.gradients, name).zero_()
 
     def step(self, lr: float) -> None:
         """Call it once torch has differentiated the network's last prediction."""

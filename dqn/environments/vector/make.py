@@ -50,7 +50,9 @@ def make_environments(
 def auto_workers(setup: GameSetup, num_envs: int) -> int:
     """One for each core, or none. The results are the same either way."""
     source, workers = _source(setup), min(current_share().cores, num_envs)
-    if ale.can_run(source) or workers == 1:
+    # A plain id may have been registered by a script, of which a worker knows nothing.
+    is_known = games.is_atari(setup.game) or games.imports_code(setup.game)
+    if ale.can_run(source) or workers == 1 or not is_known:
         return 0
     return workers if num_envs * _step_seconds(source) > _WORKERS_PAY_SECONDS else 0
 

@@ -1,0 +1,51 @@
+"""Commands in processes of their own, as a user types them."""
+
+import multiprocessing
+import os
+import runpy
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+
+# Importing torch takes longer than most of these commands, so they fork from a process that has.
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(["dqn.api.trainer", "dqn.accel.compiled.learner", __name__])
+
+
+def fresh_command(folder, *arguments, path=ROOT):
+    """`python -m ...` in a new interpreter."""
+    return subprocess.run(
+        [sys.executable, "-m", *arguments],
+        cwd=folder,
+        env={**os.environ, "PYTHONPATH": str(path)},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+
+
+def command(folder, *arguments):
+    """The same, sooner."""
+    if any("hydra/launcher" in each for each in arguments):  # which start processes their own way
+        return fresh_command(folder, *arguments)
+    with tempfile.TemporaryDirectory() as streams:
+        files = [Path(streams, name) for name in ("out", "err")]
+        process = _FORKS.Process(target=_run, args=(folder, arguments, dict(os.environ), files))
+        process.start()
+        process.join(300)
+        process.kill()
+        texts = (file.read_text() for file in files)
+        return subprocess.CompletedProcess(arguments, process.exitcode, *texts)
+
+
+def _run(folder, arguments, environment, files):
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    for descriptor, file in enumerate(files, start=1):
+        os.dup2(os.open(file, os.O_WRONLY | os.O_CREAT), descriptor)
+    sys.path[:0], sys.argv = [str(folder), str(ROOT)], list(arguments)
+    runpy.run_module(arguments[0], run_name="__main__", alter_sys=True)
