@@ -68,6 +68,7 @@ def test_the_command_describes_the_machine_and_fails_if_a_check_does(monkeypatch
     first = next(command._checks(command.devices.pick_device("cpu")))
     monkeypatch.setattr(command, "_checks", lambda device: [first, *checks])
     monkeypatch.setattr(command, "TIMED_SECONDS", 0.01)
+    monkeypatch.setattr(command, "SETTLING_UPDATES", 1)
     with pytest.raises(UserError, match="1 of the checks failed"):
         command.check_machine(CheckConfig("cpu"))
     said = capsys.readouterr().out

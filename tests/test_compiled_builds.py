@@ -18,7 +18,7 @@ AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi
 GENERIC = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
 LOAD = (
     "from dqn.accel.compiled import cache, processor;"
-    "cache.kernels(); print(processor.widest_half())"
+    "cache.kernels(); cache.record_kernels(); print(processor.widest_half())"
 )
 
 

@@ -191,13 +191,18 @@ def test_workers_change_nothing_and_end_when_closed(overrides):
         "env.max_episode_frames=2" if ":" in overrides[0] else "env.max_episode_frames=100",
     )
     shared_out = make(*arguments, num_envs=3, workers=2)
-    workers = psutil.Process().children()
+    workers = worker_processes()
     assert len(workers) == 2
     for worker in workers:  # as a terminal or a batch system would
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2):
             os.kill(worker.pid, number)
     assert_same_play(shared_out, make(*arguments, num_envs=3, workers=0))
-    assert psutil.Process().children() == []
+    assert worker_processes() == []
+
+
+def worker_processes():
+    children = psutil.Process().children()
+    return [each for each in children if "multiprocessing" not in " ".join(each.cmdline())]
 
 
 def test_a_workers_error_or_death_is_reported():
@@ -206,6 +211,6 @@ def test_a_workers_error_or_death_is_reported():
         with pytest.raises(RuntimeError, match=r"(?s)Traceback.*cartpole.py"):
             step(envs, [0, 5])
     with closing(make("CartPole-v1", kind=WorkerEnvironments, workers=1)) as envs:
-        psutil.Process().children()[0].kill()
+        worker_processes()[0].kill()
         with pytest.raises(RuntimeError, match="status -9"):
             envs.reset({0: 0})

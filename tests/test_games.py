@@ -31,7 +31,7 @@ def test_every_game_answers_to_its_rom_id_title_and_gymnasium_ids():
     registered = {
         name: spec.kwargs["game"]
         for name, spec in gymnasium.registry.items()
-        if spec.kwargs.get("game") in playable
+        if spec.kwargs.get("game") in playable and "ale_py" in spec.entry_point
     }
     assert set(registered.values()) == set(playable)
     assert {name: games.identify(name) for name in registered} == registered

@@ -88,7 +88,7 @@ def test_other_threads_are_noted_only_where_they_matter(tmp_path, capsys, learne
 
 def test_a_compiled_run_that_moves_to_a_gpu_goes_on_with_torch(monkeypatch):
     stored = tiny()
-    monkeypatch.setattr(devices, "pick_device", lambda _: torch.device("cuda"))
+    monkeypatch.setattr(devices, "pick_device", lambda *_, **__: torch.device("cuda"))
     config = continue_settings(Request(composed("game=Pong")), stored, {}, moved=True)
     assert (stored.learner, build.resolve(config).learner) == ("compiled", "torch")
 

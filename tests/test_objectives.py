@@ -153,7 +153,7 @@ def test_a_distributional_head_recovers_a_two_valued_return(head):
     options = f"game=CartPole-v1 recipe=vector steps=6000 optimizer.lr=3e-3 network.head={head}"
     loop = build.build_loop(settings(*options.split(), "network.hidden_units=32"), Lottery())
     run_to_end(loop)
-    q_values, outputs, support = loop.learner.online.eval().predict(torch.ones(1, 1, 1))
+    q_values, outputs, support, _ = loop.learner.online.eval().predict(torch.ones(1, 1, 1))
     if head.startswith("c51"):
         chances = outputs.flatten().softmax(0)
         assert support[[15, 45]].tolist() == pytest.approx([-4, 8])

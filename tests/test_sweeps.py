@@ -1,5 +1,6 @@
 """Real sweeps, on Hydra's own launchers."""
 
+import gc
 import os
 import signal
 import subprocess
@@ -268,6 +269,7 @@ def test_a_jobs_memory_check_counts_the_replay_of_another(monkeypatch, as_job):
     with pytest.raises(UserError, match="fewer than 2 jobs at once"):
         build.build_loop(config)
     del first
+    gc.collect()
     build.build_loop(config)  # so it was the first job's replay that left no room
 
 

@@ -18,6 +18,7 @@ from dqn.training import build
 from dqn.training.metrics import versions
 
 RECIPES = ("nature", "quick", "dopamine", "qrdqn", "rainbow")
+SETTLING_UPDATES = 100  # past lazy set-up and graph capture
 TIMED_SECONDS = 4.0
 
 Check = Callable[[], tuple[bool, str]]  # whether it passed, and what it found
@@ -87,7 +88,7 @@ def _steps_per_second(recipe: str, device: torch.device) -> float:
     learning = ("replay.capacity=50000", "replay.warmup_steps=512", "exploration.decay_steps=0")
     loop = build.build_loop(_settings(recipe, device, *learning))
     with closing(loop.envs):
-        while loop.updates < 100:  # past lazy set-up and graph capture
+        while loop.updates < SETTLING_UPDATES:
             loop.turn()
         first_step, started = loop.steps, time.perf_counter()
         while time.perf_counter() - started < TIMED_SECONDS:
