@@ -33,7 +33,6 @@ class TrainingLoop:
         self.steps = self.updates = self.target_syncs = 0
         self.loss_and_q_sums = np.zeros(2)  # over all updates so far
         self._steps_per_update = Fraction(str(config.agent.update_every_steps))
-        self._is_one_at_a_time = config.agent.updates_one_at_a_time
         self._exploration_rng = generator(config.seed, Stream.EXPLORATION)
         self._noise_rng = generator(config.seed, Stream.NOISE)
         self._sampler = make_sampler(
@@ -55,7 +54,7 @@ class TrainingLoop:
         with self.stopwatch("learn"):
             self._make_due_updates()  # while the emulator works
             period = self.config.agent.target_sync_every_steps
-            if not self._is_one_at_a_time and self.passed_multiple_of(period):
+            if not self.config.agent.updates_one_at_a_time and self.passed_multiple_of(period):
                 self._sync_target()
         with self.stopwatch("emulate"):
             outcome = self.envs.recv()
@@ -89,7 +88,7 @@ class TrainingLoop:
             return
         if self.config.optimizer.final_lr is not None:
             self.learner.optimizer.lr = scheduled_lr(self.steps, self.config.optimizer)
-        if not self._is_one_at_a_time:
+        if not self.config.agent.updates_one_at_a_time:
             self._learn(due)
             return
         for _ in range(due):

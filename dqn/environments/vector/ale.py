@@ -25,7 +25,8 @@ def can_run(setup: GameSetup) -> bool:
     return (
         games.is_atari(setup.game)
         and config.source == "screen"
-        and setup.env.mode is setup.env.difficulty is None
+        and setup.env.mode is None
+        and setup.env.difficulty is None
         and (config.noop_min == 0 or setup.env.noop_max == 0)
         and config.fire == "none"  # its own FIRE comes before the no-ops
         and config.lost_life == "continue"
