@@ -1,12 +1,20 @@
 """These need a CUDA card or an Apple GPU, and skip without."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
 
-from dqn.accel import cuda_graphs
-from dqn.storage.run_dir import BEST_POLICY
+from dqn.accel import cuda_graphs, transfers
+from dqn.accel.graphed_policy import GraphedPolicy
+from dqn.errors import UserError
+from dqn.evaluation.rollouts import on_learner
+from dqn.policies.policy import load_policy
+from dqn.storage.run_dir import BEST_POLICY, LAST_POLICY
 from dqn.system import devices
+from dqn.system.job_resources import Share
+from dqn.training.best_policy import current_policy
 from tests.helpers import CPU, catch_loop, run_to_end, train, weights
 from tests.test_capture import VARIANTS
 from tests.test_loop import CATCH
@@ -82,3 +90,60 @@ def test_a_run_moves_to_the_cpu_and_back(tmp_path, capsys, device):
         result = train(tmp_path, f"steps={steps}", f"device={place}", "precision=auto")
     assert result["updates"] == 75
     assert capsys.readouterr().out.count("Note: device was") == 2
+
+
+@needs_cuda
+def test_an_upload_neither_waits_nor_sees_later_changes_to_its_source():
+    source, rows = torch.zeros(100_000), torch.zeros(50, 100_000, device="cuda")
+    busy = torch.randn(4096, 4096, device="cuda")
+    for _ in range(2):  # the first round allocates the pinned buffers, which may wait
+        torch.cuda.synchronize()
+        for _ in range(50):
+            busy @ busy
+        for number, row in enumerate(rows):
+            transfers.upload(row, source.fill_(number))
+    assert not torch.cuda.current_stream().query()
+    assert torch.equal(rows.cpu(), torch.arange(50.0)[:, None].expand(rows.shape))
+
+
+@needs_cuda
+@pytest.mark.parametrize("recipe", ["nature", "rainbow"])
+def test_no_result_depends_on_when_the_host_waits(monkeypatch, recipe):
+    overrides = ("device=cuda", f"recipe={recipe}")
+    queued = trained_weights(*overrides)
+    for user in ("accel.cuda_graphs", "replay.buffer", "replay.frames"):
+        monkeypatch.setattr(f"dqn.{user}.upload", torch.Tensor.copy_)
+    monkeypatch.setattr(transfers, "current_share", lambda: Share(jobs=2))
+    assert torch.equal(queued, trained_weights(*overrides))
+
+
+@needs_cuda
+@pytest.mark.parametrize("recipe", ["nature", "rainbow", "iqn", "btr"])
+def test_a_graphed_policy_equals_the_plain_one_in_any_thread(recipe, capsys):
+    plain = current_policy(catch_loop("device=cuda", f"recipe={recipe}"))
+    graphed = on_learner(plain, "auto")
+    assert isinstance(graphed, GraphedPolicy) and "could not" not in capsys.readouterr().out
+    rng = np.random.default_rng(0)
+    batches = [rng.integers(256, size=(n, 4, 36, 36), dtype=np.uint8) for n in range(1, 40)]
+    with ThreadPoolExecutor(4) as threads:
+        for batch, found in zip(batches, threads.map(graphed.q_values, batches), strict=True):
+            assert np.array_equal(found, plain.q_values(batch))
+
+
+@needs_cuda
+def test_freeing_many_policies_leaves_training_as_it_was():
+    loop = catch_loop("env.num_envs=6", "device=cuda")
+    while loop.steps < loop.config.steps:
+        loop.turn()
+        if loop.steps > 150:  # over 32 times, so that torch's pool of streams comes round
+            on_learner(current_policy(loop), "auto")
+    assert torch.equal(weights(loop.learner.online), trained_weights("device=cuda"))
+
+
+@on_each
+def test_divergence_is_found_before_anything_is_written(tmp_path, device):
+    with pytest.raises(UserError, match="diverged"):
+        train(tmp_path, "recipe=cleanrl", "optimizer.lr=1e30", f"device={device}")
+    assert all(
+        each.isfinite().all() for each in load_policy(tmp_path / LAST_POLICY).network.parameters()
+    )

@@ -109,7 +109,7 @@ def pretend_cuda(monkeypatch):
     monkeypatch.setattr(RecordedGraph, "replays", 0)
     monkeypatch.setattr(torch.cuda, "CUDAGraph", RecordedGraph)
     monkeypatch.setattr(torch.cuda, "graph", record)
-    monkeypatch.setattr(torch.cuda, "Stream", lambda: None)
+    monkeypatch.setattr(torch.cuda, "Stream", lambda priority: None)
     monkeypatch.setattr(torch.cuda, "stream", nullcontext)
     monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
     for user in ("dqn.accel.torch_learner.graphed", "dqn.replay.samplers.graphed"):

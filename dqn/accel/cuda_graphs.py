@@ -13,6 +13,8 @@ from typing import Generic, TypeVar
 import torch
 from torch import Tensor
 
+from dqn.accel.transfers import upload
+
 Result = TypeVar("Result")
 
 # Lazy set-up (cuDNN plans, workspaces) has to be over before a capture.
@@ -23,11 +25,14 @@ def eager(function: Callable[..., Result], device: torch.device) -> Callable[...
     return lambda *arguments: function(*(argument.to(device) for argument in arguments))
 
 
-def graphed(function: Callable[..., Result], device: torch.device) -> Callable[..., Result]:
+def graphed(
+    function: Callable[..., Result], device: torch.device, *, short_lived: bool = False
+) -> Callable[..., Result]:
     """`function` of tensors, with its arguments moved to `device`; on CUDA, as a graph.
 
     There is a graph for each set of argument shapes. The function must not read from the device or
     depend on Python state that changes, and its result lasts only until its next call.
+    A `short_lived` function is one that may be freed while others are still in use.
     """
     if device.type != "cuda":
         return eager(function, device)
@@ -38,7 +43,10 @@ def graphed(function: Callable[..., Result], device: torch.device) -> Callable[.
         shapes = tuple(argument.shape for argument in arguments)
         if shapes not in graphs:
             inputs = [torch.empty_like(argument, device=device) for argument in arguments]
-            graphs[shapes] = _Graph(function, inputs)
+            # Freeing a graph frees its stream's cuBLAS workspace, and torch hands out the same 32
+            # streams in turn. Those of high priority are a pool apart, so training's are safe.
+            stream = torch.cuda.Stream(priority=-1 if short_lived else 0)
+            graphs[shapes] = _Graph(function, inputs, stream)
         return graphs[shapes](*arguments)
 
     return call
@@ -53,17 +61,19 @@ class _Graph(Generic[Result]):
 
     _result: Result
 
-    def __init__(self, function: Callable[..., Result], inputs: list[Tensor]) -> None:
+    def __init__(
+        self, function: Callable[..., Result], inputs: list[Tensor], stream: torch.cuda.Stream
+    ) -> None:
         self._function = function
         self._inputs = inputs
-        self._stream = torch.cuda.Stream()
+        self._stream = stream
         self._graph = torch.cuda.CUDAGraph()
         self._calls = 0
         self._is_eager = False
 
     def __call__(self, *arguments: Tensor) -> Result:
         for fixed, argument in zip(self._inputs, arguments, strict=True):
-            fixed.copy_(argument)
+            upload(fixed, argument)
         self._calls += 1
         if self._calls <= EAGER_CALLS:
             return self._warm_up()

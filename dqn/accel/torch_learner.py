@@ -7,6 +7,7 @@ from torch import Tensor
 
 from dqn.accel.cuda_graphs import eager, graphed
 from dqn.accel.space_to_depth import accelerate
+from dqn.accel.transfers import download
 from dqn.algorithm.agent import Agent
 from dqn.algorithm.callbacks import Callback
 from dqn.algorithm.hooked_agent import HookedAgent
@@ -24,7 +25,7 @@ class _ReadsReplay(Agent):
         self._learn = graphed(self.learn, self.device)
 
     def act(self, slots: Tensor) -> Tensor:
-        return self._greedy_actions(self._stacks(slots))
+        return download(self._greedy_actions(self._stacks(slots)))
 
 
 class TorchLearner(_ReadsReplay):

@@ -17,7 +17,7 @@ class Learner(Protocol):
     optimizer: Optimizer  # whose `lr` it steps by
 
     def act(self, slots: Tensor) -> Tensor:
-        """The greedy actions int64 [E] for the stacks that end at slots int64 [E]."""
+        """The greedy actions int64 [E], on the host, for the stacks that end at slots int64 [E]."""
 
     def learn_from(self, slots: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
         """As `Agent.learn`, for the transitions that start at slots int64 [N]."""

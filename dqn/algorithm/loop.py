@@ -9,6 +9,7 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from dqn.algorithm.exploration import epsilon_at
@@ -31,7 +32,9 @@ class TrainingLoop:
         self.config, self.replay, self.learner = config, replay, learner
         self.envs = RewindableEnvironments(envs, generator(config.seed, Stream.GAMES))
         self.steps = self.updates = self.target_syncs = 0
-        self.loss_and_q_sums = np.zeros(2)  # over all updates so far
+        # On a CUDA GPU they stay there, since reading them would make it wait for the emulator.
+        place = learner.device if learner.device.type == "cuda" else "cpu"
+        self._loss_and_q_sums = torch.zeros(2, dtype=torch.float64, device=place)
         self._steps_per_update = Fraction(str(config.agent.update_every_steps))
         self._exploration_rng = generator(config.seed, Stream.EXPLORATION)
         self._noise_rng = generator(config.seed, Stream.NOISE)
@@ -66,6 +69,11 @@ class TrainingLoop:
     def epsilon(self) -> float:
         return epsilon_at(self.steps, self.config.exploration, self.config.replay.warmup_steps)
 
+    @property
+    def loss_and_q_sums(self) -> NDArray[np.float64]:
+        """Over all updates so far. This waits for those that a GPU has yet to make."""
+        return np.array(self._loss_and_q_sums.tolist())
+
     def passed_multiple_of(self, period_steps: int) -> bool:
         """Whether the last turn was the first to end at or past some multiple of the period."""
         return self.steps % period_steps < self.envs.num_envs
@@ -78,7 +86,7 @@ class TrainingLoop:
         if explore.all():
             return random_actions
         greedy_actions = self.learner.act(self.replay.newest())
-        return np.where(explore, random_actions, greedy_actions.cpu().numpy())
+        return np.where(explore, random_actions, greedy_actions.numpy())
 
     def _make_due_updates(self) -> None:
         # Counting from the totals carries over the fraction of an update that a turn leaves.
@@ -103,8 +111,7 @@ class TrainingLoop:
         slots, weights = self._sampler.draw(updates, self.steps)
         sums, priorities = self.learner.learn_from(slots, weights)
         self._sampler.update(slots, priorities)
-        # Reading the result waits for a GPU, which then idles until the next actions are chosen.
-        self.loss_and_q_sums += sums.cpu().numpy()
+        self._loss_and_q_sums += sums.to(self._loss_and_q_sums.device)
         self.updates += updates
 
     def _sync_target(self) -> None:
@@ -131,7 +138,8 @@ class TrainingLoop:
     def load_state_dict(self, state: Mapping[str, Any], on_turn: Callable[[], object]) -> bool:
         """Call it once replay is restored. Returns whether the games in flight were rebuilt."""
         self.steps, self.updates = state["steps"], state["updates"]
-        self.target_syncs, self.loss_and_q_sums = state["target_syncs"], state["loss_and_q_sums"]
+        self.target_syncs = state["target_syncs"]
+        self._loss_and_q_sums.copy_(torch.tensor(state["loss_and_q_sums"]))
         self._exploration_rng.bit_generator.state = state["exploration_rng"]
         self._noise_rng.bit_generator.state = state["noise_rng"]
         self._sampler.load_state_dict(state["sampler"])

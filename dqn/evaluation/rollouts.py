@@ -16,6 +16,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from dqn.accel.compiled.support import choose_learner, obstacle
+from dqn.accel.graphed_policy import GraphedPolicy
 from dqn.arrays import Array
 from dqn.config import games
 from dqn.config.settings import LearnerName
@@ -57,7 +58,8 @@ def on_learner(policy: Policy, learner: LearnerName) -> Policy:
     info = policy.info
     reason = obstacle(info.network, info.preprocess, info.spaces, policy.device)
     if choose_learner(learner, reason) == "torch":
-        return policy
+        is_graphed = policy.device.type == "cuda" and not info.network.custom
+        return GraphedPolicy(policy) if is_graphed else policy
     from dqn.accel.compiled.policy import CompiledPolicy  # Numba takes a second to import
 
     return CompiledPolicy(policy)

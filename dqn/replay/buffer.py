@@ -18,6 +18,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from dqn.accel.transfers import upload
 from dqn.arrays import Array
 from dqn.environments.vector.interface import Outcome
 from dqn.replay.frames import DenseFrames, FrameStore
@@ -258,7 +259,7 @@ class Replay:
         return slice(start, start + self.layout.num_envs)
 
     def _write(self, column: Tensor, values: NDArray[np.generic]) -> None:
-        column[self._newest_row].copy_(torch.from_numpy(values))
+        upload(column[self._newest_row], torch.from_numpy(values))
 
     def _shift(self, slots: Tensor, steps: Tensor | int) -> Tensor:
         """The slots of the same environments, `steps` later."""

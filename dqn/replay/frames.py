@@ -5,6 +5,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from dqn.accel.transfers import upload
 from dqn.replay.layout import ReplayLayout
 
 
@@ -32,7 +33,7 @@ class DenseFrames:
         return self.tensor.nbytes
 
     def write(self, first_slot: int, frames: Tensor) -> None:
-        self.tensor[first_slot : first_slot + len(frames)].copy_(frames)
+        upload(self.tensor[first_slot : first_slot + len(frames)], frames)
 
     def read(self, slots: Tensor) -> Tensor:
         return self.tensor.index_select(0, slots)

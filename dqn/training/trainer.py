@@ -30,6 +30,9 @@ from dqn.training.metrics import Metrics, versions
 from dqn.training.opening import opening_lines
 from dqn.training.progress import Progress
 
+# Between checks of the loss, each of which waits for the GPU. Nothing is written without one.
+_CUDA_CHECK_STEPS = 4_096
+
 
 class Launch:
     """Writes nothing until `execute`, so a state that fails to load leaves its folder as it was."""
@@ -152,8 +155,8 @@ class Launch:
                 f"At step {loop.steps:,} of training: {error} The last save is kept, and the same "
                 "command continues from it."
             ) from None
-        if not np.isfinite(loop.loss_and_q_sums).all():
-            raise self._divergence()
+        if loop.learner.device.type != "cuda" or loop.passed_multiple_of(_CUDA_CHECK_STEPS):
+            self._check_loss()
         self._metrics.add_episodes(episodes)
         self._logs.log_episodes(episodes, loop.steps, loop.stopwatch.elapsed_seconds)
         with loop.stopwatch("save"):
@@ -167,6 +170,7 @@ class Launch:
             self._log()
             self._write_summary("running")
         if (period := config.checkpoint.keep_every_steps) and loop.passed_multiple_of(period):
+            self._check_loss()
             with loop.stopwatch("save"):
                 self._policies.keep_snapshot()
         if config.eval.episodes and loop.passed_multiple_of(config.eval.every_steps):
@@ -178,12 +182,18 @@ class Launch:
         if self._progress.is_due():
             self._progress.show(loop.steps, loop.epsilon, self._metrics.recent_score)
 
+    def _check_loss(self) -> None:
+        if not np.isfinite(self._loop.loss_and_q_sums).all():
+            raise self._divergence()
+
     def _log(self) -> None:
+        self._check_loss()
         if scalars := self._metrics.scalars():
             self._logs.log_metrics(scalars, self._loop.steps)
             self._hooks.call("on_log", scalars)
 
     def _save(self) -> None:
+        self._check_loss()
         with self._loop.stopwatch("save"):
             if not all(
                 weight.isfinite().all() for weight in self._loop.learner.policy_weights().values()

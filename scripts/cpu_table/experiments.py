@@ -84,7 +84,7 @@ EXPERIMENTS = [
         ("kung_fu_master", "road_runner", "alien"),
         seeds=3,
         frames=400_000,
-        settings="recipe=der eval.episodes=30",
+        settings="recipe=der eval.every_steps=50000 eval.episodes=30",
         kind="evaluation",
         source="Dopamine's variant, 100 runs",
         published=_der,

@@ -13,7 +13,9 @@ T = TypeVar("T")
 
 def own_process() -> ProcessPoolExecutor:
     """So that no trial inherits threads, switches or memory from another."""
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["scripts.speed.trials"])  # torch is imported once for all
+    return ProcessPoolExecutor(1, context)
 
 
 def in_own_process(trial: Callable[..., T], *arguments: Any, **keywords: Any) -> T:

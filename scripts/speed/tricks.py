@@ -5,6 +5,7 @@ machine drifts by more than most tricks give, so all rows stay alive and take sh
 """
 
 import os
+import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from unittest.mock import patch
@@ -36,8 +37,8 @@ def benchmark(device: torch.device, seconds: float, rounds: int) -> None:
     totals = {name: np.zeros(4) for name in rows}
     with ExitStack() as stack:
         processes = {name: stack.enter_context(own_process()) for name in rows}
-        for name, process in processes.items():
-            process.submit(start, str(device), **rows[name]).result()
+        for started in [processes[name].submit(start, str(device), **rows[name]) for name in rows]:
+            started.result()
         for _ in range(max(1, round(rounds * seconds / 2 / SLICE_SECONDS))):
             for name, process in processes.items():
                 totals[name] += process.submit(time_slice).result()
@@ -61,7 +62,7 @@ def choose_rows(device: torch.device) -> dict[str, dict]:
         f"env.num_envs={config.env.num_envs}."
     )
     rows: dict[str, dict] = {"the defaults": {}}
-    for count in (1, 4, 16, 64, 256) if device.type == "cuda" else (1, 4, 16, 64):
+    for count in (1, 4, 16, 64, 128, 256) if device.type == "cuda" else (1, 4, 16, 64):
         if count != config.env.num_envs:
             rows[f"env.num_envs={count}"] = {"overrides": [f"env.num_envs={count}"]}
     if hasattr(os, "sched_setaffinity"):  # macOS cannot hold a process to some cores
@@ -71,6 +72,8 @@ def choose_rows(device: torch.device) -> dict[str, dict]:
             rows[f"{cores} of {usable_cores()} cores"] = {"cores": cores, "overrides": same_envs}
     if device.type == "cpu":
         rows["whole frames in replay"] = {"without": "whole frames in replay"}
+    if device.type == "cuda":
+        rows["replay in host memory"] = {"overrides": ["replay.on_host=true"]}
     on_torch = {"overrides": ["learner=torch"]}
     if config.learner != "torch":
         rows["torch"] = on_torch
@@ -101,4 +104,20 @@ def time_slice() -> tuple[int, float, int, float]:
     updates, learning_seconds = _loop.updates, _loop.stopwatch.seconds()["learn"]
     turns, elapsed = repeat(_loop.turn, SLICE_SECONDS)
     learning_seconds = _loop.stopwatch.seconds()["learn"] - learning_seconds
-    return turns * _loop.envs.num_envs, elapsed, _loop.updates - updates, learning_seconds
+    learning = (_loop.updates - updates, learning_seconds)
+    if _loop.learner.device.type == "cuda":  # where the loop only queues its updates
+        learning = time_updates()
+    return turns * _loop.envs.num_envs, elapsed, *learning
+
+
+def time_updates() -> tuple[int, float]:
+    """A vector step's updates on a CUDA GPU, and the seconds until they have run."""
+    agent = _loop.config.agent
+    updates = max(1, int(_loop.envs.num_envs / agent.update_every_steps))
+    indices = _loop.replay.draw(updates * agent.batch_size, np.random.default_rng())
+    weights = torch.full(indices.shape, 1 / agent.batch_size)
+    torch.cuda.synchronize()
+    started = time.perf_counter()
+    _loop.learner.learn_from(indices, weights)
+    torch.cuda.synchronize()
+    return updates, time.perf_counter() - started
