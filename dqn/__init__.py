@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dqn.algorithm.callbacks import Callback
+    from dqn.algorithm.extensions.callbacks import Callback
     from dqn.api.evaluation import evaluate_policy
     from dqn.api.run import load_run
     from dqn.api.trainer import Trainer
@@ -33,7 +33,7 @@ __all__ = [
 
 # Imported on first use, so that `--help` and the environments' workers do not wait for torch.
 _MODULES = {
-    "Callback": "dqn.algorithm.callbacks",
+    "Callback": "dqn.algorithm.extensions.callbacks",
     "Trainer": "dqn.api.trainer",
     "evaluate_policy": "dqn.api.evaluation",
     "load_run": "dqn.api.run",

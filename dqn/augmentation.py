@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dqn.algorithm.callbacks import Callback
+from dqn.algorithm.extensions.callbacks import Callback
 from dqn.environments.spec import has_channels_last
 from dqn.errors import UserError
 from dqn.replay.buffer import Transitions
@@ -27,18 +27,22 @@ class RandomShift(Callback):
         observations, following = map(self, (batch.observations, batch.next_observations))
         return batch._replace(observations=observations, next_observations=following)
 
-    def __call__(self, stacks: Tensor) -> Tensor:
-        """[B, stack, *picture_shape], as bytes or floats, to floats on the scale of [0, 1]."""
-        if stacks.ndim < 4:
+    def __call__(self, observations: Tensor) -> Tensor:
+        """[B, stack, *frame_shape], as bytes or floats, to floats on the scale of [0, 1]."""
+        if observations.ndim < 4:
             raise UserError(
                 "RandomShift needs pictures. Leave it out: callbacks.NAME._target_=null"
             )
-        count, device = len(stacks), stacks.device
-        for dim in (2, 3) if self._is_grid or has_channels_last(stacks.shape[2:]) else (-2, -1):
-            size, shape = stacks.shape[dim], [count] + [1] * (stacks.ndim - 1)
+        count, device = len(observations), observations.device
+        for dim in (
+            (2, 3) if self._is_grid or has_channels_last(observations.shape[2:]) else (-2, -1)
+        ):
+            size, shape = observations.shape[dim], [count] + [1] * (observations.ndim - 1)
             shifts = torch.randint(-self.pixels, self.pixels + 1, (count, 1), device=device)
             sources = (torch.arange(size, device=device) + shifts).clamp(0, size - 1)
             shape[dim] = size
-            stacks = stacks.gather(dim, sources.view(shape).expand_as(stacks))
-        noise = torch.randn(count, *[1] * (stacks.ndim - 1), device=device).clamp(-2, 2)
-        return stacks * ((1 + self.intensity * noise) / (1 if stacks.is_floating_point() else 255))
+            observations = observations.gather(dim, sources.view(shape).expand_as(observations))
+        noise = torch.randn(count, *[1] * (observations.ndim - 1), device=device).clamp(-2, 2)
+        return observations * (
+            (1 + self.intensity * noise) / (1 if observations.is_floating_point() else 255)
+        )

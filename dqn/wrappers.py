@@ -14,7 +14,7 @@ from gymnasium.wrappers import FrameStackObservation
 from dqn.arrays import Array
 from dqn.config.settings import PreprocessConfig
 from dqn.errors import UserError
-from dqn.preprocessing import frames as pictures
+from dqn.preprocessing import frames as processing
 from dqn.preprocessing import presets
 
 __all__ = [
@@ -231,7 +231,7 @@ class ProcessScreens(_Wrapper):
         space = env.observation_space
         if not is_screen(space):
             raise UserError(f"ProcessScreens needs bytes [H, W] or [H, W, 3], got {space}.")
-        shape = pictures.picture_shape(space.shape or (), config)
+        shape = processing.frame_shape(space.shape or (), config)
         high = 1 if config.dtype == "float32" else 255
         self.observation_space = Box(0, high, shape, np.dtype(config.dtype).type)
 
@@ -248,9 +248,9 @@ class ProcessScreens(_Wrapper):
         if self._config.info_frames == "raw":
             info.setdefault("raw_frame", screen)  # where no `FrameSkip` gave a rawer one
         for frame in info.get("frames", ()) if self._config.info_frames == "all" else ():
-            raw = frame["raw"] if screen.ndim == 3 else pictures.ale_grey(frame["raw"])
-            frame["processed"] = pictures.process(raw, self._config, self._first_screen)
-        return pictures.process(screen, self._config, self._first_screen)
+            raw = frame["raw"] if screen.ndim == 3 else processing.ale_grey(frame["raw"])
+            frame["processed"] = processing.process(raw, self._config, self._first_screen)
+        return processing.process(screen, self._config, self._first_screen)
 
 
 def is_bytes(space: gymnasium.Space[Any]) -> bool:

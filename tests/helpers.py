@@ -16,7 +16,7 @@ import dqn
 from dqn.cli.common import typed_keys
 from dqn.cli.compose import compose_settings
 from dqn.environments.spec import Spaces
-from dqn.environments.vector.interface import Episode, Outcome
+from dqn.environments.vector.interface import Episode, StepResult
 from dqn.training import build, launch
 from dqn.training.callback_set import make_callbacks
 from dqn.training.resume_rules import Request
@@ -103,7 +103,7 @@ def catch_loop(*overrides, callbacks=()):
 def run_to_end(loop):
     episodes = []
     while loop.steps < loop.config.steps:
-        episodes += loop.turn()
+        episodes += loop.step()
     return episodes
 
 
@@ -124,32 +124,32 @@ class Catch:
 
     def __init__(self, num_envs):
         self.num_envs = num_envs
-        self.ball, self.paddle, self.age = np.zeros((3, num_envs), int)
+        self.ball, self.paddle, self.episode_step = np.zeros((3, num_envs), int)
 
     def reset(self, seeds):
         self.rng = np.random.default_rng(list(seeds.values()))
         self._restart(np.ones(self.num_envs, bool))
-        return self._pictures()
+        return self._frames()
 
     def send(self, actions):
         self.paddle = (self.paddle + actions - 1).clip(0, self.LANES - 1)
-        self.age += 1
+        self.episode_step += 1
 
     def recv(self):
-        over = self.age == self.STEPS
+        over = self.episode_step == self.STEPS
         rewards = np.where(self.ball == self.paddle, 1, -1) * over
         episodes = [Episode(env, rewards[env], self.STEPS, False) for env in np.flatnonzero(over)]
         self._restart(over)
-        return Outcome(self._pictures(), rewards.astype(np.float32), over, over, {}, episodes)
+        return StepResult(self._frames(), rewards.astype(np.float32), over, over, {}, episodes)
 
     def _restart(self, mask):
         self.ball[mask] = self.rng.integers(self.LANES, size=mask.sum())
-        self.paddle[mask], self.age[mask] = self.LANES // 2, 0
+        self.paddle[mask], self.episode_step[mask] = self.LANES // 2, 0
 
-    def _pictures(self):
+    def _frames(self):
         cells = np.zeros((self.num_envs, 6, 6), np.uint8)
         envs = np.arange(self.num_envs)
-        cells[envs, 1, self.ball] = 255 * (self.age == 0)
+        cells[envs, 1, self.ball] = 255 * (self.episode_step == 0)
         cells[envs, 4, self.paddle] = 255
         return cells.repeat(6, axis=1).repeat(6, axis=2)
 
@@ -174,8 +174,8 @@ class BareEmulator:
         while len(screens) < 4 and not self.ale.game_over():
             reward += self.ale.act(self.actions[action])
             screens.append(self.ale.getScreenGrayscale())
-        picture = self._resize(np.max(screens[-2:], axis=0))
-        return picture, reward, self.ale.lives() < lives, self.ale.game_over()
+        frame = self._resize(np.max(screens[-2:], axis=0))
+        return frame, reward, self.ale.lives() < lives, self.ale.game_over()
 
     def _resize(self, screen):
         return cv2.resize(screen, self.size[::-1], interpolation=cv2.INTER_AREA)

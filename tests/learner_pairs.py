@@ -13,14 +13,14 @@ from dqn.accel.compiled.sparse_frames import SparseFrames
 from dqn.accel.torch_learner import TorchLearner
 from dqn.config.validation import override
 from dqn.environments.spec import Spaces, has_channels_last
-from dqn.environments.vector.interface import Outcome
+from dqn.environments.vector.interface import StepResult
 from dqn.networks.q_network import QNetwork, initialize
 from dqn.replay.buffer import Replay
 from dqn.replay.layout import ReplayLayout
 from dqn.system.devices import configure_torch
 from tests.helpers import CPU, BareEmulator, tiny
 
-ACTIONS, TURNS = 5, 40
+ACTIONS, VECTOR_STEPS = 5, 40
 FRAME_KINDS = ["blank", "pong", "space_invaders", "noise", "mixed"]
 RMSPROP = {"name": "rmsprop", "gradient_decay": 0.95, "square_decay": 0.95, "eps": 1e-5}
 ADAM = {"name": "adam", "gradient_decay": 0.9, "square_decay": 0.999, "eps": 1e-4}
@@ -31,20 +31,22 @@ ADAMW = ADAM | {"name": "adamw", "weight_decay": 30.0}
 def _played(game):
     emulator, rng = BareEmulator(game), np.random.default_rng(0)
     emulator.reset()
-    frames = [emulator.step(rng.integers(len(emulator.actions)))[0] for _ in range(50 + TURNS)]
-    return frames[-TURNS - 1 :]
+    frames = [
+        emulator.step(rng.integers(len(emulator.actions)))[0] for _ in range(50 + VECTOR_STEPS)
+    ]
+    return frames[-VECTOR_STEPS - 1 :]
 
 
 def make_frames(kind, shape):
     """uint8 [TURNS + 1, *shape]."""
     rng = np.random.default_rng(0)
     if kind == "blank":
-        return np.zeros((TURNS + 1, *shape), np.uint8)
+        return np.zeros((VECTOR_STEPS + 1, *shape), np.uint8)
     if kind == "noise":
-        return rng.integers(256, size=(TURNS + 1, *shape), dtype=np.uint8)
+        return rng.integers(256, size=(VECTOR_STEPS + 1, *shape), dtype=np.uint8)
     if kind == "mixed":
         kinds = np.stack([make_frames(each, shape) for each in FRAME_KINDS[:-1]])
-        return kinds[rng.integers(len(kinds), size=TURNS + 1), range(TURNS + 1)]
+        return kinds[rng.integers(len(kinds), size=VECTOR_STEPS + 1), range(VECTOR_STEPS + 1)]
     is_last = has_channels_last(shape)
     height, width = shape[:2] if is_last else shape[-2:]
     grey = np.stack([cv2.resize(frame, (width, height)) for frame in _played(kind)])
@@ -61,7 +63,9 @@ def fill_replay(frames, config, is_sparse=False):
     replay.start(frames[:1])
     for frame in frames[1:]:
         rewards, over = rng.normal(size=1).astype(np.float32), rng.random(1) < 0.05
-        replay.add(rng.integers(ACTIONS, size=1), Outcome(frame[None], rewards, over, over, {}, []))
+        replay.add(
+            rng.integers(ACTIONS, size=1), StepResult(frame[None], rewards, over, over, {}, [])
+        )
     return replay
 
 
@@ -88,12 +92,12 @@ class Pair:
     def learn(self, *learners, updates=1):
         """Each learns from the same transitions, unequal weights and noise. By default, both."""
         count = updates * self.config.agent.batch_size
-        slots, seed = self.replay.draw(count, self._rng), int(self._rng.integers(2**31))
+        indices, seed = self.replay.draw(count, self._rng), int(self._rng.integers(2**31))
         weights = torch.from_numpy(self._rng.random(count, np.float32) * 2 * updates / count)
         results = []
         for learner in learners or (self.compiled, self.torch):
             torch.manual_seed(seed)
-            results.append(learner.learn_from(slots, weights))
+            results.append(learner.learn_from(indices, weights))
         return results
 
 

@@ -45,10 +45,10 @@ def test_graphs_equal_eager_code(monkeypatch, variant, precision):
 
 @needs_cuda
 def test_replay_in_host_memory_changes_nothing(monkeypatch):
-    on_card = trained_weights("device=cuda")
+    on_gpu = trained_weights("device=cuda")
     monkeypatch.setattr(devices, "room_for_replay", lambda device, *_: {device: 0, CPU: 10**9})
     assert catch_loop("device=cuda").replay.device == CPU
-    assert torch.equal(on_card, trained_weights("device=cuda"))
+    assert torch.equal(on_gpu, trained_weights("device=cuda"))
 
 
 @on_each
@@ -134,7 +134,7 @@ def test_a_graphed_policy_equals_the_plain_one_in_any_thread(recipe, capsys):
 def test_freeing_many_policies_leaves_training_as_it_was():
     loop = catch_loop("env.num_envs=6", "device=cuda")
     while loop.steps < loop.config.steps:
-        loop.turn()
+        loop.step()
         if loop.steps > 150:  # over 32 times, so that torch's pool of streams comes round
             on_learner(current_policy(loop), "auto")
     assert torch.equal(weights(loop.learner.online), trained_weights("device=cuda"))

@@ -16,11 +16,11 @@ def even(count):
 
 def random_transitions(count):
     generator = torch.Generator().manual_seed(0)
-    stacks = torch.randint(256, (2, count, 4, 36, 36), dtype=torch.uint8, generator=generator)
+    observations = torch.randint(256, (2, count, 4, 36, 36), dtype=torch.uint8, generator=generator)
     actions = torch.randint(3, (count,), generator=generator)
     returns = 2 * torch.randn(count, generator=generator)
     discounts = 0.9 * (torch.rand(count, generator=generator) < 0.8)
-    return Transitions(stacks[0], actions, returns, discounts, stacks[1])
+    return Transitions(observations[0], actions, returns, discounts, observations[1])
 
 
 @pytest.mark.slow_after(1)

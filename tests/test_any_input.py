@@ -60,7 +60,7 @@ def test_it_trains_and_its_policy_file_is_enough_to_play(tmp_path, options):
     weights = read_state(tmp_path)["loop"]["agent"]["online"]
     trained.load_state_dict({name: torch.tensor(each) for name, each in weights.items()})
     spaces = policy.info.spaces
-    stack = spaces.as_stored(observation).reshape(1, -1, *spaces.picture_shape)
+    stack = spaces.as_stored(observation).reshape(1, -1, *spaces.frame_shape)
     expected = trained(torch.from_numpy(stack)).detach()
     np.testing.assert_allclose(policy.q_values(observation[None]), expected, rtol=1e-4, atol=1e-4)
 
@@ -84,12 +84,12 @@ def test_replay_holds_the_very_observations_that_make_env_gives(monkeypatch, opt
     observation, _ = env.reset(seed=5)
     with closing(loop.envs):
         for _ in range(50):
-            stored = loop.replay.stacks(loop.replay.newest()).numpy()
+            stored = loop.replay.observations(loop.replay.newest()).numpy()
             expected = observation
             if config.game == "pong" and observation.dtype == np.float32:
                 expected = np.rint(observation * 255).astype(np.uint8)
             np.testing.assert_array_equal(stored.reshape(expected.shape), expected, strict=True)
-            loop.turn()
+            loop.step()
             observation, _, over, cut, _ = env.step(
                 loop.replay._actions[loop.replay.newest()].item()
             )

@@ -105,7 +105,7 @@ def test_ctrl_c_saves_and_then_raises(tmp_path):
 class KeepsReplay(dqn.Callback):
     def on_end(self, trainer, summary):
         replay = trainer._loop.replay
-        self.batch = replay.transitions(replay.slots_in(replay.complete_turns))
+        self.batch = replay.transitions(replay.indices_in(replay.complete_vector_steps))
 
 
 def rows(batch):

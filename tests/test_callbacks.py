@@ -10,12 +10,12 @@ import torch
 from torch import nn
 
 import dqn
-from dqn.algorithm.diagnostics import diagnose
 from dqn.augmentation import RandomShift
 from dqn.errors import UserError
 from dqn.storage import serialization
 from dqn.training import callback_set
 from dqn.training.controls import Controls
+from dqn.training.diagnostics import diagnose
 from tests.helpers import catch_loop, fit, run_to_end, scalars, train, weights
 from tests.test_agent import random_transitions
 from tests.test_capture import RecordedGraph, pretend_cuda
@@ -201,9 +201,9 @@ def test_a_callback_that_was_edited_in_a_notebook_is_noticed(tmp_path, capsys):
 
 def test_a_shift_is_a_crop_of_the_padded_stack_and_never_reaches_acting():
     torch.manual_seed(0)
-    stacks, found = torch.randint(1, 256, (200, 2, 9, 7), dtype=torch.uint8), set()
-    padded = nn.functional.pad(stacks / 255, [2] * 4, mode="replicate")
-    shifted = RandomShift(pixels=2)(stacks)
+    observations, found = torch.randint(1, 256, (200, 2, 9, 7), dtype=torch.uint8), set()
+    padded = nn.functional.pad(observations / 255, [2] * 4, mode="replicate")
+    shifted = RandomShift(pixels=2)(observations)
     for one, whole in zip(shifted, padded, strict=True):
         ratios = {(y, x): one / whole[:, y : y + 9, x : x + 7] for y, x in np.ndindex(5, 5)}
         [place] = [key for key, each in ratios.items() if each.std() < 1e-5]

@@ -39,10 +39,10 @@ def test_acting_sampling_and_learning_run_on_tensors_without_data(variant):
     with FakeCopyMode(without_data):
         replay, agent = copy.deepcopy((on_a_gpu, loop.learner))
     with without_data:
-        slots = torch.zeros(16, dtype=torch.int64)
-        assert agent.greedy_actions(replay.stacks(slots)).shape == (16,)
-        more = replay.sequences(slots, 1) if "recipe=drq" in variant else ()
-        sums, _ = agent.learn(torch.ones(16), *replay.transitions(slots), *more)
+        indices = torch.zeros(16, dtype=torch.int64)
+        assert agent.greedy_actions(replay.observations(indices)).shape == (16,)
+        more = replay.sequences(indices, 1) if "recipe=drq" in variant else ()
+        sums, _ = agent.learn(torch.ones(16), *replay.transitions(indices), *more)
         assert sums.shape == (2,)
         with pytest.raises(DataDependentOutputException):  # as any read from the device would
             sums[0].item()
@@ -100,7 +100,7 @@ def record(graph, stream):
             tensor.copy_(before)
 
 
-class PretendCard(str):
+class PretendGpu(str):
     type = "cuda"
 
 
@@ -113,7 +113,7 @@ def pretend_cuda(monkeypatch):
     monkeypatch.setattr(torch.cuda, "stream", nullcontext)
     monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
     for user in ("dqn.accel.torch_learner.graphed", "dqn.replay.samplers.graphed"):
-        monkeypatch.setattr(user, lambda f, _: cuda_graphs.graphed(f, PretendCard("cpu")))
+        monkeypatch.setattr(user, lambda f, _: cuda_graphs.graphed(f, PretendGpu("cpu")))
     monkeypatch.setattr(torch.cuda, "get_sync_debug_mode", lambda: 0)
     monkeypatch.setattr(torch.cuda, "set_sync_debug_mode", lambda mode: None)
 

@@ -23,7 +23,7 @@ def never_steps(patch):
 
 def reads_the_wrong_frames(patch):
     sources = SparseFrames.sources
-    patch.setattr(SparseFrames, "sources", lambda self, slots: sources(self, slots // 2))
+    patch.setattr(SparseFrames, "sources", lambda self, indices: sources(self, indices // 2))
 
 
 def keeps_a_stale_batch(patch):

@@ -41,12 +41,12 @@ def weights_of(learner):
 @example((EVERYTHING | {"threads": 2}, "mixed", (MAX_SIDE, MAX_SIDE)))
 def test_q_values_losses_and_gradients(case):
     pair = Pair(*case)
-    slots = pair.replay.draw(150, np.random.default_rng(0))  # more than one pass holds
+    indices = pair.replay.draw(150, np.random.default_rng(0))  # more than one pass holds
     with torch.no_grad():
         torch.manual_seed(0)
-        found = pair.compiled._predict(pair.compiled.online, pair.replay.stack_slots(slots))
+        found = pair.compiled._predict(pair.compiled.online, pair.replay.stack_indices(indices))
         torch.manual_seed(0)
-        expected = pair.torch.online.predict(pair.replay.stacks(slots))
+        expected = pair.torch.online.predict(pair.replay.observations(indices))
     torch.testing.assert_close(found.q_values, expected.q_values, atol=1e-5, rtol=1e-5)
 
     torch.testing.assert_close(*pair.learn(), atol=1e-5, rtol=1e-4)
@@ -57,11 +57,11 @@ def test_q_values_losses_and_gradients(case):
 @pytest.mark.parametrize("changes", [{}, EVERYTHING | {"threads": 2}], ids=["plain", "everything"])
 def test_each_environment_acts_under_the_noise_that_torch_would_give_it(changes):
     pair = Pair(changes | {"network.noisy": True, "network.noise_scale": 2.0})
-    slots = pair.replay.draw(15, np.random.default_rng(0)).repeat(10)  # more than one pass holds
+    indices = pair.replay.draw(15, np.random.default_rng(0)).repeat(10)  # more than one pass holds
     actions = []
     for learner in (pair.compiled, pair.torch):
         torch.manual_seed(0)
-        actions.append(learner.act(slots))
+        actions.append(learner.act(indices))
     assert torch.equal(*actions)
     assert (actions[0].view(10, 15) != actions[0][:15]).any(dim=0).all()
 
@@ -73,9 +73,9 @@ def test_each_environment_acts_under_the_noise_that_torch_would_give_it(changes)
 def test_weights_and_moments_after_many_updates(case):
     pair = Pair(*case)
     before = weights_of(pair.torch)
-    for turn in range(10):
+    for vector_step in range(10):
         pair.learn(updates=2)
-        if turn % 4 == 3:
+        if vector_step % 4 == 3:
             pair.compiled.sync_target()
             pair.torch.sync_target()
     # A sum within rounding of zero may fall on either side of a ReLU, and such errors then grow.

@@ -125,7 +125,7 @@ def test_a_cleanrl_file_keeps_its_q_values(tmp_path):
     torch.save(model.state_dict(), tmp_path / "dqn_atari.cleanrl_model")
     policy = converted(tmp_path / "dqn_atari.cleanrl_model", "Pong")
     assert policy.info.preprocess.name == "cleanrl"
-    assert_same_q_values(policy, lambda stacks: model.network(stacks / 255))
+    assert_same_q_values(policy, lambda observations: model.network(observations / 255))
 
 
 class LeavesAMark:

@@ -44,28 +44,28 @@ def test_every_step_equals_a_bare_emulators(game, cap_steps, must_occur, kind):
     bares = [BareEmulator(game) for _ in range(2)]
     np.testing.assert_array_equal(envs.reset({0: 1, 1: 2}), [bare.reset() for bare in bares])
     rng, seen = np.random.default_rng(0), set()
-    scores, ages = [0, 0], [0, 0]
+    scores, episode_step = [0, 0], [0, 0]
     for _ in range(600):
         actions = rng.integers(envs.spaces.num_actions, size=2)
-        outcome, episodes = step(envs, actions), []
+        result, episodes = step(envs, actions), []
         for env, bare in enumerate(bares):
-            picture, reward, lost_life, over = bare.step(actions[env])
+            frame, reward, lost_life, over = bare.step(actions[env])
             scores[env] += reward
-            ages[env] += 1
-            timed_out = ages[env] == cap_steps and not over
-            assert outcome.rewards[env] == np.sign(reward)
-            assert outcome.terminal[env] == (over or lost_life)
-            assert outcome.ended[env] == (over or timed_out)
-            assert (env in outcome.timeout_pictures) == timed_out
-            if timed_out:
-                np.testing.assert_array_equal(outcome.timeout_pictures[env], picture)
-            if over or timed_out:
-                episodes.append(Episode(env, scores[env], ages[env], timed_out))
-                picture, scores[env], ages[env] = bare.reset(), 0, 0
-            np.testing.assert_array_equal(outcome.pictures[env], picture)
-            events = {"game over": over, "time-out": timed_out, "large reward": reward > 1}
+            episode_step[env] += 1
+            truncated = episode_step[env] == cap_steps and not over
+            assert result.rewards[env] == np.sign(reward)
+            assert result.terminal[env] == (over or lost_life)
+            assert result.ended[env] == (over or truncated)
+            assert (env in result.final_frames) == truncated
+            if truncated:
+                np.testing.assert_array_equal(result.final_frames[env], frame)
+            if over or truncated:
+                episodes.append(Episode(env, scores[env], episode_step[env], truncated))
+                frame, scores[env], episode_step[env] = bare.reset(), 0, 0
+            np.testing.assert_array_equal(result.frames[env], frame)
+            events = {"game over": over, "time-out": truncated, "large reward": reward > 1}
             seen |= {name for name, now in {**events, "lost life": lost_life}.items() if now}
-        assert outcome.episodes == episodes
+        assert result.episodes == episodes
     assert seen >= must_occur
 
 
@@ -73,16 +73,16 @@ def test_every_step_equals_a_bare_emulators(game, cap_steps, must_occur, kind):
 def test_lives_can_be_ignored_and_rewards_left_unclipped():
     envs = make("space_invaders", "env.terminal_on_life_loss=false", "preprocess.clip_reward=none")
     envs.reset({0: 0})
-    outcomes = [step(envs, [1])]
-    while not outcomes[-1].ended[0]:
-        outcomes.append(step(envs, [1]))
-    assert [outcome.terminal[0] for outcome in outcomes] == [False] * (len(outcomes) - 1) + [True]
-    assert sum(outcome.rewards[0] for outcome in outcomes) == outcomes[-1].episodes[0].score > 20
+    results = [step(envs, [1])]
+    while not results[-1].ended[0]:
+        results.append(step(envs, [1]))
+    assert [result.terminal[0] for result in results] == [False] * (len(results) - 1) + [True]
+    assert sum(result.rewards[0] for result in results) == results[-1].episodes[0].score > 20
 
 
 def test_height_comes_before_width():
-    picture = make("pong", "preprocess.size=[60,40]").reset({0: 0})[0]
-    np.testing.assert_array_equal(picture, BareEmulator("pong", (60, 40)).reset())
+    frame = make("pong", "preprocess.size=[60,40]").reset({0: 0})[0]
+    np.testing.assert_array_equal(frame, BareEmulator("pong", (60, 40)).reset())
 
 
 @pytest.mark.slow
@@ -94,9 +94,9 @@ def test_sticky_actions_and_no_ops_are_what_sets_seeds_apart(override, differ):
     envs = make("pong", override, num_envs=3)
     envs.reset({2: 1, 0: 1, 1: 2})
     actions = np.random.default_rng(0).integers(6, size=60)
-    pictures = np.stack([step(envs, [action] * 3).pictures for action in actions], axis=1)
-    assert np.array_equal(pictures[0], pictures[2])
-    assert np.array_equal(pictures[0], pictures[1]) != differ
+    frames = np.stack([step(envs, [action] * 3).frames for action in actions], axis=1)
+    assert np.array_equal(frames[0], frames[2])
+    assert np.array_equal(frames[0], frames[1]) != differ
 
 
 @pytest.mark.slow_after(1)
@@ -114,20 +114,20 @@ def test_every_game_starts_and_steps():
         setup = replace(settings("game=Pong").setup, game=game)
         envs = NativeEnvironments(setup, Spaces(3, (84, 84), "uint8"), 1, False, threads=1)
         envs._restart(np.array([True]), seeds=None)  # a seed would load each ROM a second time
-        assert step(envs, [2]).pictures.shape == (1, 84, 84), game
+        assert step(envs, [2]).frames.shape == (1, 84, 84), game
 
 
-def assert_same_play(first, second, turns=70):
+def assert_same_play(first, second, vector_steps=70):
     with closing(first), closing(second):
         rng, timeouts = np.random.default_rng(0), 0
         seeds = {env: 10 + env for env in range(first.num_envs)}
         np.testing.assert_array_equal(first.reset(seeds), second.reset(seeds))
-        for turn in range(turns):
+        for vector_step in range(vector_steps):
             actions = rng.integers(first.spaces.num_actions, size=first.num_envs)
-            outcome = step(first, actions)
-            np.testing.assert_equal(vars(outcome), vars(step(second, actions)))
-            timeouts += len(outcome.timeout_pictures)
-            if turn == 20:
+            result = step(first, actions)
+            np.testing.assert_equal(vars(result), vars(step(second, actions)))
+            timeouts += len(result.final_frames)
+            if vector_step == 20:
                 one = {first.num_envs - 1: 7}
                 np.testing.assert_array_equal(first.reset(one), second.reset(one))
         assert timeouts

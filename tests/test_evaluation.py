@@ -7,7 +7,7 @@ import torch
 from dqn.environments.vector.interface import Episode
 from dqn.evaluation.rollouts import play, summarize
 from dqn.policies.policy import load_policy
-from dqn.system.seeding import Stream
+from dqn.system.seeding import RngStream
 from tests.helpers import CPU, BareEmulator
 from tests.test_policy import VERSION_1
 
@@ -19,13 +19,13 @@ def policy_with(**protocol):
 
 
 def results(policy, episodes, num_envs, seed=0):
-    played = play(policy, episodes, seed=seed, stream=Stream.EVALUATION, num_envs=num_envs)
-    return [(episode.score, episode.steps, episode.timed_out) for episode in played]
+    played = play(policy, episodes, seed=seed, stream=RngStream.EVALUATION, num_envs=num_envs)
+    return [(episode.score, episode.steps, episode.truncated) for episode in played]
 
 
-def twitchy(stacks):
+def twitchy(observations):
     """Q-values that change with any pixel of any picture, and with the order of the pictures."""
-    checksum = (stacks.sum(dim=(2, 3)) * torch.tensor([1, 3, 5, 7])).sum(dim=1)
+    checksum = (observations.sum(dim=(2, 3)) * torch.tensor([1, 3, 5, 7])).sum(dim=1)
     return torch.nn.functional.one_hot(checksum % 11 % 4, 4).float()
 
 
@@ -43,31 +43,35 @@ def test_an_episode_does_not_depend_on_the_others():
 @pytest.mark.slow
 def test_the_policy_sees_a_bare_emulators_stacks_and_gets_its_score():
     policy, seen = policy_with(epsilon=0, noop_max=0, max_episode_frames=800), []
-    policy.network = lambda stacks: seen.append(stacks[0].numpy()) or twitchy(stacks)
+    policy.network = lambda observations: (
+        seen.append(observations[0].numpy()) or twitchy(observations)
+    )
     played = results(policy, 2, num_envs=1)
 
-    bare, expected_stacks, expected = BareEmulator("breakout", (36, 36)), [], []
+    bare, expected_observations, expected = BareEmulator("breakout", (36, 36)), [], []
     for _ in range(2):
-        pictures, score, over = [np.zeros((36, 36), np.uint8)] * 3 + [bare.reset()], 0, False
-        while not over and len(pictures) < 4 + 200:
-            expected_stacks.append(np.stack(pictures[-4:]))
-            action = twitchy(torch.from_numpy(expected_stacks[-1][None])).argmax()
-            picture, reward, _, over = bare.step(action)
-            pictures.append(picture)
+        frames, score, over = [np.zeros((36, 36), np.uint8)] * 3 + [bare.reset()], 0, False
+        while not over and len(frames) < 4 + 200:
+            expected_observations.append(np.stack(frames[-4:]))
+            action = twitchy(torch.from_numpy(expected_observations[-1][None])).argmax()
+            frame, reward, _, over = bare.step(action)
+            frames.append(frame)
             score += reward
-        expected.append((score, len(pictures) - 4, not over))
+        expected.append((score, len(frames) - 4, not over))
     assert played == expected
-    np.testing.assert_array_equal(seen, expected_stacks)
+    np.testing.assert_array_equal(seen, expected_observations)
 
 
 def test_a_policy_that_never_serves_stops_at_the_cap():
     policy = policy_with(epsilon=0, max_episode_frames=1001)
-    policy.network = lambda stacks: torch.tensor([[1.0, 0, 0, 0]]).expand(len(stacks), 4)
+    policy.network = lambda observations: torch.tensor([[1.0, 0, 0, 0]]).expand(
+        len(observations), 4
+    )
     assert results(policy, 2, num_envs=2) == [(0, 251, True)] * 2
 
 
 def test_statistics_by_hand():
-    episodes = [Episode(0, score, 10, timed_out=score > 5) for score in (1, 9, 2)]
+    episodes = [Episode(0, score, 10, truncated=score > 5) for score in (1, 9, 2)]
     assert summarize(episodes) == {
         "episodes": 3,
         "mean": 4,

@@ -89,13 +89,13 @@ def unbroken(tmp_path_factory):
     return record(folder)
 
 
-TURN = "dqn.algorithm.loop:TrainingLoop turn"
+STEP = "dqn.algorithm.loop:TrainingLoop step"
 
 
 def test_hard_kills_lose_nothing_and_leave_no_process(tmp_path, unbroken):
     for place in [
         "dqn.training.checkpoint:Checkpoint save 1",  # before there is any state
-        f"{TURN} 73",  # mid-game, with games logged and replay written since the only save
+        f"{STEP} 73",  # mid-game, with games logged and replay written since the only save
         "dqn.policies.policy:Policy q_values 5",  # mid-evaluation
         "dqn.training.best_policy:Policies write 2",  # between the state and the best policy
         "os replace 5",  # mid-save
@@ -111,10 +111,10 @@ def test_hard_kills_lose_nothing_and_leave_no_process(tmp_path, unbroken):
 
 def test_each_signal_saves_and_stops(tmp_path, unbroken):
     for number, place, steps in [
-        (signal.SIGINT, f"{TURN} 10", 40),  # in the warm-up
-        (signal.SIGTERM, f"{TURN} 30", 160),
+        (signal.SIGINT, f"{STEP} 10", 40),  # in the warm-up
+        (signal.SIGTERM, f"{STEP} 30", 160),
         (signal.SIGUSR1, "dqn.policies.policy:Policy q_values 5", 300),
-        (signal.SIGUSR2, f"{TURN} 20", 380),
+        (signal.SIGUSR2, f"{STEP} 20", 380),
     ]:
         process = paused_in(tmp_path, place)
         with pytest.raises(UserError, match="in use by another process"):
@@ -131,7 +131,7 @@ def test_each_signal_saves_and_stops(tmp_path, unbroken):
 
 
 def test_a_second_ctrl_c_stops_at_once(tmp_path):
-    process = paused_in(tmp_path, f"{TURN} 30")
+    process = paused_in(tmp_path, f"{STEP} 30")
     for _ in range(2):
         assert process.poll() is None
         process.send_signal(signal.SIGINT)
@@ -142,7 +142,7 @@ def test_a_second_ctrl_c_stops_at_once(tmp_path):
 
 @pytest.mark.skipif(not psutil.LINUX, reason="sets another process's limits")
 def test_a_full_disk_gets_a_message_and_leaves_a_whole_checkpoint(tmp_path, unbroken):
-    process = paused_in(tmp_path, f"{TURN} 100")
+    process = paused_in(tmp_path, f"{STEP} 100")
     psutil.Process(process.pid).rlimit(psutil.RLIMIT_FSIZE, (8000, 8000))
     output, _ = process.communicate("\n")
     assert process.returncode == 1

@@ -12,7 +12,7 @@ from dqn.evaluation.rollouts import on_learner, play
 from dqn.policies.policy import load_policy
 from dqn.storage.run_dir import read_config
 from dqn.system import devices
-from dqn.system.seeding import Stream
+from dqn.system.seeding import RngStream
 from dqn.training import build
 from dqn.training.resume_rules import Request, continue_settings
 from tests.helpers import CPU, composed, settings, tiny, train
@@ -116,24 +116,26 @@ def test_compiled_q_values_are_the_policys_and_do_not_depend_on_their_neighbours
     compiled, frames = on_learner(policy, "auto"), make_frames("mixed", (36, 36))
     assert isinstance(compiled, CompiledPolicy)
     assert on_learner(policy, "torch") is policy
-    stacks = frames[np.random.default_rng(0).integers(len(frames), size=(45, 4))]
-    together = compiled.q_values(stacks)
-    np.testing.assert_allclose(together, policy.q_values(stacks), atol=1e-5)
-    np.testing.assert_array_equal([compiled.q_values(each[None])[0] for each in stacks], together)
-    np.testing.assert_array_equal(compiled.q_values(stacks[::-1])[::-1], together)
+    observations = frames[np.random.default_rng(0).integers(len(frames), size=(45, 4))]
+    together = compiled.q_values(observations)
+    np.testing.assert_allclose(together, policy.q_values(observations), atol=1e-5)
+    np.testing.assert_array_equal(
+        [compiled.q_values(each[None])[0] for each in observations], together
+    )
+    np.testing.assert_array_equal(compiled.q_values(observations[::-1])[::-1], together)
 
 
 @pytest.mark.slow
 def test_a_compiled_policy_plays_each_episode_alike_in_any_company(policy):
     def played(num_envs):
-        episodes = play(compiled, 12, seed=0, stream=Stream.EVALUATION, num_envs=num_envs)
+        episodes = play(compiled, 12, seed=0, stream=RngStream.EVALUATION, num_envs=num_envs)
         return [(episode.score, episode.steps) for episode in episodes], sorted(seen)
 
     compiled, seen = on_learner(policy, "compiled"), []
     q_values = compiled.q_values
 
-    def recording(stacks):
-        result = q_values(stacks)
+    def recording(observations):
+        result = q_values(observations)
         seen.extend(result.tolist())
         return result
 

@@ -142,14 +142,14 @@ def test_an_older_run_loses_only_the_rows_that_cannot_be_read(runs, run, capsys)
 
 
 def at_step(monkeypatch, step, action):
-    turn, waiting = TrainingLoop.turn, [action]
+    usual, waiting = TrainingLoop.step, [action]
 
-    def turn_and_act(loop):
+    def step_and_act(loop):
         if loop.steps == step and waiting:
             waiting.pop()()
-        return turn(loop)
+        return usual(loop)
 
-    monkeypatch.setattr(TrainingLoop, "turn", turn_and_act)
+    monkeypatch.setattr(TrainingLoop, "step", step_and_act)
 
 
 def test_a_table_that_is_saved_over_during_training_loses_no_later_row(runs, run, monkeypatch):

@@ -32,7 +32,13 @@ def test_counts_of_updates_and_syncs(monkeypatch, num_envs, steps, updates, sync
     made, synced, batch_sizes = [], [], []
     record_calls(monkeypatch, made, loop.learner.optimizer, "step", lambda: loop.steps)
     record_calls(monkeypatch, synced, loop.learner, "sync_target", lambda: loop.steps)
-    record_calls(monkeypatch, batch_sizes, loop.learner, "_update", lambda stacks, *_: len(stacks))
+    record_calls(
+        monkeypatch,
+        batch_sizes,
+        loop.learner,
+        "_update",
+        lambda observations, *_: len(observations),
+    )
     run_to_end(loop)
     assert (loop.steps, loop.updates, loop.target_syncs) == (steps, updates, 5)
     # Update k falls due at step 100 + 4k, and is made in the turn that reaches that step.
@@ -49,7 +55,7 @@ def test_updates_run_while_the_emulator_works_and_before_the_sync(monkeypatch):
     record_calls(monkeypatch, order, loop.envs, "recv", lambda: "recv")
     record_calls(monkeypatch, order, loop.learner.optimizer, "step", lambda: "update")
     record_calls(monkeypatch, order, loop.learner, "sync_target", lambda: "sync")
-    loop.turn()
+    loop.step()
     assert order == ["send", "update", "sync", "recv"]
 
 
@@ -86,7 +92,7 @@ def test_two_seeds_share_no_environment_seed(monkeypatch):
     seeds = []
     for seed in range(6):
         with monkeypatch.context() as patch:
-            patch.setattr("dqn.replay.buffer.Replay.start", lambda self, pictures: None)
+            patch.setattr("dqn.replay.buffer.Replay.start", lambda self, frames: None)
             patch.setattr("tests.helpers.Catch.reset", lambda _, s: seeds.extend(s.values()))
             catch_loop(f"seed={seed}", "env.num_envs=64")
     assert len(set(seeds)) == 6 * 64

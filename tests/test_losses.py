@@ -6,12 +6,27 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import tensor
 
-from dqn.algorithm import losses
-from dqn.algorithm.losses import huber_loss, mse_loss, of_actions, td_targets
+from dqn.algorithm.extensions import losses
+from dqn.algorithm.extensions.losses import mse_loss, td_targets
+from dqn.algorithm.objective import Objective, gather_actions
+from dqn.networks.heads import Prediction
+from dqn.replay.buffer import Transitions
 
 RETURNS = tensor([1.0, -1.0, 0.5])
 DISCOUNTS = tensor([0.9, 0.0, 0.81])
 TARGET_Q = tensor([[1.0, 3.0], [7.0, 8.0], [-2.0, -4.0]])
+
+
+def huber_loss(q_values, targets):
+    only_action = q_values[:, None]
+    prediction = Prediction(only_action, only_action)
+    return Objective().losses(prediction, torch.zeros(len(targets), dtype=torch.int64), targets)
+
+
+def test_the_td_target_takes_the_target_networks_largest_q_value():
+    batch = Transitions(None, None, RETURNS, DISCOUNTS, next_observations=TARGET_Q)
+    targets = Objective().targets(batch, online=None, target=lambda q: Prediction(q, q))
+    assert targets.tolist() == pytest.approx([1 + 0.9 * 3, -1, 0.5 + 0.81 * -2])
 
 
 def test_targets_take_nothing_after_a_terminal_step():
@@ -21,8 +36,8 @@ def test_targets_take_nothing_after_a_terminal_step():
     torch.testing.assert_close(td_targets(RETURNS, DISCOUNTS, TARGET_Q), each_quantile)
 
 
-def test_of_actions():
-    assert of_actions(TARGET_Q, tensor([1, 0, 1])).tolist() == [3, 7, -4]
+def test_gather_actions():
+    assert gather_actions(TARGET_Q, tensor([1, 0, 1])).tolist() == [3, 7, -4]
 
 
 @pytest.mark.parametrize(
@@ -43,7 +58,7 @@ def test_loss_and_gradient_for_errors_of_a_half_three_zero_and_minus_two(loss, v
 def test_a_column_is_refused_instead_of_broadcast():
     for loss in (huber_loss, mse_loss):
         with pytest.raises(ValueError, match="of one shape"):
-            loss(RETURNS[:, None], RETURNS)
+            loss(RETURNS, RETURNS[:, None])
     with pytest.raises(ValueError, match="of one shape"):
         td_targets(RETURNS[:, None], DISCOUNTS, TARGET_Q)
     with pytest.raises(ValueError, match="of one shape"):
@@ -69,13 +84,13 @@ def test_the_projection_by_hand_between_atoms_on_them_and_outside():
 @given(st.integers(-60, 60), st.sampled_from([0, 0.5, 0.99, 1]), st.integers(0, 99))
 def test_the_projection_equals_a_loop_and_keeps_its_mass(fifths, discount, seed):
     atoms, reward = torch.linspace(-10, 10, 51), fifths / 5  # every other reward is on an atom
-    chances = torch.rand(51, generator=torch.Generator().manual_seed(seed)).softmax(0)
+    probabilities = torch.rand(51, generator=torch.Generator().manual_seed(seed)).softmax(0)
     expected = [0.0] * 52
-    for index, chance in enumerate(chances.tolist()):
+    for index, probability in enumerate(probabilities.tolist()):
         place = (min(max(reward + discount * (index * 0.4 - 10), -10), 10) + 10) / 0.4
-        expected[int(place)] += chance * (1 - place % 1)
-        expected[int(place) + 1] += chance * (place % 1)
-    [projected] = losses.project((reward + discount * atoms)[None], chances[None], atoms)
+        expected[int(place)] += probability * (1 - place % 1)
+        expected[int(place) + 1] += probability * (place % 1)
+    [projected] = losses.project((reward + discount * atoms)[None], probabilities[None], atoms)
     assert projected.tolist() == pytest.approx(expected[:51], abs=1e-5)
     assert projected.sum().item() == pytest.approx(1, abs=1e-5)
 

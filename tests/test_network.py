@@ -65,8 +65,8 @@ def test_nature_shapes():
 @pytest.mark.parametrize("shape", [(4, 84, 84), (1, 36, 36), (3, 70, 53)])
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
 def test_values_and_gradients_equal_the_textbook_network(shape, layout):
-    network, stacks = build(shape=shape).to(memory_format=layout), pixels(3, *shape)
-    ours, expected = network(stacks), textbook(network, stacks / 255)
+    network, observations = build(shape=shape).to(memory_format=layout), pixels(3, *shape)
+    ours, expected = network(observations), textbook(network, observations / 255)
     torch.testing.assert_close(ours, expected)
     torch.testing.assert_close(
         torch.autograd.grad(ours.sum(), list(network.parameters())),
@@ -75,22 +75,24 @@ def test_values_and_gradients_equal_the_textbook_network(shape, layout):
 
 
 def test_same_padding_is_tensorflows():
-    network, stacks = build("dopamine"), pixels(2, 4, 84, 84)
+    network, observations = build("dopamine"), pixels(2, 4, 84, 84)
     assert network.head.hidden.in_features == 7744
-    torch.testing.assert_close(network(stacks), textbook(network, stacks / 255, SAME_PADDINGS))
+    torch.testing.assert_close(
+        network(observations), textbook(network, observations / 255, SAME_PADDINGS)
+    )
 
 
 @pytest.mark.parametrize("padding", ["valid", "same"])
 def test_standardizing_subtracts_the_median_picture_and_scales_the_rest(padding):
-    network, stacks = build("quick", padding=padding), pixels(2, 4, 84, 84)
+    network, observations = build("quick", padding=padding), pixels(2, 4, 84, 84)
     background = pixels(84, 84) // 2
     network.calibrate(torch.stack([background, background + 20, background, background]))
     # One picture in four is off by 20, so the deviation is 10; less, with a border of zeros.
     deviation = 10 if padding == "valid" else 10 * 84 / 88
-    standardized = (stacks.float() - background) * 0.3 / deviation
+    standardized = (observations.float() - background) * 0.3 / deviation
     paddings = SAME_PADDINGS if padding == "same" else [(0, 0, 0, 0)] * 3
     network.head = network.head.advantage
-    torch.testing.assert_close(network(stacks), textbook(network, standardized, paddings))
+    torch.testing.assert_close(network(observations), textbook(network, standardized, paddings))
 
 
 @pytest.mark.parametrize("recipe", ["nature", "quick"])
@@ -98,33 +100,33 @@ def test_colours_become_channels_whether_they_come_first_or_last(recipe):
     last, first = (
         build(recipe, shape, dueling=False) for shape in [(2, 40, 44, 3), (2, 3, 40, 44)]
     )
-    stacks, sample = pixels(5, 2, 40, 44, 3), pixels(7, 40, 44, 3)
-    inputs = stacks / 255
+    observations, sample = pixels(5, 2, 40, 44, 3), pixels(7, 40, 44, 3)
+    inputs = observations / 255
     if recipe == "quick":
         last.calibrate(sample)
         first.calibrate(sample.movedim(3, 1))
-        inputs = (stacks.float() - sample.median(dim=0).values) * last.conv1.scale
+        inputs = (observations.float() - sample.median(dim=0).values) * last.conv1.scale
     expected = textbook(last, torch.cat([inputs[:, t].movedim(3, 1) for t in range(2)], dim=1))
-    torch.testing.assert_close(last(stacks), expected)
-    torch.testing.assert_close(first(stacks.movedim(4, 2)), expected)
+    torch.testing.assert_close(last(observations), expected)
+    torch.testing.assert_close(first(observations.movedim(4, 2)), expected)
 
 
 @pytest.mark.parametrize("flatten", [False, True])
 def test_bytes_are_divided_by_255_once_and_floats_never(flatten):
-    stacks = pixels(2, 4, 36, 36)
+    observations = pixels(2, 4, 36, 36)
     for_bytes, for_floats = (
         build(shape=(4, 36, 36), flatten=flatten, dtype=dtype) for dtype in ("uint8", "float32")
     )
-    torch.testing.assert_close(for_bytes(stacks), for_floats(stacks / 255))
+    torch.testing.assert_close(for_bytes(observations), for_floats(observations / 255))
 
 
 @pytest.mark.parametrize("standardize", [False, True])
 @pytest.mark.parametrize("kind", PIXEL_NETWORKS)
 def test_floats_in_0_to_1_give_the_q_values_of_their_bytes_and_get_a_gradient(kind, standardize):
-    network, stacks = calibrated(kind, standardize)
-    floats = (stacks / 255).requires_grad_()
-    torch.testing.assert_close(network(floats), network(stacks))
-    torch.testing.assert_close(network(stacks.double() / 255), network(stacks))
+    network, observations = calibrated(kind, standardize)
+    floats = (observations / 255).requires_grad_()
+    torch.testing.assert_close(network(floats), network(observations))
+    torch.testing.assert_close(network(observations.double() / 255), network(observations))
     assert torch.autograd.grad(network(floats).sum(), floats)[0].any()
 
 
@@ -138,15 +140,17 @@ def test_float_observations_are_not_scaled():
 @pytest.mark.parametrize("training", [False, True])
 @pytest.mark.parametrize("screens", ["still", "busy", "floats"])
 def test_hooks_on_the_convolutions_always_fire(screens, training, fast):
-    network, stacks = build(shape=(4, 36, 36)).train(training), pixels(8, 4, 36, 36)
-    stacks = {"still": stacks * 0, "busy": stacks, "floats": stacks / 255}[screens]
+    network, observations = build(shape=(4, 36, 36)).train(training), pixels(8, 4, 36, 36)
+    observations = {"still": observations * 0, "busy": observations, "floats": observations / 255}[
+        screens
+    ]
     if fast:
         accelerate(network)
     outputs, backward = [], []
     for conv in (network.conv1, network.conv2, network.conv3):
         conv.register_forward_hook(lambda _layer, _inputs, output: outputs.append(output))
     network.conv3.register_full_backward_hook(lambda layer, *_: backward.append(layer))
-    network(stacks).sum().backward()
+    network(observations).sum().backward()
     assert [each.shape[1:] for each in outputs] == [(32, 8, 8), (64, 3, 3), (64, 1, 1)]
     assert all((each < 0).any() for each in outputs), "a ReLU overwrote what a hook kept"
     assert backward == [network.conv3]
@@ -194,15 +198,15 @@ def test_weights_depend_on_the_seed_alone():
 
 
 def test_bfloat16_is_used_inside_but_not_for_the_output():
-    network, stacks = build(dueling=True), pixels(2, 4, 84, 84)
+    network, observations = build(dueling=True), pixels(2, 4, 84, 84)
     dtypes = []
     for layer in (network.conv1, network.conv3, network.head.value.hidden):
         layer.register_forward_hook(lambda _layer, _inputs, output: dtypes.append(output.dtype))
     with torch.autocast("cpu", torch.bfloat16):
-        q_values = network(stacks)
+        q_values = network(observations)
     assert dtypes == [torch.bfloat16] * 3
     assert not torch.equal(q_values, q_values.bfloat16().float())
-    torch.testing.assert_close(q_values, network(stacks), atol=2e-3, rtol=0)
+    torch.testing.assert_close(q_values, network(observations), atol=2e-3, rtol=0)
 
 
 def test_dueling_works_on_each_atom_apart():
@@ -226,14 +230,14 @@ def test_the_published_trunks_have_their_published_sizes():
 @pytest.mark.parametrize("standardize", [False, True])
 def test_the_data_efficient_trunk_equals_the_textbooks(standardize):
     network = build(trunk="data_efficient", standardize_pixels=standardize)
-    stacks, sample = pixels(2, 4, 84, 84), pixels(7, 84, 84)
-    x = stacks / 255
+    observations, sample = pixels(2, 4, 84, 84), pixels(7, 84, 84)
+    x = observations / 255
     if standardize:
         network.calibrate(sample)
-        x = (stacks.float() - sample.median(dim=0).values) * network.conv1.scale
+        x = (observations.float() - sample.median(dim=0).values) * network.conv1.scale
     for conv in (network.conv1, network.conv2):
         x = F.relu(F.conv2d(x, conv.weight, conv.bias, stride=5))
-    torch.testing.assert_close(network(stacks), network.head(x.flatten(1)))
+    torch.testing.assert_close(network(observations), network.head(x.flatten(1)))
 
 
 def test_noisy_layers_equal_a_matrix_of_noisy_weights_and_are_quiet_in_evaluation():
@@ -287,9 +291,9 @@ def test_spectral_norm_finds_the_largest_singular_value_in_updates_only():
 
 
 def test_layer_norm_makes_the_network_blind_to_the_scale_of_its_layers():
-    network, stacks = build(layer_norm=True), pixels(2, 4, 84, 84)
-    before = network(stacks)
+    network, observations = build(layer_norm=True), pixels(2, 4, 84, 84)
+    before = network(observations)
     for layer in (network.conv1, network.conv2, network.conv3, network.head.hidden):
         for weight in layer.parameters():
             weight.data *= 7
-    torch.testing.assert_close(network(stacks), before, atol=1e-3, rtol=0)
+    torch.testing.assert_close(network(observations), before, atol=1e-3, rtol=0)

@@ -1,4 +1,4 @@
-"""Each head with each bootstrap, against loops over single numbers."""
+"""Each head with each target rule, against loops over single numbers."""
 
 import math
 
@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 
-from dqn.algorithm.objectives import make_bootstrap, make_objective
+from dqn.algorithm.extensions.objectives import make_objective
 from dqn.environments.spec import Spaces
-from dqn.environments.vector.interface import Outcome
+from dqn.environments.vector.interface import StepResult
 from dqn.networks.heads import Prediction
 from dqn.replay.buffer import Transitions
 from dqn.training import build
@@ -23,7 +23,7 @@ def fake_network(head, seed):
     """Gives a table of predictions; a stack is a row's number."""
     generator = torch.Generator().manual_seed(seed)
     outputs = torch.randn(2 * B, ACTIONS, N, generator=generator)
-    levels = torch.rand(2 * B, N, generator=generator)
+    fractions = torch.rand(2 * B, N, generator=generator)
 
     def predict(rows):
         if head == "scalar":
@@ -31,7 +31,7 @@ def fake_network(head, seed):
         if head == "c51":
             atoms = torch.tensor(ATOMS)
             return Prediction(outputs[rows].softmax(2) @ atoms, outputs[rows], atoms)
-        return Prediction(outputs[rows].mean(2), outputs[rows], levels[rows])
+        return Prediction(outputs[rows].mean(2), outputs[rows], fractions[rows])
 
     return predict
 
@@ -58,7 +58,7 @@ def slow_loss(head, rule, online, target, row, action, reward, discount):
     else:
         after = next_outputs[(look(online, B + row)[0] if rule == "double" else next_q).argmax()]
 
-    _, outputs, levels = look(online, row)
+    _, outputs, fractions = look(online, row)
     if head == "scalar":
         return huber(reward + discount * after - outputs[action])
     total = 0
@@ -70,7 +70,7 @@ def slow_loss(head, rule, online, target, row, action, reward, discount):
                 total -= mass * log_softmax(outputs[action])[i]
             else:
                 error = reward + discount * after[j] - outputs[action][i]
-                total += abs(levels[0, i].item() - (error < 0)) * huber(error) / N
+                total += abs(fractions[0, i].item() - (error < 0)) * huber(error) / N
     return total
 
 
@@ -97,8 +97,8 @@ def test_losses_equal_a_loop_over_single_numbers(head, rule):
     rows, columns = torch.arange(B), map(torch.tensor, zip(*steps, strict=True))
     batch = Transitions(rows, *columns, rows + B)
 
-    objective = make_objective(config.agent, config.network)
-    targets = objective.targets(make_bootstrap(config.agent)(batch, online, target))
+    objective = make_objective(config)
+    targets = objective.targets(batch, online, target)
     losses = objective.losses(online(rows), batch.actions, targets)
     expected = [slow_loss(head, rule, online, target, row, *steps[row]) for row in range(B)]
     assert losses.tolist() == pytest.approx(expected, abs=1e-5)
@@ -137,7 +137,7 @@ class Lottery:
 
     def recv(self):
         over = np.ones(16, bool)
-        return Outcome(np.ones((16, 1), np.float32), self.rewards, over, over, {}, [])
+        return StepResult(np.ones((16, 1), np.float32), self.rewards, over, over, {}, [])
 
 
 @pytest.mark.slow
@@ -155,9 +155,9 @@ def test_a_distributional_head_recovers_a_two_valued_return(head):
     run_to_end(loop)
     q_values, outputs, support, _ = loop.learner.online.eval().predict(torch.ones(1, 1, 1))
     if head.startswith("c51"):
-        chances = outputs.flatten().softmax(0)
+        probabilities = outputs.flatten().softmax(0)
         assert support[[15, 45]].tolist() == pytest.approx([-4, 8])
-        assert chances[[15, 45]].tolist() == pytest.approx([0.75, 0.25], abs=0.04)
+        assert probabilities[[15, 45]].tolist() == pytest.approx([0.75, 0.25], abs=0.04)
     else:  # the level 0.75 is on the jump, and Huber's corner draws its neighbours in
         quantiles = outputs.flatten().tolist()
         assert quantiles[:6] + quantiles[8:] == pytest.approx([-4] * 6 + [8] * 2, abs=0.9)

@@ -58,7 +58,7 @@ def test_a_change_is_noticed_and_each_version_is_kept(run, capsys):
         "subprocess.Popen",
         "my_loss.Popen",  # which that module only imports
         "torch.nn.MSELoss",
-        "dqn.algorithm.losses.huber_loss",
+        "dqn.algorithm.extensions.losses.mse_loss",
         "run.brought.loss",  # in the run's own folder
         "other.brought.loss",  # in another run's
     ],

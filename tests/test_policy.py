@@ -13,7 +13,7 @@ from dqn.errors import UserError
 from dqn.evaluation.rollouts import play
 from dqn.networks.q_network import QNetwork
 from dqn.policies.policy import Policy, load_policy
-from dqn.system.seeding import Stream
+from dqn.system.seeding import RngStream
 from tests.helpers import CPU, settings
 
 # Files of the first release. They must open and play for good: never regenerate them.
@@ -40,7 +40,7 @@ def test_a_version_1_file_opens_and_plays(name, q_values):
     policy = load_policy(VERSION_1.with_stem(name), CPU)
     stack = (np.arange(4 * 36 * 36) % 251).astype(np.uint8).reshape(1, 4, 36, 36)
     assert policy.q_values(stack)[0].tolist() == pytest.approx(q_values, abs=1e-5)
-    [episode] = play(policy, 1, seed=0, stream=Stream.EVALUATION, num_envs=1)
+    [episode] = play(policy, 1, seed=0, stream=RngStream.EVALUATION, num_envs=1)
     assert (policy.info.game, policy.info.steps, episode.steps) == ("breakout", 400, 100)
 
 
@@ -49,20 +49,22 @@ def test_q_values_do_not_depend_on_the_rest_of_the_batch():
     config, spaces = settings("game=Pong"), Spaces(4, (84, 84), "uint8")
     info = replace(policy.info, network=config.network, preprocess=config.preprocess, spaces=spaces)
     policy = Policy(info, QNetwork(info.network, info.preprocess, spaces).state_dict(), CPU)
-    stacks = np.random.default_rng(0).integers(256, size=(11, 4, 84, 84), dtype=np.uint8)
-    one_by_one = [policy.q_values(stack[None])[0] for stack in stacks]
-    np.testing.assert_array_equal(policy.q_values(stacks), one_by_one)
+    observations = np.random.default_rng(0).integers(256, size=(11, 4, 84, 84), dtype=np.uint8)
+    one_by_one = [policy.q_values(stack[None])[0] for stack in observations]
+    np.testing.assert_array_equal(policy.q_values(observations), one_by_one)
 
 
 def test_floats_from_0_to_1_are_taken_as_bytes_and_other_inputs_are_refused():
     policy = load_policy(str(VERSION_1))
-    stacks = np.random.default_rng(0).integers(256, size=(2, 4, 36, 36), dtype=np.uint8)
-    np.testing.assert_array_equal(policy.q_values(stacks / 255), policy.q_values(stacks))
-    assert policy.act(stacks[1]) == policy.q_values(stacks)[1].argmax()
+    observations = np.random.default_rng(0).integers(256, size=(2, 4, 36, 36), dtype=np.uint8)
+    np.testing.assert_array_equal(
+        policy.q_values(observations / 255), policy.q_values(observations)
+    )
+    assert policy.act(observations[1]) == policy.q_values(observations)[1].argmax()
     with pytest.raises(ValueError, match=r"floats in \[0, 1\], got float32 from 0.0 to 255.0"):
-        policy.q_values(stacks.astype(np.float32))
+        policy.q_values(observations.astype(np.float32))
     with pytest.raises(ValueError, match=r"\(4, 36, 36\), got an array of shape \(4, 36, 36\)"):
-        policy.q_values(stacks[0])
+        policy.q_values(observations[0])
 
 
 def test_saving_keeps_everything(tmp_path):
@@ -84,7 +86,7 @@ def test_saving_keeps_everything(tmp_path):
         (lambda metadata: metadata["network"].update(hidden_units=10**12), "size mismatch"),
         (lambda metadata: metadata["network"].update(hidden_units=10**30), "damaged"),
         (lambda metadata: metadata["preprocess"].update(size=[10**6, 10**6]), "size"),
-        (lambda metadata: metadata["spaces"].update(picture_shape=[10**6, 10**6]), "mismatch"),
+        (lambda metadata: metadata["spaces"].update(frame_shape=[10**6, 10**6]), "mismatch"),
     ],
 )
 def test_wrong_metadata_is_refused(tmp_path, edit, message):

@@ -12,7 +12,7 @@ from gymnasium.utils.env_checker import check_env
 from PIL import Image
 
 import dqn
-from dqn.preprocessing import frames as pictures
+from dqn.preprocessing import frames as frames
 from dqn.preprocessing import presets
 from tests.helpers import BareEmulator
 
@@ -51,8 +51,8 @@ def test_a_preset_equals_a_direct_computation(preset, game):
         observation, info = env.reset(seed=seed)
         ale.reset_game()
         first = ale.getScreenRGB()
-        picture = by_hand(preset, [(first, ale.getScreenGrayscale())], first)
-        stack = [picture if preset == "opencv" else 0 * picture] * 3 + [picture]
+        frame = by_hand(preset, [(first, ale.getScreenGrayscale())], first)
+        stack = [frame if preset == "opencv" else 0 * frame] * 3 + [frame]
         np.testing.assert_array_equal(observation, stack, strict=True)
         for action in rng.integers(len(bare.actions), size=60):
             before = info["episode_frame_number"]
@@ -127,8 +127,8 @@ def test_floats_are_the_bytes_over_255_but_not_rounded(color, resize):
     for dtype in ("uint8", "float32"):
         options = {"color": color, "resize": resize, "size": (9, 7), "stride": (2, 3)}
         config = presets.load("standard", dtype=dtype, **options)
-        results.append(pictures.process(screen, config, screen))
-        assert results[-1].shape == pictures.picture_shape(screen.shape, config)
+        results.append(frames.process(screen, config, screen))
+        assert results[-1].shape == frames.frame_shape(screen.shape, config)
         assert results[-1].dtype == dtype
     as_bytes, floats = results
     assert 0.999 < floats.max() <= 1

@@ -7,7 +7,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dqn.environments.vector.interface import Outcome
+from dqn.environments.vector.interface import StepResult
 from dqn.replay.buffer import Replay
 from dqn.replay.layout import ReplayLayout
 from tests.helpers import CPU
@@ -15,37 +15,40 @@ from tests.helpers import CPU
 DISCOUNT = 0.5  # exact in binary, so returns can be compared with ==
 
 
-def picture(number):
+def frame(number):
     """Every picture of a test is different, and number 0 is the blank one."""
     return np.array([[number // 256, number % 256]], np.uint8)
 
 
-def numbers(stacks):
-    return [tuple(stack) for stack in (stacks[..., 0, 0].long() * 256 + stacks[..., 0, 1]).tolist()]
+def numbers(observations):
+    return [
+        tuple(stack)
+        for stack in (observations[..., 0, 0].long() * 256 + observations[..., 0, 1]).tolist()
+    ]
 
 
 class NaiveReplay:
     """Keeps each step whole, stacks and all, in a list per environment."""
 
-    def __init__(self, layout, first_pictures):
+    def __init__(self, layout, first_frames):
         self.layout = layout
-        self.stacks = [self.first_stack(number) for number in first_pictures]
-        self.steps = [[] for _ in first_pictures]
+        self.observations = [self.first_stack(number) for number in first_frames]
+        self.steps = [[] for _ in first_frames]
 
     def first_stack(self, number):
         padding = number if self.layout.padding == "repeat" else 0
         return (padding,) * (self.layout.stack - 1) + (number,)
 
     def add(self, env, action, reward, reached, event, new_game):
-        next_stack = (*self.stacks[env][1:], reached)
-        self.steps[env].append((self.stacks[env], action, reward, next_stack, event))
+        next_stack = (*self.observations[env][1:], reached)
+        self.steps[env].append((self.observations[env], action, reward, next_stack, event))
         ended = event in ("game over", "time-out", "time-out on a lost life")
-        self.stacks[env] = self.first_stack(new_game) if ended else next_stack
+        self.observations[env] = self.first_stack(new_game) if ended else next_stack
 
     def transitions(self):
-        n, turns_kept = self.layout.n_step, -(-self.layout.capacity // self.layout.num_envs)
+        n, vector_steps_kept = self.layout.n_step, -(-self.layout.capacity // self.layout.num_envs)
         for steps in self.steps:
-            for start in range(len(steps) - n + 1)[-turns_kept:]:
+            for start in range(len(steps) - n + 1)[-vector_steps_kept:]:
                 total, discount = 0, 1
                 for step in steps[start : start + n]:
                     _, _, reward, next_stack, event = step
@@ -71,36 +74,34 @@ def as_tuples(batch):
     )
 
 
-def play(layout, turns, seed, ending_rate):
+def play(layout, vector_steps, seed, ending_rate):
     """Feeds both memories the same random games, and yields them after each turn."""
     rng, envs = np.random.default_rng(seed), range(layout.num_envs)
     fresh = iter(range(1, 2**16))
-    first_pictures = [next(fresh) for _ in envs]
-    replay, naive = Replay(layout, DISCOUNT, CPU), NaiveReplay(layout, first_pictures)
-    replay.start(np.stack([picture(number) for number in first_pictures]))
-    ages = np.zeros(layout.num_envs, int)
-    for _ in range(turns):
+    first_frames = [next(fresh) for _ in envs]
+    replay, naive = Replay(layout, DISCOUNT, CPU), NaiveReplay(layout, first_frames)
+    replay.start(np.stack([frame(number) for number in first_frames]))
+    episode_step = np.zeros(layout.num_envs, int)
+    for _ in range(vector_steps):
         actions = rng.integers(18, size=layout.num_envs)
         rewards = rng.integers(-3, 4, size=layout.num_envs).astype(np.float32)
         game_over, lost_life = rng.random((2, layout.num_envs)) < ending_rate
-        timed_out = (ages + 1 == layout.min_timeout_steps) & ~game_over
-        ended = game_over | timed_out
-        ages = np.where(ended, 0, ages + 1)
-        shown, timeout_pictures = [], {}
+        truncated = (episode_step + 1 == layout.min_truncation_steps) & ~game_over
+        ended = game_over | truncated
+        episode_step = np.where(ended, 0, episode_step + 1)
+        shown, final_frames = [], {}
         for env in envs:
             reached, new_game = next(fresh), next(fresh)
             event = "lost life" if lost_life[env] else "none"
             if game_over[env]:
                 event, reached = "game over", 0  # nothing learns from this picture
-            elif timed_out[env]:
+            elif truncated[env]:
                 event = "time-out on a lost life" if lost_life[env] else "time-out"
-                timeout_pictures[env] = picture(reached)
+                final_frames[env] = frame(reached)
             naive.add(env, actions[env], rewards[env], reached, event, new_game)
-            shown.append(picture(new_game if ended[env] else reached))
+            shown.append(frame(new_game if ended[env] else reached))
         terminal = game_over | lost_life
-        replay.add(
-            actions, Outcome(np.stack(shown), rewards, terminal, ended, timeout_pictures, [])
-        )
+        replay.add(actions, StepResult(np.stack(shown), rewards, terminal, ended, final_frames, []))
         yield replay, naive
 
 
@@ -108,10 +109,10 @@ layouts = st.builds(
     ReplayLayout,
     capacity=st.integers(1, 30),
     num_envs=st.integers(1, 4),
-    picture_shape=st.just((1, 2)),
+    frame_shape=st.just((1, 2)),
     stack=st.integers(1, 5),
     n_step=st.integers(1, 6),
-    min_timeout_steps=st.integers(1, 12) | st.just(1000),
+    min_truncation_steps=st.integers(1, 12) | st.just(1000),
     padding=st.sampled_from(["zero", "repeat"]),
 )
 
@@ -123,7 +124,7 @@ def test_after_every_turn_it_holds_exactly_the_naive_transitions(layout, seed, e
     for replay, naive in play(layout, 2 * layout.rows + 3, seed, ending_rate):
         expected = Counter(naive.transitions())
         assert len(replay) == expected.total()
-        assert numbers(replay.stacks(replay.newest())) == naive.stacks
+        assert numbers(replay.observations(replay.newest())) == naive.observations
         if expected:
             assert Counter(as_tuples(replay.transitions(replay.draw(0, EveryChoice())))) == expected
 
@@ -137,11 +138,11 @@ def test_sampling_is_uniform_after_wrapping():
 
 def test_a_time_out_by_hand():
     replay = Replay(ReplayLayout(10, 1, (1, 2), 2, 3, 2), DISCOUNT, CPU)
-    replay.start(picture(1)[None])
-    for action, reward, shown, last in [(7, 1, 2, {}), (8, 2, 4, {0: picture(3)}), (9, 100, 5, {})]:
+    replay.start(frame(1)[None])
+    for action, reward, shown, last in [(7, 1, 2, {}), (8, 2, 4, {0: frame(3)}), (9, 100, 5, {})]:
         rewards, terminal, ended = np.float32([reward]), np.array([False]), np.array([bool(last)])
-        outcome = Outcome(picture(shown)[None], rewards, terminal, ended, last, [])
-        replay.add(np.array([action]), outcome)
+        result = StepResult(frame(shown)[None], rewards, terminal, ended, last, [])
+        replay.add(np.array([action]), result)
     # Two of the three steps, none of the next game's 100, and a bootstrap from picture 3, not 4.
     assert as_tuples(replay.transitions(torch.tensor([0]))) == [((0, 1), 7, 1 + 1, 0.25, (2, 3))]
 
@@ -156,30 +157,37 @@ def test_a_million_steps_take_under_7_2_gb(num_envs):
 
 @settings(max_examples=60)
 @given(layouts, st.integers(1, 80), st.integers(1, 9))
-def test_exported_turns_restore_every_transition(layout, turns, chunk_turns):
-    *_, (replay, naive) = play(layout, turns, seed=turns, ending_rate=0.1)
-    restored, held = Replay(replace(layout, max_cuts=1), DISCOUNT, CPU), replay.held_turns
-    for first in range(0, len(held), chunk_turns):
-        rows = replay.export(held[first : first + chunk_turns])
+def test_exported_turns_restore_every_transition(layout, vector_steps, chunk_vector_steps):
+    *_, (replay, naive) = play(layout, vector_steps, seed=vector_steps, ending_rate=0.1)
+    restored, held = (
+        Replay(replace(layout, max_truncations=1), DISCOUNT, CPU),
+        replay.held_vector_steps,
+    )
+    for first in range(0, len(held), chunk_vector_steps):
+        rows = replay.export(held[first : first + chunk_vector_steps])
         restored.restore(held[first], {name: column.numpy() for name, column in rows.items()})
-    assert numbers(restored.stacks(restored.newest())) == naive.stacks
+    assert numbers(restored.observations(restored.newest())) == naive.observations
 
     # A cut is a time-out of each game that has begun, and changes no transition that is complete.
     new_games = range(60_000, 60_000 + layout.num_envs)
-    restored.cut(np.stack([picture(number) for number in new_games]))
-    assert numbers(restored.stacks(restored.newest())) == list(map(naive.first_stack, new_games))
+    restored.truncate(np.stack([frame(number) for number in new_games]))
+    assert numbers(restored.observations(restored.newest())) == list(
+        map(naive.first_stack, new_games)
+    )
     if expected := Counter(naive.transitions()):
         assert Counter(as_tuples(restored.transitions(restored.draw(0, EveryChoice())))) == expected
 
 
 @settings(max_examples=60)
 @given(layouts, st.integers(1, 80), st.integers(1, 40), st.integers(1, 30))
-def test_a_smaller_ring_takes_the_newest_transitions(layout, turns, chunk_turns, capacity):
-    *_, (replay, naive) = play(layout, turns, seed=turns, ending_rate=0.1)
+def test_a_smaller_ring_takes_the_newest_transitions(
+    layout, vector_steps, chunk_vector_steps, capacity
+):
+    *_, (replay, naive) = play(layout, vector_steps, seed=vector_steps, ending_rate=0.1)
     naive.layout = replace(layout, capacity=min(capacity, layout.capacity))
-    restored, held = Replay(naive.layout, DISCOUNT, CPU), replay.held_turns
-    for first in range(0, len(held), chunk_turns):
-        rows = replay.export(held[first : first + chunk_turns])
+    restored, held = Replay(naive.layout, DISCOUNT, CPU), replay.held_vector_steps
+    for first in range(0, len(held), chunk_vector_steps):
+        rows = replay.export(held[first : first + chunk_vector_steps])
         restored.restore(held[first], {name: column.numpy() for name, column in rows.items()})
     if expected := Counter(naive.transitions()):
         assert Counter(as_tuples(restored.transitions(restored.draw(0, EveryChoice())))) == expected
@@ -189,9 +197,9 @@ def test_a_smaller_ring_takes_the_newest_transitions(layout, turns, chunk_turns,
 @given(layouts, st.integers(0, 99), st.integers(1, 6))
 def test_a_shorter_horizon_and_sequences_equal_the_naive_steps(layout, seed, n_step):
     *_, (replay, naive) = play(layout, 2 * layout.rows, seed, ending_rate=0.15)
-    slots, n_step = replay.draw(0, EveryChoice()), min(n_step, layout.n_step)
+    indices, n_step = replay.draw(0, EveryChoice()), min(n_step, layout.n_step)
     replay.set_horizon(n_step, DISCOUNT)
-    batch, sequences = replay.transitions(slots), replay.sequences(slots, n_step)
+    batch, sequences = replay.transitions(indices), replay.sequences(indices, n_step)
     starts = {step[0]: steps[index:] for steps in naive.steps for index, step in enumerate(steps)}
     for row, (stack, _, total, _, next_stack) in enumerate(as_tuples(batch)):
         steps = starts[stack][:n_step]

@@ -63,16 +63,16 @@ def record(folder):
 
 
 def train_with_stops(folder, stops, *overrides, base=TINY, finish=True):
-    turn = TrainingLoop.turn
+    step = TrainingLoop.step
     for stop in stops:
 
-        def signalling_turn(loop, stop=stop):
+        def signalling_step(loop, stop=stop):
             if loop.steps + loop.envs.num_envs >= stop:
                 signal.raise_signal(signal.SIGTERM)
-            return turn(loop)
+            return step(loop)
 
         with pytest.MonkeyPatch.context() as patch, pytest.raises(Stopped):
-            patch.setattr(TrainingLoop, "turn", signalling_turn)
+            patch.setattr(TrainingLoop, "step", signalling_step)
             train(folder, *overrides, base=base)
         assert read_summary(folder)["status"] == "interrupted"
     if finish:

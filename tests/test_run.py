@@ -59,12 +59,12 @@ def test_logged_scores_are_the_emulators_for_whole_games(tmp_path, monkeypatch):
     for actions in np.transpose(sent):
         bare, score, lives_lost = BareEmulator("qbert"), 0, 0
         bare.reset()
-        for turn, action in enumerate(actions, start=1):
+        for vector_step, action in enumerate(actions, start=1):
             _, reward, lost_life, over = bare.step(action)
             score, lives_lost = score + reward, lives_lost + lost_life
             if over:
                 assert lives_lost > 1
-                expected.append((2 * turn, score))
+                expected.append((2 * vector_step, score))
                 score, lives_lost, _ = 0, 0, bare.reset()
     with (tmp_path / "episodes.csv").open() as file:
         rows = [(int(row["step"]), float(row["score"])) for row in csv.DictReader(file)]
@@ -123,7 +123,7 @@ def test_a_log_file_gets_plain_lines(tmp_path, monkeypatch, capsys):
 
 @pytest.mark.slow
 def test_a_bug_keeps_its_traceback_and_is_noted_in_the_folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(TrainingLoop, "turn", lambda loop: 1 / 0)
+    monkeypatch.setattr(TrainingLoop, "step", lambda loop: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         train(tmp_path)
     assert (summary(tmp_path)["status"], summary(tmp_path)["error"]) == (

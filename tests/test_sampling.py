@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from dqn.environments.vector.interface import Outcome
+from dqn.environments.vector.interface import StepResult
 from dqn.replay.buffer import Replay
 from dqn.replay.layout import ReplayLayout
 from dqn.replay.samplers import PrioritizedSampler
@@ -29,13 +29,13 @@ def test_the_tree_gives_each_index_exactly_its_share_of_the_numbers(size, seed):
         assert found.tolist() == np.arange(size).repeat(expected).tolist() * 2
 
 
-def play(replay, turns):
+def play(replay, vector_steps):
     """The reward of each step is its number."""
-    for _ in range(turns):
-        rewards = 2 * replay.held_turns[-1] + np.arange(2, dtype=np.float32)
+    for _ in range(vector_steps):
+        rewards = 2 * replay.held_vector_steps[-1] + np.arange(2, dtype=np.float32)
         no = np.zeros(2, bool)
         replay.add(
-            np.zeros(2, np.int64), Outcome(np.zeros((2, 1), np.uint8), rewards, no, no, {}, [])
+            np.zeros(2, np.int64), StepResult(np.zeros((2, 1), np.uint8), rewards, no, no, {}, [])
         )
 
 
@@ -48,23 +48,32 @@ def make(device=CPU, batch_size=50):
 def test_frequencies_and_importance_weights_follow_the_formulas_over_wrap_around():
     (replay, sampler), rng = make(), np.random.default_rng(1)
     priorities, largest = {}, 1.0  # by step
-    for turns in (2, 1, 2, 3, 1, 9, 2):
-        play(replay, turns)
-        newest = 2 * (replay.held_turns[-1] - 1)  # the last turn's second step is yet to come
+    for vector_steps in (2, 1, 2, 3, 1, 9, 2):
+        play(replay, vector_steps)
+        newest = 2 * (
+            replay.held_vector_steps[-1] - 1
+        )  # the last turn's second step is yet to come
         priorities = {s: priorities.get(s, largest) for s in range(max(0, newest - 8), newest)}
-        chances = {step: priority**0.5 for step, priority in priorities.items()}
-        chances = {step: chance / sum(chances.values()) for step, chance in chances.items()}
+        probabilities = {step: priority**0.5 for step, priority in priorities.items()}
+        probabilities = {
+            step: probability / sum(probabilities.values())
+            for step, probability in probabilities.items()
+        }
 
-        slots, weights = sampler.draw(400, steps=50)
-        steps = replay.transitions(slots).returns.long().numpy()
+        indices, weights = sampler.draw(400, steps=50)
+        steps = replay.transitions(indices).returns.long().numpy()
         drawn, counts = np.unique(steps, return_counts=True)
-        assert dict(zip(drawn, counts / 20_000, strict=True)) == pytest.approx(chances, abs=0.012)
-        paper = np.array([(len(chances) * chances[step]) ** -0.7 for step in steps]).reshape(-1, 50)
+        assert dict(zip(drawn, counts / 20_000, strict=True)) == pytest.approx(
+            probabilities, abs=0.012
+        )
+        paper = np.array(
+            [(len(probabilities) * probabilities[step]) ** -0.7 for step in steps]
+        ).reshape(-1, 50)
         expected = paper / paper.max(axis=1, keepdims=True) / 50
         np.testing.assert_allclose(weights, expected.flatten(), rtol=1e-4)
 
         new = {step: rng.uniform(0.05, 2 * largest) for step in steps[:3]}
-        sampler.update(slots[:3], torch.tensor([new[step] for step in steps[:3]]))
+        sampler.update(indices[:3], torch.tensor([new[step] for step in steps[:3]]))
         priorities |= new
         largest = max(largest, *new.values())
 
@@ -74,8 +83,8 @@ def test_a_priority_of_zero_or_nan_leaves_a_transition_drawable():
     play(replay, 2)
     sampler.draw(1, steps=0)
     sampler.update(torch.tensor([0, 1]), torch.tensor([0.0, torch.nan]))
-    slots, weights = sampler.draw(10, steps=0)
-    assert (set(slots.tolist()), set(weights.tolist())) == ({0, 1}, {0.25})
+    indices, weights = sampler.draw(10, steps=0)
+    assert (set(indices.tolist()), set(weights.tolist())) == ({0, 1}, {0.25})
 
 
 def test_beta_rises_linearly_and_then_stays():
@@ -85,7 +94,7 @@ def test_beta_rises_linearly_and_then_stays():
 def test_drawing_and_updating_read_nothing_from_the_device():
     with FakeTensorMode():
         _, sampler = make()
-        slots = torch.zeros(100, dtype=torch.int64)
-        drawn, weights = sampler._draw(slots[:2], slots[:4], slots, torch.ones(()))
+        indices = torch.zeros(100, dtype=torch.int64)
+        drawn, weights = sampler._draw(indices[:2], indices[:4], indices, torch.ones(()))
         sampler.update(drawn, weights)
     assert drawn.shape == weights.shape == (100,)

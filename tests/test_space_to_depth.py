@@ -17,8 +17,8 @@ def accelerated(network):
     return network
 
 
-def values_and_gradients(network, stacks):
-    q_values = network(stacks)
+def values_and_gradients(network, observations):
+    q_values = network(observations)
     return q_values, torch.autograd.grad(q_values.square().sum(), list(network.parameters()))
 
 
@@ -26,13 +26,14 @@ def values_and_gradients(network, stacks):
 @pytest.mark.parametrize("standardize", [False, True])
 @pytest.mark.parametrize("kind", PIXEL_NETWORKS)
 def test_values_and_gradients_equal_the_plain_networks(kind, standardize, as_floats):
-    plain, stacks = calibrated(kind, standardize)
-    stacks = stacks / 255 if as_floats else stacks
-    before = stacks.clone()
+    plain, observations = calibrated(kind, standardize)
+    observations = observations / 255 if as_floats else observations
+    before = observations.clone()
     torch.testing.assert_close(
-        values_and_gradients(accelerated(plain), stacks), values_and_gradients(plain, stacks)
+        values_and_gradients(accelerated(plain), observations),
+        values_and_gradients(plain, observations),
     )
-    assert torch.equal(stacks, before)
+    assert torch.equal(observations, before)
 
 
 @pytest.mark.parametrize("trunk, fast", [("nature", SpaceToDepthConv), ("impala", ByteConv)])
@@ -54,19 +55,23 @@ def test_it_keeps_the_parameters_the_state_dict_and_the_hooks(trunk, fast):
 @pytest.mark.parametrize("standardize", [False, True])
 @pytest.mark.parametrize("kind", ["nature", "data_efficient"])
 def test_bfloat16_gives_nearly_the_same_values(kind, standardize):
-    plain, stacks = calibrated(kind, standardize)
+    plain, observations = calibrated(kind, standardize)
     network = accelerated(plain)
     with torch.autocast("cpu", torch.bfloat16):
-        q_values = network(stacks)
-        assert network.conv1(stacks).dtype == torch.bfloat16
-    torch.testing.assert_close(q_values, plain(stacks), atol=2e-3, rtol=0)
+        q_values = network(observations)
+        assert network.conv1(observations).dtype == torch.bfloat16
+    torch.testing.assert_close(q_values, plain(observations), atol=2e-3, rtol=0)
 
 
 def test_gradients_repeat_bit_for_bit_on_several_threads():
-    network, stacks, threads = accelerated(build()), pixels(32, 4, 84, 84), torch.get_num_threads()
+    network, observations, threads = (
+        accelerated(build()),
+        pixels(32, 4, 84, 84),
+        torch.get_num_threads(),
+    )
     torch.set_num_threads(2)
     try:
-        first, *others = (values_and_gradients(network, stacks) for _ in range(3))
+        first, *others = (values_and_gradients(network, observations) for _ in range(3))
     finally:
         torch.set_num_threads(threads)
     torch.testing.assert_close(others, [first] * 2, atol=0, rtol=0)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from dqn.accel.compiled import sparse_frames
 from dqn.accel.compiled.sparse_frames import SparseFrames
 from dqn.config import games
-from dqn.environments.vector.interface import Outcome
+from dqn.environments.vector.interface import StepResult
 from dqn.errors import UserError
 from dqn.replay.buffer import Replay
 from dqn.replay.layout import ReplayLayout, measured_shares
@@ -25,7 +25,7 @@ from tests.test_resume import record
 
 
 def changing_frames(layout, rng, moving_share, new_scene_rate):
-    shape = (layout.num_envs, *layout.picture_shape)
+    shape = (layout.num_envs, *layout.frame_shape)
     scenes = rng.integers(256, size=shape, dtype=np.uint8)
     while True:
         is_new = rng.random(layout.num_envs) < new_scene_rate
@@ -38,12 +38,12 @@ layouts = st.builds(
     ReplayLayout,
     capacity=st.integers(1, 30),
     num_envs=st.integers(1, 4),
-    picture_shape=st.sampled_from([(1, 3), (16, 32), (23, 23), (19, 27), (13, 15, 3), (84, 84)]),
+    frame_shape=st.sampled_from([(1, 3), (16, 32), (23, 23), (19, 27), (13, 15, 3), (84, 84)]),
     stack=st.integers(1, 4),
     n_step=st.integers(1, 3),
-    min_timeout_steps=st.just(1),
+    min_truncation_steps=st.just(1),
     padding=st.sampled_from(["zero", "repeat"]),
-    max_cuts=st.just(3),
+    max_truncations=st.just(3),
 )
 
 
@@ -58,17 +58,17 @@ def test_batches_are_the_same_bytes(layout, moving_share, new_scene_rate, backgr
         first = next(frames)
         for replay in (dense, sparse):
             replay.start(first)
-        for turn in range(2 * layout.rows + 5):
-            over, timed_out = rng.random((2, layout.num_envs)) < 0.1
-            last = {env: next(frames)[env] for env in np.flatnonzero(timed_out & ~over)}
+        for vector_step in range(2 * layout.rows + 5):
+            over, truncated = rng.random((2, layout.num_envs)) < 0.1
+            last = {env: next(frames)[env] for env in np.flatnonzero(truncated & ~over)}
             rewards = np.zeros(layout.num_envs, np.float32)
-            outcome = Outcome(next(frames), rewards, over, over | timed_out, last, [])
+            result = StepResult(next(frames), rewards, over, over | truncated, last, [])
             for replay in (dense, sparse):
-                replay.add(np.zeros(layout.num_envs, np.int64), outcome)
-                if turn == layout.rows:
-                    replay.cut(first)
-            slots = dense.slots_in(dense.complete_turns)
-            assert all(map(torch.equal, sparse.transitions(slots), dense.transitions(slots)))
+                replay.add(np.zeros(layout.num_envs, np.int64), result)
+                if vector_step == layout.rows:
+                    replay.truncate(first)
+            indices = dense.indices_in(dense.complete_vector_steps)
+            assert all(map(torch.equal, sparse.transitions(indices), dense.transitions(indices)))
 
 
 @pytest.mark.parametrize(("moving_share", "most_bytes"), [(0.002, 400), (1, 7_300)])
@@ -78,12 +78,12 @@ def test_what_leaves_the_ring_is_freed_and_the_count_of_bytes_is_true(moving_sha
     rows, store = [torch.from_numpy(next(frames)) for _ in range(50)], SparseFrames(layout)
     empty_bytes = store.nbytes
     tracemalloc.start()
-    for turn in range(3 * layout.rows):
-        store.write(turn % layout.rows * 8, rows[turn % 50])
+    for vector_step in range(3 * layout.rows):
+        store.write(vector_step % layout.rows * 8, rows[vector_step % 50])
     used, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert store.nbytes - empty_bytes == pytest.approx(used, rel=0.1)
-    assert store.nbytes < most_bytes * layout.ring_slots
+    assert store.nbytes < most_bytes * layout.ring_size
 
 
 def test_every_game_has_an_estimate():

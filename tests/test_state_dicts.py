@@ -65,7 +65,7 @@ SAVES = {
 def test_a_state_dict_keeps_its_q_values_however_it_was_saved(tmp_path, capsys, name):
     SAVES[name](network := Theirs(), tmp_path / name)
     policy = converted(tmp_path / name, "Pong", preprocess="opencv")
-    assert_same_q_values(policy, lambda stacks: network(stacks / 255))
+    assert_same_q_values(policy, lambda observations: network(observations / 255))
     said = capsys.readouterr().out
     for words in ("trunk.4, ", "4 grey frames of 84x84", "pixel_max=1", "preprocess=opencv"):
         assert words in said
@@ -75,9 +75,13 @@ def test_a_state_dict_keeps_its_q_values_however_it_was_saved(tmp_path, capsys, 
 @pytest.mark.parametrize(
     ("shape", "options", "as_input"),
     [
-        ({"paper": 2013}, {}, lambda stacks: stacks / 255),
-        ({"size": 64}, {"size": (64, 64), "pixel_max": 255}, lambda stacks: stacks.float()),
-        ({"channels": 3}, {"color": "grey"}, lambda stacks: stacks / 255),
+        ({"paper": 2013}, {}, lambda observations: observations / 255),
+        (
+            {"size": 64},
+            {"size": (64, 64), "pixel_max": 255},
+            lambda observations: observations.float(),
+        ),
+        ({"channels": 3}, {"color": "grey"}, lambda observations: observations / 255),
         ({"channels": 6}, {"color": "rgb"}, lambda s: s.movedim(4, 2).flatten(1, 2) / 255),
     ],
 )
@@ -87,7 +91,7 @@ def test_other_networks_and_inputs(tmp_path, shape, options, as_input):
         network.trunk[0].weight /= options.get("pixel_max", 1)
     torch.save(network.state_dict(), tmp_path / "a.pt")
     policy = converted(tmp_path / "a.pt", "Pong", preprocess="standard", **options)
-    assert_same_q_values(policy, lambda stacks: network(as_input(stacks)))
+    assert_same_q_values(policy, lambda observations: network(as_input(observations)))
 
 
 @pytest.mark.slow
@@ -115,7 +119,7 @@ def test_of_two_networks_one_has_to_be_named(tmp_path):
     with pytest.raises(UserError, match="part=a or part=b"):
         converted(tmp_path / "two.pt", "Pong", preprocess="sb3")
     policy = converted(tmp_path / "two.pt", "Pong", preprocess="sb3", part="b")
-    assert_same_q_values(policy, lambda stacks: second(stacks / 255))
+    assert_same_q_values(policy, lambda observations: second(observations / 255))
 
 
 @pytest.mark.parametrize(

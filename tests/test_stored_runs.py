@@ -13,7 +13,7 @@ import dqn
 from dqn.evaluation.rollouts import play
 from dqn.reporting.runs import read_runs
 from dqn.storage.run_dir import LAST_POLICY
-from dqn.system.seeding import Stream
+from dqn.system.seeding import RngStream
 from dqn.training.checkpoint import read_state
 from tests.helpers import scalars, train
 
@@ -33,7 +33,7 @@ def test_a_version_1_run_opens_plays_and_continues(tmp_path, capsys, name, q_val
     policy = dqn.load_policy(run / LAST_POLICY)
     stack = (np.arange(4 * 36 * 36) % 251).astype(np.uint8).reshape(1, 4, 36, 36)
     assert policy.q_values(stack)[0].tolist() == pytest.approx(q_values, abs=1e-5)
-    assert play(policy, 1, seed=0, stream=Stream.EVALUATION, num_envs=1)[0].steps == 20
+    assert play(policy, 1, seed=0, stream=RngStream.EVALUATION, num_envs=1)[0].steps == 20
     [read], _ = read_runs([run])
     assert (read.summary.status, set(read.curves)) == ("interrupted", {"training", "evaluation"})
 

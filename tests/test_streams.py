@@ -16,9 +16,9 @@ def test_a_frame_stream_pools_each_screen_with_the_one_before(preset):
         for _ in range(30):
             ale.act(1)
             frames.append((ale.getScreenRGB(), ale.getScreenGrayscale()))
-            picture = by_hand(preset, frames, frames[0][0])
-            stack = stack or [picture if preset == "opencv" else 0 * picture] * 4
-            stack = [*stack[1:], picture]
+            frame = by_hand(preset, frames, frames[0][0])
+            stack = stack or [frame if preset == "opencv" else 0 * frame] * 4
+            stack = [*stack[1:], frame]
             buffer[:] = frames[-1][0]
             np.testing.assert_array_equal(stream(buffer), stack, strict=True)
     assert stream.output_shape == np.shape(stack)

@@ -36,10 +36,10 @@ def test_the_loop_equals_textbook_double_dqn_one_update_at_a_time(monkeypatch, l
         batches,
         loop.learner,
         "learn_from",
-        lambda slots, _: (loop.steps, loop.replay.transitions(slots)),
+        lambda indices, _: (loop.steps, loop.replay.transitions(indices)),
     )
     while loop.steps < config.steps:
-        loop.turn()
+        loop.step()
 
     assert len(batches) == loop.updates == 20 / agent.update_every_steps
     for number, (steps, (observations, actions, rewards, discounts, after)) in enumerate(

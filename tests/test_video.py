@@ -13,19 +13,21 @@ import dqn
 from dqn.errors import UserError
 from dqn.evaluation.rollouts import Player, play
 from dqn.evaluation.video import video
-from dqn.evaluation.video.camera import make_camera
 from dqn.evaluation.video.panel import WIDTH_PIXELS
-from dqn.preprocessing import frames as pictures
+from dqn.evaluation.video.recorder import make_recorder
+from dqn.preprocessing import frames as frames
 from dqn.preprocessing import presets
-from dqn.system.seeding import Stream
+from dqn.system.seeding import RngStream
 from tests.helpers import train
 from tests.test_evaluation import policy_with, twitchy
 from tests.test_resume import VECTORS
 
 
-def shots_of(policy):
-    with closing(make_camera(policy)) as camera:
-        return list(camera.shots(Player(policy, 0, Stream.EVALUATION, 0))), camera.action_names
+def records_of(policy):
+    with closing(make_recorder(policy)) as recorder:
+        return list(
+            recorder.records(Player(policy, 0, RngStream.EVALUATION, 0))
+        ), recorder.action_names
 
 
 @pytest.mark.slow
@@ -34,17 +36,15 @@ def test_the_camera_films_the_very_game_that_is_scored_first(preset):
     policy = policy_with(epsilon=0.3, sticky=0.25, max_episode_frames=4000)
     policy.info = replace(policy.info, preprocess=presets.load(preset, size=36))
     policy.network = twitchy
-    [game] = play(policy, 1, seed=0, stream=Stream.EVALUATION, num_envs=1)
-    shots, names = shots_of(policy)
-    assert (shots[-1].score, len(shots), game.timed_out) == (game.score, game.steps, False)
+    [game] = play(policy, 1, seed=0, stream=RngStream.EVALUATION, num_envs=1)
+    records, names = records_of(policy)
+    assert (records[-1].score, len(records), game.truncated) == (game.score, game.steps, False)
     assert names == ["NOOP", "FIRE", "RIGHT", "LEFT"]
     config = policy.info.preprocess
-    for shot, following in pairwise(shots):
-        screens = shot.screens[-2:]
-        pooled = np.maximum(
-            *(map(pictures.ale_grey, screens) if config.color == "ale" else screens)
-        )
-        np.testing.assert_array_equal(pictures.process(pooled, config, pooled), following.stack[-1])
+    for record, following in pairwise(records):
+        screens = record.screens[-2:]
+        pooled = np.maximum(*(map(frames.ale_grey, screens) if config.color == "ale" else screens))
+        np.testing.assert_array_equal(frames.process(pooled, config, pooled), following.stack[-1])
 
 
 @pytest.mark.slow
@@ -62,7 +62,7 @@ def test_an_mp4_is_h264_in_colour_at_true_speed(tmp_path, show_agent):
             120,
         )
     assert frames[0].shape == (420, 320 + show_agent * WIDTH_PIXELS, 3)
-    screen = shots_of(policy)[0][-1].screens[-1]
+    screen = records_of(policy)[0][-1].screens[-1]
     assert np.abs(frames[-1][::2, :320:2].astype(int) - screen).mean() < 3
 
 
@@ -73,7 +73,7 @@ def test_a_gif_has_the_screens_own_colours_at_true_speed(tmp_path):
         frames = [
             (np.array(f.convert("RGB")), f.info["duration"]) for f in ImageSequence.Iterator(gif)
         ]
-    screens = [screen for shot in shots_of(policy)[0] for screen in shot.screens]
+    screens = [screen for record in records_of(policy)[0] for screen in record.screens]
     assert sum(milliseconds for _, milliseconds in frames) == 2000
     np.testing.assert_array_equal([frame[::2, ::2] for frame, _ in frames], screens[::3])
 
@@ -124,7 +124,7 @@ def test_another_environment_is_filmed_through_its_own_rendering(tmp_path, monke
     monkeypatch.setattr(
         "tests.toys.Lanes.metadata", {"render_modes": ["rgb_array"], "render_fps": 5}
     )
-    [game] = play(policy, 1, seed=0, stream=Stream.EVALUATION, num_envs=1)
+    [game] = play(policy, 1, seed=0, stream=RngStream.EVALUATION, num_envs=1)
     assert video.record(policy, 0, out, show_agent=True) == (game.score, game.steps / 5)
     with av.open(out) as file:
         assert len(list(file.decode())) == game.steps

@@ -59,9 +59,9 @@ def test_the_range_of_no_ops(game, preset, counts):
 @pytest.mark.parametrize("fire", ["none", "once"])
 def test_the_first_picture_is_the_screen_after_the_no_ops_and_fire(fire):
     env = dqn.make_env("Seaquest", "opencv", fire=fire, **RAW | {"noop_max": 30})
-    [picture], _ = env.reset(seed=0)
-    np.testing.assert_array_equal(picture, env.unwrapped.ale.getScreenRGB())
-    assert not np.array_equal(picture, dqn.make_env("Seaquest", **RAW).reset()[0][0])
+    [frame], _ = env.reset(seed=0)
+    np.testing.assert_array_equal(frame, env.unwrapped.ale.getScreenRGB())
+    assert not np.array_equal(frame, dqn.make_env("Seaquest", **RAW).reset()[0][0])
 
 
 @pytest.mark.slow_after(1)
@@ -145,8 +145,8 @@ def test_a_step_of_one_frame_is_that_frame():
     env = dqn.make_env("Asteroids", frame_skip=1, info_frames="raw", **RAW)
     env.reset()
     for _ in range(10):
-        [picture], _, _, _, info = env.step(0)
-        np.testing.assert_array_equal(picture, info["raw_frame"])
+        [frame], _, _, _, info = env.step(0)
+        np.testing.assert_array_equal(frame, info["raw_frame"])
 
 
 @pytest.mark.slow_after(1)

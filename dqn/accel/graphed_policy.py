@@ -23,7 +23,7 @@ class GraphedPolicy(Policy):
         for _ in range(cuda_graphs.EAGER_CALLS + 1):  # another thread would spoil the capture
             self._q_values(blank)
 
-    def _q_values(self, stacks: Array) -> NDArray[np.float32]:
+    def _q_values(self, observations: Array) -> NDArray[np.float32]:
         with self._lock, torch.cuda.device(self.device):
-            q_values = [self._forward(batch).clone() for batch in in_batches(stacks)]
-        return download(torch.cat(q_values))[: len(stacks)].numpy()
+            q_values = [self._forward(batch).clone() for batch in in_batches(observations)]
+        return download(torch.cat(q_values))[: len(observations)].numpy()

@@ -8,43 +8,36 @@ from torch import Tensor
 from dqn.accel.cuda_graphs import eager, graphed
 from dqn.accel.space_to_depth import accelerate
 from dqn.accel.transfers import download
-from dqn.algorithm.agent import Agent
-from dqn.algorithm.callbacks import Callback
-from dqn.algorithm.hooked_agent import HookedAgent
+from dqn.algorithm.extensions.callbacks import Callback
+from dqn.algorithm.extensions.hooked_agent import HookedAgent
+from dqn.algorithm.learner import Learner
 from dqn.config.settings import TrainConfig
 from dqn.networks.q_network import QNetwork
 from dqn.replay.buffer import Replay
 
 
-class _ReadsReplay(Agent):
-    def _connect(self, replay: Replay) -> None:
+class TorchLearner(Learner):
+    def __init__(self, network: QNetwork, replay: Replay, config: TrainConfig) -> None:
+        accelerate(network)
+        super().__init__(network, replay, config)
         # Replay is in host memory where the GPU is too small, so it has graphs of its own.
-        self._stacks = graphed(replay.stacks, replay.device)
+        self._observations = graphed(replay.observations, replay.device)
         self._transitions = graphed(replay.transitions, replay.device)
         self._greedy_actions = graphed(self.greedy_actions, self.device)
         self._learn = graphed(self.learn, self.device)
 
-    def act(self, slots: Tensor) -> Tensor:
-        return download(self._greedy_actions(self._stacks(slots)))
+    def act(self, indices: Tensor) -> Tensor:
+        return download(self._greedy_actions(self._observations(indices)))
+
+    def learn_from(self, indices: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+        return self._learn(weights, *self._transitions(indices))
 
 
-class TorchLearner(_ReadsReplay):
-    def __init__(self, network: QNetwork, replay: Replay, config: TrainConfig) -> None:
-        accelerate(network)
-        super().__init__(network, config)
-        self._connect(replay)
-
-    def learn_from(self, slots: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-        return self._learn(weights, *self._transitions(slots))
-
-
-class HookedLearner(HookedAgent, _ReadsReplay):
+class HookedLearner(HookedAgent, TorchLearner):
     def __init__(
         self, network: QNetwork, replay: Replay, config: TrainConfig, callbacks: Sequence[Callback]
     ) -> None:
-        accelerate(network)
-        super().__init__(network, config, callbacks)
-        self._connect(replay)
+        super().__init__(network, replay, config, callbacks)
         steps = max(callback.sequence_steps for callback in callbacks)
         self._sequences = graphed(partial(replay.sequences, steps=steps), replay.device)
         # A graph would freeze a hook's Python state with no error, so it has to be asked for.
@@ -56,5 +49,5 @@ class HookedLearner(HookedAgent, _ReadsReplay):
                     f"capturable is False in {' and '.join(names)} (docs/extending.md)."
                 )
 
-    def learn_from(self, slots: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-        return self._learn(weights, *self._transitions(slots), *self._sequences(slots))
+    def learn_from(self, indices: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+        return self._learn(weights, *self._transitions(indices), *self._sequences(indices))

@@ -1,1 +1,1 @@
-"""Deep Q-learning itself: the loop, the agent, and its targets, losses and optimizers."""
+"""DQN itself. Read `loop`, `agent` and `objective` in that order, beside docs/algorithm.md."""

@@ -1,43 +1,57 @@
-"""What the training loop needs of an agent, however its arithmetic is done."""
+"""An agent joined to its replay buffer, as a run needs it. `accel/` has the faster subclasses."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from dqn.algorithm.agent import Agent
-from dqn.algorithm.optimizers import Optimizer
+from dqn.config.settings import TrainConfig
+from dqn.networks.q_network import QNetwork
+from dqn.replay.buffer import Replay
 
 
-class Learner(Protocol):
-    """An `Agent` that reads from a replay buffer. `accel/` has the two: torch and compiled."""
+class Learner(Agent):
+    def __init__(self, network: QNetwork, replay: Replay, config: TrainConfig) -> None:
+        super().__init__(network, config)
+        self._replay = replay
 
-    device: torch.device
-    optimizer: Optimizer  # whose `lr` it steps by
+    def act(self, indices: Tensor) -> Tensor:
+        """The greedy actions int64 [E], on the host, for the observations at indices int64 [E]."""
+        return self.greedy_actions(self._replay.observations(indices).to(self.device)).cpu()
 
-    def act(self, slots: Tensor) -> Tensor:
-        """The greedy actions int64 [E], on the host, for the stacks that end at slots int64 [E]."""
-
-    def learn_from(self, slots: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-        """As `Agent.learn`, for the transitions that start at slots int64 [N]."""
-
-    def sync_target(self) -> None:
-        """Copies the online network's weights to the target network."""
-
-    def blend_target(self, tau: float) -> None:
-        """Moves the target network that share of the way to the online one."""
+    def learn_from(self, indices: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """As `learn`, for the transitions that start at indices int64 [N]."""
+        columns = (weights, *self._replay.transitions(indices))
+        return self.learn(*(column.to(self.device) for column in columns))
 
     def lend(self) -> Agent:
-        """The torch networks and optimizer, up to date."""
+        """The networks and optimizer, up to date, for others to read or change."""
+        return self
 
     def take_back(self) -> None:
-        """Takes whatever has been changed in those."""
+        """Takes their changes, in a subclass that computes on other copies of the weights."""
 
     def policy_weights(self) -> dict[str, Tensor]:
-        """The online network's state dict."""
+        return self.online.state_dict()
 
     def state_dict(self) -> dict[str, Any]:
-        """The same for every learner, so that a run can move between them."""
+        """The same for every subclass, so that a run can move between them."""
+        state = {key: module.state_dict() for key, module in self._saved_modules().items()}
+        weights = self._trained_weights().items()
+        return state | {"optimizer": {name: self.optimizer.state[each] for name, each in weights}}
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None: ...
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        for key, module in self._saved_modules().items():
+            stored = state.get(key, {})
+            module.load_state_dict({name: torch.as_tensor(stored[name]) for name in stored})
+        for name, weight in self._trained_weights().items():
+            for key, array in state["optimizer"][name].items():
+                self.optimizer.state[weight][key].copy_(torch.as_tensor(array))
+
+    def _saved_modules(self) -> dict[str, nn.Module]:
+        return {"online": self.online, "target": self.target, **self.objective.saved_modules()}
+
+    def _trained_weights(self) -> dict[str, Tensor]:
+        return dict(self.online.named_parameters())

@@ -77,14 +77,17 @@ class CenteredRMSProp(Optimizer):
     def _step(self, weights: list[Tensor], gradients: list[Tensor]) -> None:
         config = self._config
         means, squares = self._states(weights, "mean"), self._states(weights, "mean_square")
+        # Each `_foreach_` call does one operation on the tensors of all the layers.
+        # m = decay * m + (1 - decay) * g, and v likewise of g**2
         torch._foreach_lerp_(means, gradients, 1 - config.gradient_decay)
         torch._foreach_mul_(squares, config.square_decay)
         torch._foreach_addcmul_(squares, gradients, gradients, 1 - config.square_decay)
+        # scale = sqrt(v - m**2 + eps). Under a steady gradient, rounding can take v below m**2.
         scales = torch._foreach_addcmul(squares, means, means, -1)
-        # Under a large, steady gradient, rounding can take the variance below zero.
         torch._foreach_clamp_min_(scales, 0)
         torch._foreach_add_(scales, config.eps)
         torch._foreach_sqrt_(scales)
+        # theta = theta - lr * g / scale
         if self._lr_tensor is None:
             torch._foreach_addcdiv_(weights, gradients, scales, -self._lr)
         else:
@@ -128,9 +131,8 @@ def weight_decay_of(config: OptimizerConfig) -> float:
 
 def scheduled_lr(steps: int, config: OptimizerConfig) -> float:
     assert config.final_lr is not None
-    return config.lr + (config.final_lr - config.lr) * min(
-        1, steps / max(1, int(config.decay_steps))
-    )
+    progress = min(1, steps / max(1, int(config.decay_steps)))
+    return config.lr + (config.final_lr - config.lr) * progress
 
 
 def make_optimizer(weights: list[Tensor], config: OptimizerConfig) -> Optimizer:

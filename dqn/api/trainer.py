@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from dqn.algorithm.callbacks import Callback
+from dqn.algorithm.extensions.callbacks import Callback
 from dqn.api.overrides import as_arguments, plain_errors
 from dqn.api.run import Run
 from dqn.cli.compose import compose_request

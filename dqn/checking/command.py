@@ -89,8 +89,8 @@ def _steps_per_second(recipe: str, device: torch.device) -> float:
     loop = build.build_loop(_settings(recipe, device, *learning))
     with closing(loop.envs):
         while loop.updates < SETTLING_UPDATES:
-            loop.turn()
+            loop.step()
         first_step, started = loop.steps, time.perf_counter()
         while time.perf_counter() - started < TIMED_SECONDS:
-            loop.turn()
+            loop.step()
         return (loop.steps - first_step) / (time.perf_counter() - started)

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dqn.algorithm.agent import Agent
+from dqn.algorithm.learner import Learner
 from dqn.config.settings import TrainConfig
 from dqn.environments.spec import probe
 from dqn.environments.vector.make import make_environments
@@ -40,17 +40,17 @@ def compare(config: TrainConfig) -> tuple[bool, str]:
     first = _flat(network.state_dict())
     # Only the same device draws the same noise.
     place = device if config.network.noisy else _CPU
-    plain = Agent(copy.deepcopy(network), replace(config, device=str(place), precision="float32"))
+    plain_config = replace(config, device=str(place), precision="float32")
+    plain = Learner(copy.deepcopy(network), plain_replay, plain_config)
     fast = build.build_learner(network, replay, config)
 
     errors, count = [], 2 * config.agent.batch_size
     for call in range(_CALLS):
-        slots, weights = replay.draw(count, rng), torch.full((count,), 2 / count)
+        indices, weights = replay.draw(count, rng), torch.full((count,), 2 / count)
         devices.seed_device(device, call)
-        sums = fast.learn_from(slots, weights)[0].cpu()
+        sums = fast.learn_from(indices, weights)[0].cpu()
         devices.seed_device(device, call)
-        batch = (weights, *plain_replay.transitions(slots))
-        errors.append(_error(sums, plain.learn(*(each.to(place) for each in batch))[0].cpu()))
+        errors.append(_error(sums, plain.learn_from(indices, weights)[0].cpu()))
     found, expected = (_flat(each.policy_weights()) - first for each in (fast, plain))
     outputs, changes = float(np.max(errors)), _error(found, expected)
     tolerance = _TOLERANCES[config.precision]
@@ -67,14 +67,14 @@ def _play(config: TrainConfig, rng: np.random.Generator) -> tuple[Replay, Replay
         Replay(layout, config.agent.discount, _CPU),
     )
     with closing(make_environments(config.setup, _NUM_ENVS, _CPU)) as envs:
-        pictures = envs.reset({env: env for env in range(_NUM_ENVS)})
+        frames = envs.reset({env: env for env in range(_NUM_ENVS)})
         for replay in replays:
-            replay.start(pictures)
+            replay.start(frames)
         for actions in rng.integers(spaces.num_actions, size=(_STEPS // _NUM_ENVS, _NUM_ENVS)):
             envs.send(actions)
-            outcome = envs.recv()
+            result = envs.recv()
             for replay in replays:
-                replay.add(actions, outcome)
+                replay.add(actions, result)
     return replays
 
 

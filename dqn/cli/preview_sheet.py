@@ -13,7 +13,7 @@ from dqn.config.settings import GameSetup, PreviewConfig
 from dqn.config.validation import to_plain
 from dqn.environments import factory
 from dqn.environments.non_atari import fit_to_game
-from dqn.environments.spec import own_space
+from dqn.environments.spec import capabilities
 from dqn.errors import UserError
 from dqn.preprocessing import presets
 from dqn.storage.atomic import prepare_output
@@ -32,7 +32,7 @@ class _Row:
 def draw_presets(config: PreviewConfig, typed: Collection[str]) -> None:
     """Applies the typed `preprocess.*` keys to every preset, or to the one that was typed."""
     game = games.identify(config.game)
-    if not games.is_atari(game) and not wrappers.is_screen(own_space(game)):
+    if not capabilities(game).gives_screens:
         raise UserError(f"game={game}: its observations are not screens. Try game=Pong.")
     if config.preprocess.source != "screen":
         raise UserError(f"preprocess={config.preprocess.name} makes no pictures to preview.")
@@ -67,15 +67,15 @@ def _play(setup: GameSetup, steps: int, seed: int) -> _Row:
     tiles = {"raw screen": info["raw_frame"], **dict(zip(captions, stack, strict=True))}
     return _Row(
         f"{config.name}: {stack.dtype} {shape}",
-        {caption: _enlarged(picture) for caption, picture in tiles.items()},
+        {caption: _enlarged(frame) for caption, frame in tiles.items()},
     )
 
 
-def _enlarged(picture: Array) -> Image.Image:
-    if picture.dtype != np.uint8:
-        picture = np.rint(picture * 255).astype(np.uint8)
-    zoom = max(1, _ZOOMED_PIXELS // max(picture.shape[:2]))
-    return Image.fromarray(picture.repeat(zoom, axis=0).repeat(zoom, axis=1))
+def _enlarged(frame: Array) -> Image.Image:
+    if frame.dtype != np.uint8:
+        frame = np.rint(frame * 255).astype(np.uint8)
+    zoom = max(1, _ZOOMED_PIXELS // max(frame.shape[:2]))
+    return Image.fromarray(frame.repeat(zoom, axis=0).repeat(zoom, axis=1))
 
 
 def _lay_out(title: str, rows: list[_Row]) -> Image.Image:

@@ -122,7 +122,9 @@ def _in_plain_words(problem: Mapping[str, Any]) -> str:
 
 def to_plain(settings: object) -> dict[str, Any]:
     """The inverse of `parse`: nested values that YAML and JSON can hold."""
-    plain: dict[str, Any] = _adapter(type(settings)).dump_python(settings, mode="json")
+    plain: dict[str, Any] = _adapter(type(settings)).dump_python(
+        settings, mode="json", by_alias=True
+    )
     return plain
 
 

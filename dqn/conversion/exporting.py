@@ -51,7 +51,7 @@ class _Portable(nn.Module):
     def __init__(self, policy: Policy) -> None:
         super().__init__()
         info = policy.info
-        self._stack_shape = (info.preprocess.stack, *info.spaces.picture_shape)
+        self._stack_shape = (info.preprocess.stack, *info.spaces.frame_shape)
         # A plain network: the policy's own reads four bytes as one int32, which ONNX cannot.
         self.network = QNetwork(info.network, info.preprocess, info.spaces).requires_grad_(False)
         self.network.load_state_dict(policy.network.state_dict())

@@ -13,7 +13,7 @@ from dqn.conversion.reading import Source, Unsupported, read_source
 from dqn.environments.non_atari import fit_to_game
 from dqn.environments.spec import probe
 from dqn.errors import UserError
-from dqn.policies.policy import Policy, PolicyInfo, Protocol
+from dqn.policies.policy import EvalProtocol, Policy, PolicyInfo
 from dqn.preprocessing import presets
 
 _SUPPORTED = (
@@ -63,7 +63,7 @@ def _as_policy(source: Source, config: ConvertConfig, game: str) -> tuple[Policy
         first = "conv1.weight" if is_convolved else "dense.weight"
         weights[first] = weights[first] * pixel_max
 
-    protocol = Protocol(**vars(setup.env), epsilon=source.epsilon)
+    protocol = EvalProtocol(**vars(setup.env), epsilon=source.epsilon)
     info = PolicyInfo(game, spaces, source.steps, setup.preprocess, _network(weights), protocol)
     try:
         policy = Policy(info, weights, torch.device("cpu"))
@@ -114,7 +114,7 @@ def _assumptions(info: PolicyInfo, names: list[str], pixel_max: int) -> list[str
     if not games.is_atari(info.game):
         return [*lines, "it takes one observation, unscaled"]
     kind = "RGB" if preprocess.color == "rgb" else "grey"
-    height, width = info.spaces.picture_shape[:2]
+    height, width = info.spaces.frame_shape[:2]
     return [
         *lines,
         "its convolutions have the paper's strides, and no padding",

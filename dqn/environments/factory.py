@@ -34,25 +34,25 @@ def observation_env(setup: GameSetup, render_mode: str | None = None) -> Env:
     config = setup.preprocess
     padding = "reset" if config.padding == "repeat" else "zero"
     stack = wrappers.StackEachLife if config.lost_life == "restart" else FrameStackObservation
-    env: Env = stack(picture_env(setup, render_mode), config.stack, padding_type=padding)
+    env: Env = stack(frame_env(setup, render_mode), config.stack, padding_type=padding)
     return FlattenObservation(env) if config.flatten else env
 
 
-def picture_env(setup: GameSetup, render_mode: str | None = None) -> Env:
+def frame_env(setup: GameSetup, render_mode: str | None = None) -> Env:
     """Its observations are single pictures, since replay builds the stacks itself."""
     build = _atari_env if games.is_atari(setup.game) else _other_env
     env = build(setup, render_mode)
     return ClipReward(env, -1, 1) if setup.preprocess.clip_reward == "sum" else env
 
 
-def frame_cap(setup: GameSetup) -> int:
+def time_limit_frames(setup: GameSetup) -> int:
     """The frames after which a game is cut: whole steps, where those have a fixed length."""
     low, high = setup.preprocess.skip_range
     frames = setup.env.max_episode_frames
     return -(-frames // low) * low if low == high else frames
 
 
-def min_timeout_steps(setup: GameSetup) -> int:
+def min_truncation_steps(setup: GameSetup) -> int:
     """No game times out in fewer of the agent's steps."""
     if not games.is_atari(setup.game):
         return 1  # it may truncate whenever it likes
@@ -66,7 +66,7 @@ def min_timeout_steps(setup: GameSetup) -> int:
 
 def _atari_env(setup: GameSetup, render_mode: str | None) -> Env:
     config, rules = setup.preprocess, setup.env
-    if config.fire in _FIRE_EACH_LIFE and frame_cap(setup) <= 2 * config.skip_range[1]:
+    if config.fire in _FIRE_EACH_LIFE and time_limit_frames(setup) <= 2 * config.skip_range[1]:
         raise UserError(
             f"max_episode_frames={rules.max_episode_frames} ends a game before "
             f"preprocess.fire={config.fire} has taken its two steps. Raise it."
@@ -131,7 +131,7 @@ def _other_env(setup: GameSetup, render_mode: str | None) -> Env:
 
 
 def _scored_frames(env: Env, setup: GameSetup) -> Env:
-    env = wrappers.RecordScore(TimeLimit(env, frame_cap(setup)))
+    env = wrappers.RecordScore(TimeLimit(env, time_limit_frames(setup)))
     return ClipReward(env, -1, 1) if setup.preprocess.clip_reward == "frame" else env
 
 

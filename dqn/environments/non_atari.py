@@ -29,7 +29,7 @@ _WITHOUT_EMULATOR = {
 _WITHOUT_CONVOLUTIONS = {"network.trunk": "nature", "network.spectral_norm": False}
 _MAX_GRID_SIDE = 64
 # Whoever sets one of these takes the observations for pictures.
-_PICTURE_KEYS = {
+_IMAGE_KEYS = {
     "network.trunk",
     *(f"preprocess.{key}" for key in ("color", "resize", "size", "stride", "dtype", "flatten")),
     "preprocess.subtract_background",
@@ -68,7 +68,7 @@ def fit_to_game(config: Config, chosen: Collection[str]) -> Config:
         and len(shape := space.shape or ()) == 3
         and not can_convolve(shape)
     )
-    if wrappers.is_screen(space) and (not is_grid or _PICTURE_KEYS.intersection(chosen)):
+    if wrappers.is_screen(space) and (not is_grid or _IMAGE_KEYS.intersection(chosen)):
         return config
 
     values: dict[str, Any] = {"preprocess.color": "rgb", "preprocess.dtype": str(space.dtype)}

@@ -22,8 +22,8 @@ MIN_CONVOLVED_SIDE = 36  # pixels; the three convolutions reduce such a side to 
 @dataclass(frozen=True)
 class Spaces(Settings):
     num_actions: PositiveCount
-    # One observation before stacking. A vector is called a picture too.
-    picture_shape: Annotated[tuple[PositiveCount, ...], Field(min_length=1)]
+    # One observation before stacking, a vector too. The alias is its key in policy files.
+    frame_shape: Annotated[tuple[PositiveCount, ...], Field(min_length=1, alias="picture_shape")]
     dtype: Literal["uint8", "float32"]  # in replay; the network divides bytes by 255
 
     def as_stored(self, observations: Array) -> Array:
@@ -36,11 +36,40 @@ class Spaces(Settings):
 @cache
 def probe(setup: GameSetup) -> Spaces:
     """Makes one environment, and so also refuses what the game cannot do."""
-    with factory.picture_env(setup) as env:
+    with factory.frame_env(setup) as env:
         actions, space = wrappers.require_discrete_actions(env, setup.game), env.observation_space
-    in_bytes = games.is_atari(setup.game) or wrappers.is_bytes(own_space(setup.game))
-    in_bytes = in_bytes and setup.preprocess.source != "grid"
+    in_bytes = capabilities(setup.game).gives_bytes and setup.preprocess.source != "grid"
     return Spaces(int(actions.n), space.shape or (), "uint8" if in_bytes else "float32")
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    """What the code that runs an environment may rely on. The defaults are an Atari game's."""
+
+    gives_bytes: bool = True
+    gives_screens: bool = True
+    gives_color: bool = True
+    has_lives: bool = True  # elsewhere, that key of `info` may mean anything
+    reports_frames: bool = True  # each skipped one, in `info`; others have to be rendered
+    is_thread_safe: bool = True
+    is_known_to_workers: bool = True
+
+
+@cache
+def capabilities(game: str) -> Capabilities:
+    if games.is_atari(game):
+        return Capabilities()
+    space = own_space(game)
+    return Capabilities(
+        gives_bytes=wrappers.is_bytes(space),
+        gives_screens=wrappers.is_screen(space),
+        gives_color=(space.shape or ())[2:] == (3,),
+        has_lives=False,
+        reports_frames=False,
+        is_thread_safe=False,
+        # A plain id may have been registered by a script, of which a worker knows nothing.
+        is_known_to_workers=games.imports_code(game),
+    )
 
 
 @cache
@@ -50,11 +79,11 @@ def own_space(game: str) -> gymnasium.Space[Any]:
         return env.observation_space
 
 
-def has_channels_last(picture_shape: tuple[int, ...]) -> bool:
-    return len(picture_shape) == 3 and picture_shape[2] < picture_shape[0]
+def has_channels_last(frame_shape: tuple[int, ...]) -> bool:
+    return len(frame_shape) == 3 and frame_shape[2] < frame_shape[0]
 
 
-def can_convolve(picture_shape: tuple[int, ...]) -> bool:
+def can_convolve(frame_shape: tuple[int, ...]) -> bool:
     """Whether it is [H, W], [H, W, C] or [C, H, W], and large enough."""
-    sides = picture_shape[:2] if has_channels_last(picture_shape) else picture_shape[-2:]
-    return len(picture_shape) in (2, 3) and min(sides) >= MIN_CONVOLVED_SIDE
+    sides = frame_shape[:2] if has_channels_last(frame_shape) else frame_shape[-2:]
+    return len(frame_shape) in (2, 3) and min(sides) >= MIN_CONVOLVED_SIDE

@@ -60,7 +60,7 @@ def _score_one(path: Path, config: EvaluateConfig, device: torch.device) -> None
     result = {"checkpoint": str(path), **score(policy, config)}
     print(printing.scores(result))
     _write(config.out, result)
-    _film(policy, config)
+    _record(policy, config)
 
 
 def _score_many(paths: list[Path], config: EvaluateConfig, device: torch.device) -> None:
@@ -75,7 +75,7 @@ def _score_many(paths: list[Path], config: EvaluateConfig, device: torch.device)
             print(f"Skipped: {error}", flush=True)
             failures.append({"checkpoint": str(path), "error": str(error)})
             continue
-        _film(policy, config)
+        _record(policy, config)
     if results:
         print(f"\n{printing.table(results, config.checkpoint)}")
     _write(config.out, {"results": results, "failures": failures})
@@ -93,7 +93,7 @@ def _load(
     return policy
 
 
-def _film(policy: Policy, config: EvaluateConfig) -> None:
+def _record(policy: Policy, config: EvaluateConfig) -> None:
     if config.video:
         points, seconds = video.record(policy, config.seed, config.video, config.show_agent)
         length = tqdm.format_interval(seconds)

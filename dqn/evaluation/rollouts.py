@@ -13,21 +13,21 @@ from contextlib import closing
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
 
 from dqn.accel.compiled.support import choose_learner, obstacle
 from dqn.accel.graphed_policy import GraphedPolicy
 from dqn.arrays import Array
-from dqn.config import games
 from dqn.config.settings import LearnerName
 from dqn.config.validation import Auto
+from dqn.environments.spec import capabilities
 from dqn.environments.vector.interface import Environments, Episode
 from dqn.environments.vector.make import make_environments
+from dqn.evaluation.student import margin_95
 from dqn.policies.policy import BATCH_SIZE, Policy
 from dqn.preprocessing.streams import SlidingWindow
 from dqn.system.devices import single_threaded
 from dqn.system.job_resources import current_share
-from dqn.system.seeding import Stream, draw_seed, generator
+from dqn.system.seeding import RngStream, draw_seed, generator
 
 _REPORT_SECONDS = 0.05
 
@@ -35,14 +35,14 @@ _REPORT_SECONDS = 0.05
 class Player:
     """What one episode has to itself: a seed for its game, a stack, and its random actions."""
 
-    def __init__(self, policy: Policy, seed: int, stream: Stream, episode: int) -> None:
+    def __init__(self, policy: Policy, seed: int, stream: RngStream, episode: int) -> None:
         info, self.episode = policy.info, episode
         self._rng = generator(seed, stream, episode)
         self._epsilon = info.protocol.epsilon
-        self.game_seed = draw_seed(self._rng)
+        self.episode_seed = draw_seed(self._rng)
         self.window = SlidingWindow(
             info.preprocess.stack,
-            info.spaces.picture_shape,
+            info.spaces.frame_shape,
             info.spaces.dtype,
             info.preprocess.padding,
         )
@@ -74,9 +74,9 @@ def play(
     episodes: int,
     *,
     seed: int,
-    stream: Stream,
+    stream: RngStream,
     num_envs: int,
-    on_turn: Callable[[int], object] = lambda episodes_ended: None,
+    on_step: Callable[[int], object] = lambda episodes_ended: None,
 ) -> list[Episode]:
     """Plays under the policy's own protocol. Returns the episodes in the order they began.
 
@@ -91,18 +91,18 @@ def play(
     finished: dict[int, Episode] = {}
     reported, is_over = 0, threading.Event()
 
-    def play_batch(size: int, after_turn: Callable[[], object] = lambda: None) -> None:
+    def play_batch(size: int, after_step: Callable[[], object] = lambda: None) -> None:
         setup, device = policy.info.setup, policy.device
         with closing(make_environments(setup, size, device, workers=workers, cores=cores)) as envs:
-            for ended in _turns(policy, envs, waiting):
+            for ended in _vector_steps(policy, envs, waiting):
                 finished.update(ended)
-                after_turn()
+                after_step()
                 if is_over.is_set():
                     return
 
     def report() -> None:
         nonlocal reported
-        on_turn(newly := len(finished) - reported)
+        on_step(newly := len(finished) - reported)
         reported += newly
 
     with single_threaded(), ThreadPoolExecutor(max(1, len(others))) as pool:
@@ -122,12 +122,16 @@ def _batch_sizes(policy: Policy, num_envs: int) -> list[int]:
     count = min(current_share().cores, math.ceil(num_envs / BATCH_SIZE))
     # Other people's code may not expect threads, and Apple's GPU does not.
     info = policy.info
-    if not games.is_atari(info.game) or info.network.custom or policy.device.type == "mps":
+    if (
+        not capabilities(info.game).is_thread_safe
+        or info.network.custom
+        or policy.device.type == "mps"
+    ):
         count = 1
     return [len(part) for part in np.array_split(range(num_envs), count)]
 
 
-def _turns(
+def _vector_steps(
     policy: Policy, envs: Environments, waiting: Iterator[Player]
 ) -> Iterator[dict[int, Episode]]:
     """Plays each player's episode. After each turn, yields those that ended, by number."""
@@ -135,21 +139,21 @@ def _turns(
     while True:
         free_envs = [env for env in range(envs.num_envs) if env not in playing]
         if starting := dict(zip(free_envs, waiting, strict=False)):
-            pictures = envs.reset({env: player.game_seed for env, player in starting.items()})
+            frames = envs.reset({env: player.episode_seed for env, player in starting.items()})
             playing |= starting
         if not playing:
             return
 
-        stacks = np.stack([player.window(pictures[env]) for env, player in playing.items()])
-        q_values = policy.q_values(stacks.reshape(-1, *policy.observation_shape))
+        observations = np.stack([player.window(frames[env]) for env, player in playing.items()])
+        q_values = policy.q_values(observations.reshape(-1, *policy.observation_shape))
         actions = np.zeros(envs.num_envs, np.int64)
         actions[list(playing)] = list(map(Player.choose, playing.values(), q_values))
         envs.send(actions)
-        outcome = envs.recv()
-        pictures = outcome.pictures
-        for env in playing.keys() & np.flatnonzero(outcome.ended).tolist():
+        result = envs.recv()
+        frames = result.frames
+        for env in playing.keys() & np.flatnonzero(result.ended).tolist():
             playing[env].window.reset()
-        ended = [game for game in outcome.episodes if game.env in playing]
+        ended = [game for game in result.episodes if game.env in playing]
         yield {playing.pop(game.env).episode: game for game in ended}
 
 
@@ -159,7 +163,7 @@ def summarize(episodes: Sequence[Episode]) -> dict[str, Any]:
     std = interval = None
     if count > 1:
         std = statistics.stdev(scores)
-        margin = float(stdtrit(count - 1, 0.975)) * std / count**0.5  # Student's t
+        margin = margin_95(std, count)
         interval = [mean - margin, mean + margin]
     return {
         "episodes": count,
@@ -169,6 +173,6 @@ def summarize(episodes: Sequence[Episode]) -> dict[str, Any]:
         "median": statistics.median(scores),
         "min": min(scores),
         "max": max(scores),
-        "timed_out": sum(episode.timed_out for episode in episodes),
+        "timed_out": sum(episode.truncated for episode in episodes),
         "scores": scores,
     }

@@ -15,7 +15,7 @@ from dqn.environments.factory import own_step_limit
 from dqn.errors import UserError
 from dqn.evaluation import rollouts
 from dqn.policies.policy import Policy
-from dqn.system.seeding import Stream
+from dqn.system.seeding import RngStream
 
 _LINE_EVERY_SECONDS = 30.0  # of progress, where there is no terminal for a bar
 
@@ -51,9 +51,9 @@ def score(policy: Policy, config: EvaluateConfig) -> dict[str, Any]:
             policy,
             config.episodes,
             seed=config.seed,
-            stream=Stream.EVALUATION,
+            stream=RngStream.EVALUATION,
             num_envs=num_envs,
-            on_turn=_counter(bar),
+            on_step=_counter(bar),
         )
     info, statistics = policy.info, rollouts.summarize(episodes)
     normalized = baselines.human_normalized(info.game, statistics["mean"], config.human)
@@ -73,14 +73,14 @@ def score(policy: Policy, config: EvaluateConfig) -> dict[str, Any]:
 
 def _counter(bar: "tqdm[Any]") -> Callable[[int], None]:
     """Moves the bar in a terminal. Elsewhere, it prints a line now and then."""
-    games_played, shown_at = 0, time.monotonic()
+    episodes_played, shown_at = 0, time.monotonic()
 
     def count(ended: int) -> None:
-        nonlocal games_played, shown_at
-        games_played += ended
+        nonlocal episodes_played, shown_at
+        episodes_played += ended
         bar.update(ended)
         if bar.disable and time.monotonic() - shown_at > _LINE_EVERY_SECONDS:
-            print(f"{games_played} of {bar.total} games played", flush=True)
+            print(f"{episodes_played} of {bar.total} games played", flush=True)
             shown_at = time.monotonic()
 
     return count

@@ -10,10 +10,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from dqn.config.settings import TARGET, NetworkConfig, PreprocessConfig
+from dqn.config.settings import TARGET, NetworkConfig, PreprocessConfig, TrainConfig
 from dqn.environments.spec import Spaces
 from dqn.errors import UserError
-from dqn.networks.heads import Prediction, outputs_per_action
+from dqn.networks.heads import Prediction, make_head, make_readout, outputs_per_action
 from dqn.networks.layers import NoisyLinear
 
 
@@ -23,7 +23,7 @@ class Network(nn.Module):
     def __init__(self, config: NetworkConfig, preprocess: PreprocessConfig, spaces: Spaces) -> None:
         super().__init__()
         assert config.custom
-        shape = (preprocess.stack, *spaces.picture_shape)
+        shape = (preprocess.stack, *spaces.frame_shape)
         self._shape = (math.prod(shape),) if preprocess.flatten else shape
         self._takes_bytes = spaces.dtype == "uint8"
         self._name = f"network.custom.{TARGET}={config.custom[TARGET]}"
@@ -38,13 +38,13 @@ class Network(nn.Module):
         if config.is_wholly_custom and config.noisy:
             self._add_noise(config.noise_scale)
 
-    def forward(self, stacks: Tensor) -> Tensor:
-        if self._takes_bytes and stacks.is_floating_point():
-            stacks = 255 * stacks  # augmented pixels, on the scale that it expects
-        outputs: Tensor = self.module(stacks.reshape(-1, *self._shape))
+    def forward(self, observations: Tensor) -> Tensor:
+        if self._takes_bytes and observations.is_floating_point():
+            observations = 255 * observations  # augmented pixels, on the scale that it expects
+        outputs: Tensor = self.module(observations.reshape(-1, *self._shape))
         if self._outputs:
             hint = " Or have it return features, with network.custom_part=trunk."
-            check_shape(outputs, (stacks.shape[0], *self._outputs), self._name, hint)
+            check_shape(outputs, (observations.shape[0], *self._outputs), self._name, hint)
         return outputs.float().flatten(1)
 
     def _add_noise(self, scale: float) -> None:
@@ -58,17 +58,19 @@ class Network(nn.Module):
             self.set_submodule(name, noisy)
 
 
-def make_trunk(
+def make_layers(
     config: NetworkConfig, preprocess: PreprocessConfig, spaces: Spaces
 ) -> tuple[dict[str, nn.Module], int]:
-    """Its one layer, and the number of features."""
-    trunk = Network(config, preprocess, spaces)
+    """As `q_network.make_layers`. A whole network of the user's own shows no features."""
+    module = Network(config, preprocess, spaces)
+    if config.is_wholly_custom:
+        return {"custom": module, "readout": make_readout(config)}, 0
     stack = torch.zeros(
-        1, preprocess.stack, *spaces.picture_shape, dtype=getattr(torch, spaces.dtype)
+        1, preprocess.stack, *spaces.frame_shape, dtype=getattr(torch, spaces.dtype)
     )
     with torch.no_grad():
-        features = trunk.eval()(stack).shape[1]
-    return {"custom": trunk.train()}, features
+        features = module.eval()(stack).shape[1]
+    return {"custom": module.train(), **make_head(config, features, spaces.num_actions)}, features
 
 
 class Loss(nn.Module):
@@ -92,6 +94,21 @@ class Loss(nn.Module):
         losses: Tensor = self.function(prediction.outputs, actions, targets, *support)
         check_shape(losses, tuple(actions.shape), self._name)
         return losses
+
+
+def check_loss(config: TrainConfig, num_actions: int) -> None:
+    """Calls the user's loss, if any, so that a mistake shows now and not after the warm-up."""
+    if not config.agent.custom_loss:
+        return
+    network = config.network
+    if network.head == "iqn":
+        quantiles = torch.zeros(2, num_actions, network.iqn_samples, requires_grad=True)
+        prediction = Prediction(quantiles.mean(2), quantiles, torch.full_like(quantiles[:, 0], 0.5))
+    else:
+        outputs = torch.zeros(2, num_actions * outputs_per_action(network), requires_grad=True)
+        prediction = make_readout(network)(outputs)
+    loss = Loss(config.agent.custom_loss, network.head)
+    loss(prediction, torch.zeros(2, dtype=torch.int64), torch.ones_like(prediction.outputs[:, 0]))
 
 
 def bound(node: Mapping[str, Any], name: str, *positional: str) -> Callable[..., Any]:

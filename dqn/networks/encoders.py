@@ -1,4 +1,4 @@
-"""From stacks [B, stack, *picture_shape] to features [B, features]."""
+"""From stacks [B, stack, *frame_shape] to features [B, features]."""
 
 import math
 
@@ -29,7 +29,7 @@ def make_trunk(
         return _grid(config, preprocess.stack, spaces)
     if preprocess.flatten:
         return _dense(config, preprocess.stack, spaces)
-    one_stack = torch.empty(1, preprocess.stack, *spaces.picture_shape, device="meta")
+    one_stack = torch.empty(1, preprocess.stack, *spaces.frame_shape, device="meta")
     build = _impala if config.trunk == "impala" else _convolutions
     layers, shape = build(config, preprocess.stack, StackAsChannels()(one_stack).shape[1:], spaces)
     return {"channels": StackAsChannels(), **layers, "flatten": nn.Flatten()}, math.prod(shape)
@@ -38,22 +38,22 @@ def make_trunk(
 class StackAsChannels(nn.Module):
     """Stacks of pictures [H, W], [H, W, C] or [C, H, W] to [B, stack * C, H, W]."""
 
-    def forward(self, stacks: Tensor) -> Tensor:
-        if has_channels_last(stacks.shape[2:]):
-            stacks = stacks.movedim(4, 2)
-        return stacks.flatten(1, -3)
+    def forward(self, observations: Tensor) -> Tensor:
+        if has_channels_last(observations.shape[2:]):
+            observations = observations.movedim(4, 2)
+        return observations.flatten(1, -3)
 
 
 class GridAsChannels(nn.Module):
     """Stacks of grids [H, W, C] to [B, stack * C, H, W]."""
 
-    def forward(self, stacks: Tensor) -> Tensor:
-        return stacks.movedim(4, 2).flatten(1, 2)
+    def forward(self, observations: Tensor) -> Tensor:
+        return observations.movedim(4, 2).flatten(1, 2)
 
 
 def _grid(config: NetworkConfig, stack: int, spaces: Spaces) -> tuple[Layers, int]:
     """One 3x3 convolution (Young and Tian 2019)."""
-    (height, width, channels), filters = spaces.picture_shape, config.channels[0]
+    (height, width, channels), filters = spaces.frame_shape, config.channels[0]
     layers: Layers = {
         "channels": GridAsChannels(),
         "conv1": nn.Conv2d(stack * channels, filters, 3),
@@ -66,9 +66,9 @@ def _grid(config: NetworkConfig, stack: int, spaces: Spaces) -> tuple[Layers, in
 
 def _dense(config: NetworkConfig, stack: int, spaces: Spaces) -> tuple[Layers, int]:
     linear = PixelLinear if spaces.dtype == "uint8" else VectorLinear
-    dense = linear(stack * math.prod(spaces.picture_shape), config.hidden_units)
+    dense = linear(stack * math.prod(spaces.frame_shape), config.hidden_units)
     if config.standardize_pixels and isinstance(dense, PixelLinear):
-        dense.add_standardization(spaces.picture_shape)
+        dense.add_standardization(spaces.frame_shape)
     layers: Layers = {"dense": dense}
     if config.layer_norm:
         layers["norm"] = nn.LayerNorm(config.hidden_units)
@@ -88,8 +88,8 @@ def _convolutions(
             height, width = top + height + bottom, left + width + right
         filters = config.channels[number - 1]
         if number == 1 and spaces.dtype == "uint8":
-            picture = (channels // stack, height, width)
-            layers["conv1"] = _pixel_conv(config, stack, picture, kernel, stride)
+            frame = (channels // stack, height, width)
+            layers["conv1"] = _pixel_conv(config, stack, frame, kernel, stride)
         else:
             layers[f"conv{number}"] = nn.Conv2d(channels, filters, kernel, stride)
         if config.layer_norm:
@@ -143,9 +143,9 @@ class Residual(nn.Module):
 
 
 def _pixel_conv(
-    config: NetworkConfig, stack: int, picture: Shape, kernel: int, stride: int, padding: int = 0
+    config: NetworkConfig, stack: int, frame: Shape, kernel: int, stride: int, padding: int = 0
 ) -> nn.Module:
-    conv = PixelConv(stack * picture[0], config.channels[0], kernel, stride, padding)
+    conv = PixelConv(stack * frame[0], config.channels[0], kernel, stride, padding)
     if config.standardize_pixels:
-        conv.add_standardization(picture)
+        conv.add_standardization(frame)
     return conv

@@ -136,14 +136,14 @@ class ImplicitQuantiles(nn.Module):
     def forward(self, features: Tensor) -> Prediction:
         """Takes float [B, features]."""
         if self.training:
-            levels = torch.rand(len(features), self._samples, device=features.device)
+            fractions = torch.rand(len(features), self._samples, device=features.device)
         else:
-            levels = _midpoints(self._samples, features)
+            fractions = _midpoints(self._samples, features)
         frequencies = torch.arange(1, self.embedding.in_features + 1, device=features.device)
-        embedded = F.relu(self.embedding(torch.cos(math.pi * frequencies * levels[..., None])))
+        embedded = F.relu(self.embedding(torch.cos(math.pi * frequencies * fractions[..., None])))
         outputs = self.dense((features[:, None] * embedded).flatten(0, 1))  # [B * N, actions]
         quantiles = outputs.unflatten(0, (-1, self._samples)).transpose(1, 2)
-        return Prediction(quantiles.mean(dim=2), quantiles, levels)
+        return Prediction(quantiles.mean(dim=2), quantiles, fractions)
 
 
 def _midpoints(count: int, like: Tensor) -> Tensor:

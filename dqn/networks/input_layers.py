@@ -58,7 +58,7 @@ class PixelLinear(nn.Linear, PixelInput):
 class VectorLinear(nn.Linear):
     """A linear layer over whole stacks of float observations [B, stack, ...], left unscaled."""
 
-    def forward(self, stacks: Tensor) -> Tensor:
+    def forward(self, observations: Tensor) -> Tensor:
         # bfloat16 would round away the small differences that a state vector is there to tell.
-        with torch.autocast(stacks.device.type, enabled=False):
-            return super().forward(stacks.flatten(1))
+        with torch.autocast(observations.device.type, enabled=False):
+            return super().forward(observations.flatten(1))

@@ -1,7 +1,7 @@
 """Layers that stand in for a linear layer or a convolution."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -46,8 +46,9 @@ class NoisyLinear(nn.Linear):
 
 
 @contextmanager
-def separate_noise(layers: Sequence[NoisyLinear], observations: int) -> Iterator[None]:
-    """Within this, each observation of a batch has a draw of its own."""
+def separate_noise(network: nn.Module, observations: int) -> Iterator[None]:
+    """Within this, each observation has its own draw, or all environments would explore alike."""
+    layers = [layer for layer in network.modules() if isinstance(layer, NoisyLinear)]
     for layer in layers:
         layer.draws = observations
     try:

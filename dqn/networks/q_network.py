@@ -12,53 +12,56 @@ from dqn.environments.spec import Spaces
 from dqn.errors import UserError
 from dqn.networks import custom
 from dqn.networks.encoders import make_trunk
-from dqn.networks.heads import Prediction, make_head, make_readout
+from dqn.networks.heads import Prediction, make_head
 from dqn.networks.input_layers import PixelInput
 
 
+def make_layers(
+    config: NetworkConfig, preprocess: PreprocessConfig, spaces: Spaces
+) -> tuple[dict[str, nn.Module], int]:
+    """The built-in trunk and head, and the number of features between them."""
+    trunk, features = make_trunk(config, preprocess, spaces)
+    return trunk | make_head(config, features, spaces.num_actions), features
+
+
 class QNetwork(nn.Sequential):
-    """Stacks [B, stack, *picture_shape] to Q-values float32 [B, actions].
+    """Stacks [B, stack, *frame_shape] to Q-values float32 [B, actions].
 
     Pixels may be uint8, or floats in [0, 1]. Observations that are not pixels are not scaled.
     """
 
     def __init__(self, config: NetworkConfig, preprocess: PreprocessConfig, spaces: Spaces) -> None:
-        features = 0
-        if config.is_wholly_custom:
-            layers = {
-                "custom": custom.Network(config, preprocess, spaces),
-                "readout": make_readout(config),
-            }
-        else:
-            layers, features = (custom.make_trunk if config.custom else make_trunk)(
-                config, preprocess, spaces
-            )
-            layers |= make_head(config, features, spaces.num_actions)
+        factory = custom.make_layers if config.custom else make_layers
+        layers, features = factory(config, preprocess, spaces)
         super().__init__(OrderedDict(layers))
         self.num_features, self.num_actions = features, spaces.num_actions
 
-    def forward(self, stacks: Tensor) -> Tensor:
-        return self.predict(stacks).q_values
+    def forward(self, observations: Tensor) -> Tensor:
+        return self.predict(observations).q_values
 
-    def predict(self, stacks: Tensor) -> Prediction:
-        outputs: Any = stacks
+    def predict(self, observations: Tensor) -> Prediction:
+        outputs: Any = observations
         features = None
         for name, layer in self.named_children():
             features = outputs if name == "head" else features
             outputs = layer(outputs)
         return cast(Prediction, outputs)._replace(features=features)
 
-    def features(self, stacks: Tensor) -> Tensor:
+    def features(self, observations: Tensor) -> Tensor:
         """What the trunk gives the head, [B, num_features]."""
         for name, layer in self.named_children():
             if name == "head":
-                return stacks
-            stacks = layer(stacks)
+                return observations
+            observations = layer(observations)
         raise UserError("A network of your own has features only with network.custom_part=trunk.")
 
-    def calibrate(self, pictures: Tensor) -> None:
-        """Fits a standardizing first layer to a sample uint8 [N, *picture_shape] of the game."""
-        inputs = pictures[:, None]  # stacks of one
+    @property
+    def standardizes(self) -> bool:
+        return any(isinstance(layer, PixelInput) and layer.standardizes for layer in self)
+
+    def calibrate(self, frames: Tensor) -> None:
+        """Fits a standardizing first layer to a sample uint8 [N, *frame_shape] of the game."""
+        inputs = frames[:, None]  # stacks of one
         for layer in self:
             if isinstance(layer, PixelInput) and layer.standardizes:
                 return layer.calibrate(inputs.reshape(-1, *layer.background.shape))
@@ -69,8 +72,9 @@ class QNetwork(nn.Sequential):
 def initialize(network: nn.Module, scheme: str, seed: int) -> None:
     """Draws the weights of a network on the CPU, so a seed gives the same ones on any device."""
     generator = torch.Generator().manual_seed(seed)
-    for layer in network.modules():
-        if not isinstance(layer, nn.Conv2d | nn.Linear):
+    for name, layer in network.named_modules():
+        # A user's own layers keep the weights that they were built with.
+        if name.startswith("custom.") or not isinstance(layer, nn.Conv2d | nn.Linear):
             continue
         bound = 1 / math.sqrt(layer.weight[0].numel())
         if scheme == "xavier":

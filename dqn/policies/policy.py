@@ -47,7 +47,7 @@ BATCH_SIZE = 8
 
 
 @dataclass(frozen=True)
-class Protocol(GameRules):
+class EvalProtocol(GameRules):
     """The conditions under which a policy is scored."""
 
     epsilon: Probability
@@ -65,7 +65,7 @@ class PolicyInfo(Settings):
     steps: Count | None  # of training; an imported file may not say
     preprocess: PreprocessConfig
     network: NetworkConfig
-    protocol: Protocol
+    protocol: EvalProtocol
 
     @property
     def setup(self) -> GameSetup:
@@ -87,7 +87,7 @@ class Policy:
         )
         self.network.to(device).requires_grad_(False).eval()
         accelerate(self.network)
-        self._stack_shape = shape = (info.preprocess.stack, *info.spaces.picture_shape)
+        self._stack_shape = shape = (info.preprocess.stack, *info.spaces.frame_shape)
         self.observation_shape = (math.prod(shape),) if info.preprocess.flatten else shape
 
     def q_values(self, observations: ArrayLike) -> NDArray[np.float32]:
@@ -121,10 +121,10 @@ class Policy:
                 "Use the version of the environment that it was trained with."
             )
 
-    def _q_values(self, stacks: Array) -> NDArray[np.float32]:
+    def _q_values(self, observations: Array) -> NDArray[np.float32]:
         with torch.inference_mode():
-            q_values = [self.network(batch.to(self.device)) for batch in in_batches(stacks)]
-        return torch.cat(q_values)[: len(stacks)].cpu().numpy()
+            q_values = [self.network(batch.to(self.device)) for batch in in_batches(observations)]
+        return torch.cat(q_values)[: len(observations)].cpu().numpy()
 
     def _as_stacks(self, observations: Array) -> Array:
         spaces = self.info.spaces
@@ -231,6 +231,6 @@ def _checked(info: PolicyInfo) -> PolicyInfo:
     is_convolved = not (
         info.preprocess.flatten or info.network.custom or info.network.trunk == "grid"
     )
-    if is_convolved and not can_convolve(info.spaces.picture_shape):
-        raise UserError(f"picture_shape={info.spaces.picture_shape}: cannot be convolved.")
+    if is_convolved and not can_convolve(info.spaces.frame_shape):
+        raise UserError(f"frame shape {info.spaces.frame_shape}: cannot be convolved.")
     return info

@@ -20,20 +20,20 @@ def process(screen: Array, config: PreprocessConfig, first_screen: Array) -> Arr
     """A preset's stages in order, on a screen that is already pooled."""
     if config.resize == "stride":  # it commutes with the stages before it, and spares them work
         screen, first_screen = (subsample(each, config.stride) for each in (screen, first_screen))
-    picture = difference(screen, first_screen) if config.subtract_background else screen
+    frame = difference(screen, first_screen) if config.subtract_background else screen
     if config.dtype == "float32":
-        picture = picture.astype(np.float32)
+        frame = frame.astype(np.float32)
     resize = RESIZES.get(config.resize)
     if resize and config.resize_first:
-        picture = resize(picture, config.size)
-    if picture.ndim == 3 and config.color != "rgb":
-        picture = GREYS[config.color](picture)
+        frame = resize(frame, config.size)
+    if frame.ndim == 3 and config.color != "rgb":
+        frame = GREYS[config.color](frame)
     if resize and not config.resize_first:
-        picture = resize(picture, config.size)
-    return finish(picture, config.dtype)
+        frame = resize(frame, config.size)
+    return finish(frame, config.dtype)
 
 
-def picture_shape(screen_shape: tuple[int, ...], config: PreprocessConfig) -> tuple[int, ...]:
+def frame_shape(screen_shape: tuple[int, ...], config: PreprocessConfig) -> tuple[int, ...]:
     """The shape of what `process` returns."""
     height, width, *channels = screen_shape
     if config.resize == "stride":
@@ -48,8 +48,8 @@ def difference(screen: Array, background: Array) -> Array:
     return cv2.absdiff(screen, background)
 
 
-def subsample(picture: Array, stride: Size) -> Array:
-    return picture[:: stride[0]].take(np.arange(0, picture.shape[1], stride[1]), axis=1)
+def subsample(frame: Array, stride: Size) -> Array:
+    return frame[:: stride[0]].take(np.arange(0, frame.shape[1], stride[1]), axis=1)
 
 
 def ale_grey(rgb: Array) -> Array:
@@ -80,30 +80,30 @@ def mean_grey(rgb: Array) -> Array:
     return mean
 
 
-def opencv_resize(picture: Array, size: Size) -> Array:
-    return cv2.resize(picture, size[::-1], interpolation=cv2.INTER_AREA)  # it takes width first
+def opencv_resize(frame: Array, size: Size) -> Array:
+    return cv2.resize(frame, size[::-1], interpolation=cv2.INTER_AREA)  # it takes width first
 
 
-def pillow_resize(picture: Array, size: Size) -> Array:
-    if picture.ndim == 3 and picture.dtype != np.uint8:  # Pillow's floats have one band
-        return np.dstack([pillow_resize(picture[..., band], size) for band in range(3)])
-    return np.asarray(Image.fromarray(picture).resize(size[::-1], Image.Resampling.BILINEAR))
+def pillow_resize(frame: Array, size: Size) -> Array:
+    if frame.ndim == 3 and frame.dtype != np.uint8:  # Pillow's floats have one band
+        return np.dstack([pillow_resize(frame[..., band], size) for band in range(3)])
+    return np.asarray(Image.fromarray(frame).resize(size[::-1], Image.Resampling.BILINEAR))
 
 
-def torch_resize(picture: Array, size: Size) -> Array:
+def torch_resize(frame: Array, size: Size) -> Array:
     import torch  # it takes seconds, and no other stage needs it
 
     from dqn.preprocessing.torch_frames import resize
 
-    return resize(torch.from_numpy(picture.astype(np.float32))[None], size)[0].numpy()
+    return resize(torch.from_numpy(frame.astype(np.float32))[None], size)[0].numpy()
 
 
-def finish(picture: Array, dtype: str) -> Array:
+def finish(frame: Array, dtype: str) -> Array:
     """A new array of the nearest bytes, or of float32 in [0, 1]."""
     if dtype == "float32":
         # The weights of a resize can add up to a hair over one.
-        return (picture.astype(np.float32, copy=False) / 255).clip(0, 1)
-    return (picture if picture.dtype == np.uint8 else np.rint(picture)).astype(np.uint8)
+        return (frame.astype(np.float32, copy=False) / 255).clip(0, 1)
+    return (frame if frame.dtype == np.uint8 else np.rint(frame)).astype(np.uint8)
 
 
 GREYS: dict[str, Callable[[Array], Array]] = {

@@ -62,7 +62,7 @@ class FrameStream:
             raise ValueError(f"expected a screen_shape (height, width, 3), got {screen_shape}")
         self._config = config = presets.load(preprocess, **options)
         self._screen_shape = tuple(screen_shape)
-        shape = frames.picture_shape(screen_shape, config)
+        shape = frames.frame_shape(screen_shape, config)
         self._window = SlidingWindow(config.stack, shape, config.dtype, config.padding)
         stack_shape = self._window.output_shape
         self.output_shape = (math.prod(stack_shape),) if config.flatten else stack_shape

@@ -22,17 +22,15 @@ def torch_pictures(
         )
     if dtype != torch.uint8 and not dtype.is_floating_point:
         raise ValueError(f"expected dtype torch.uint8 or a floating-point one, got {dtype}")
-    pictures = resize(_luma(screens) if grey else screens.float(), size)
-    return (pictures.round_() if dtype == torch.uint8 else pictures.div_(255).clamp_(0, 1)).to(
-        dtype
-    )
+    frames = resize(_luma(screens) if grey else screens.float(), size)
+    return (frames.round_() if dtype == torch.uint8 else frames.div_(255).clamp_(0, 1)).to(dtype)
 
 
-def resize(pictures: Tensor, size: tuple[int, int]) -> Tensor:
+def resize(frames: Tensor, size: tuple[int, int]) -> Tensor:
     """float32 [N, H, W] or [N, H, W, 3] to that size: bilinear, with no antialiasing."""
-    if pictures.ndim == 4:
-        return torch.stack([resize(channel, size) for channel in pictures.unbind(3)], dim=3)
-    return F.interpolate(pictures[:, None].contiguous(), tuple(size), mode="bilinear")[:, 0]
+    if frames.ndim == 4:
+        return torch.stack([resize(channel, size) for channel in frames.unbind(3)], dim=3)
+    return F.interpolate(frames[:, None].contiguous(), tuple(size), mode="bilinear")[:, 0]
 
 
 def _luma(screens: Tensor) -> Tensor:

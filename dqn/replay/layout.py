@@ -9,7 +9,7 @@ from importlib.resources import files
 import numpy as np
 
 from dqn.config.settings import TrainConfig
-from dqn.environments.factory import min_timeout_steps
+from dqn.environments.factory import min_truncation_steps
 from dqn.environments.spec import Spaces
 
 _COLUMN_BYTES = 29  # of a step, beside its frame
@@ -23,65 +23,65 @@ class ReplayLayout:
 
     capacity: int  # transitions, rounded up to whole turns
     num_envs: int
-    picture_shape: tuple[int, ...]
+    frame_shape: tuple[int, ...]
     stack: int
     n_step: int
-    min_timeout_steps: int  # no game times out sooner
+    min_truncation_steps: int  # no game times out sooner
     dtype: str = "uint8"
     padding: str = "zero"
-    max_cuts: int = 0  # calls of `Replay.cut`, over the whole run
+    max_truncations: int = 0  # calls of `Replay.cut`, over the whole run
 
     @property
-    def picture_bytes(self) -> int:
-        return math.prod(self.picture_shape) * np.dtype(self.dtype).itemsize
+    def frame_bytes(self) -> int:
+        return math.prod(self.frame_shape) * np.dtype(self.dtype).itemsize
 
     @property
-    def capacity_turns(self) -> int:
+    def capacity_vector_steps(self) -> int:
         return -(-self.capacity // self.num_envs)
 
     @property
     def rows(self) -> int:
         # The oldest transition needs the pictures before it, and the newest the n after it.
-        return self.capacity_turns + self.stack - 1 + self.n_step
+        return self.capacity_vector_steps + self.stack - 1 + self.n_step
 
     @property
-    def ring_slots(self) -> int:
+    def ring_size(self) -> int:
         return self.rows * self.num_envs
 
     @property
-    def spare_slots(self) -> int:
+    def spare_size(self) -> int:
         """The most time-outs that the ring can hold at once."""
-        return (-(-self.rows // self.min_timeout_steps) + self.max_cuts) * self.num_envs
+        return (-(-self.rows // self.min_truncation_steps) + self.max_truncations) * self.num_envs
 
     @property
-    def slots(self) -> int:
+    def size(self) -> int:
         """The ring, the blank frame and the spare slots."""
-        return self.ring_slots + 1 + self.spare_slots
+        return self.ring_size + 1 + self.spare_size
 
     @property
     def can_be_sparse(self) -> bool:
         """In host memory."""
-        return self.dtype == "uint8" and self.picture_bytes >= _MIN_SPARSE_FRAME_BYTES
+        return self.dtype == "uint8" and self.frame_bytes >= _MIN_SPARSE_FRAME_BYTES
 
     def dense_bytes(self) -> int:
-        return self.slots * self.picture_bytes + self.ring_slots * _COLUMN_BYTES
+        return self.size * self.frame_bytes + self.ring_size * _COLUMN_BYTES
 
     def host_bytes(self, share: float) -> int:
         """If sparse frames take this share of their whole size."""
         if not self.can_be_sparse:
             return self.dense_bytes()
-        step_bytes = share * self.picture_bytes + _COLUMN_BYTES
-        return round(self.ring_slots * step_bytes) + self.slots * _SPARSE_BYTES
+        step_bytes = share * self.frame_bytes + _COLUMN_BYTES
+        return round(self.ring_size * step_bytes) + self.size * _SPARSE_BYTES
 
 
 def replay_layout(config: TrainConfig, spaces: Spaces) -> ReplayLayout:
     return ReplayLayout(
         capacity=min(config.replay.capacity, config.steps),
         num_envs=1 if config.env.num_envs == "auto" else config.env.num_envs,
-        picture_shape=spaces.picture_shape,
+        frame_shape=spaces.frame_shape,
         stack=config.preprocess.stack,
         n_step=config.agent.n_step,
-        min_timeout_steps=min_timeout_steps(config.setup),
+        min_truncation_steps=min_truncation_steps(config.setup),
         dtype=spaces.dtype,
         padding=config.preprocess.padding,
     )

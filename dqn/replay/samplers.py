@@ -22,10 +22,10 @@ class UniformSampler:
 
     def draw(self, batches: int, steps: int) -> tuple[Tensor, Tensor]:
         """Slots int64 [batches * B], and their weights float32 [batches * B] in a batch's loss."""
-        slots = self._replay.draw(batches * self._batch_size, self._rng)
-        return slots, torch.full(slots.shape, 1 / self._batch_size)
+        indices = self._replay.draw(batches * self._batch_size, self._rng)
+        return indices, torch.full(indices.shape, 1 / self._batch_size)
 
-    def update(self, slots: Tensor, priorities: Tensor) -> None:
+    def update(self, indices: Tensor, priorities: Tensor) -> None:
         """Takes the priorities float32 that learning from those slots gave."""
 
     def state_dict(self) -> dict[str, Any]:
@@ -45,22 +45,22 @@ class PrioritizedSampler(UniformSampler):
         self._config = config
         # Apple's GPU cannot scatter the maximum of int64.
         self._device = torch.device("cpu") if replay.device.type == "mps" else replay.device
-        self._tree = SumTree(replay.layout.ring_slots, self._device)  # of priority ** alpha
+        self._tree = SumTree(replay.layout.ring_size, self._device)  # of priority ** alpha
         self._largest = torch.full((), _UNIT, device=self._device)  # so far
-        self._turns = range(0)  # those whose transitions are in the tree
+        self._vector_steps = range(0)  # those whose transitions are in the tree
         self._graphed_draw = graphed(self._draw, self._device)
         self._graphed_update = graphed(self._update, self._device)
 
     def draw(self, batches: int, steps: int) -> tuple[Tensor, Tensor]:
-        old, new = self._turns, self._replay.complete_turns
-        expired = self._replay.slots_in(range(old.start, min(old.stop, new.start)))
-        fresh = self._replay.slots_in(range(max(old.stop, new.start), new.stop))
-        self._turns = new
+        old, new = self._vector_steps, self._replay.complete_vector_steps
+        expired = self._replay.indices_in(range(old.start, min(old.stop, new.start)))
+        fresh = self._replay.indices_in(range(max(old.stop, new.start), new.stop))
+        self._vector_steps = new
         randoms = torch.from_numpy(self._rng.integers(2**63, size=batches * self._batch_size))
         return self._graphed_draw(expired, fresh, randoms, torch.tensor(self.beta(steps)))
 
-    def update(self, slots: Tensor, priorities: Tensor) -> None:
-        self._graphed_update(slots, priorities)
+    def update(self, indices: Tensor, priorities: Tensor) -> None:
+        self._graphed_update(indices, priorities)
 
     def beta(self, steps: int) -> float:
         first, last = self._config.initial_beta, self._config.final_beta
@@ -73,36 +73,40 @@ class PrioritizedSampler(UniformSampler):
         # A new transition gets the largest priority, so that it is soon learned from.
         weights = torch.cat([torch.zeros_like(expired), self._largest.expand(len(fresh))])
         self._tree.set(torch.cat([expired, fresh]), weights)
-        slots = self._tree.find(randoms)
+        indices = self._tree.find(randoms)
         # (N * P) ** -beta over the largest of its batch, in which N and the sum cancel.
-        chances = self._tree.weights[slots].float().view(-1, self._batch_size)
-        importance = (chances.amin(dim=1, keepdim=True) / chances) ** beta
-        return slots, importance.flatten() / self._batch_size
+        probabilities = self._tree.weights[indices].float().view(-1, self._batch_size)
+        importance_weights = (probabilities.amin(dim=1, keepdim=True) / probabilities) ** beta
+        return indices, importance_weights.flatten() / self._batch_size
 
-    def _update(self, slots: Tensor, priorities: Tensor) -> None:
+    def _update(self, indices: Tensor, priorities: Tensor) -> None:
         """Takes int64 [N] and float32 [N]."""
         # A loss that is not finite ends the run, but only after this.
         scaled = _UNIT * priorities.nan_to_num().abs() ** self._config.alpha
         weights = scaled.clamp(1, _MAX_WEIGHT).round().long()
-        self._tree.set(slots, weights)
+        self._tree.set(indices, weights)
         self._largest.copy_(torch.maximum(self._largest, weights.max()))
 
     def state_dict(self) -> dict[str, Any]:
         """The weights are in the order of their steps, which fits a ring of any size."""
-        slots = self._replay.slots_in(self._turns).to(self._device)
+        indices = self._replay.indices_in(self._vector_steps).to(self._device)
         return super().state_dict() | {
-            "turns": [self._turns.start, self._turns.stop],
-            "weights": self._tree.weights[slots],
+            "turns": [self._vector_steps.start, self._vector_steps.stop],
+            "weights": self._tree.weights[indices],
             "largest": self._largest,
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
         layout = self._replay.layout
-        self._turns = range(*state["turns"])[-layout.capacity_turns :]  # it may have been lowered
-        stored = state["weights"][len(state["weights"]) - len(self._turns) * layout.num_envs :]
-        weights = torch.zeros(layout.ring_slots, dtype=torch.int64)
-        weights[self._replay.slots_in(self._turns)] = torch.as_tensor(stored)
+        self._vector_steps = range(*state["turns"])[
+            -layout.capacity_vector_steps :
+        ]  # it may have been lowered
+        stored = state["weights"][
+            len(state["weights"]) - len(self._vector_steps) * layout.num_envs :
+        ]
+        weights = torch.zeros(layout.ring_size, dtype=torch.int64)
+        weights[self._replay.indices_in(self._vector_steps)] = torch.as_tensor(stored)
         self._tree.set_all(weights.to(self._device))
         self._largest.copy_(torch.as_tensor(state["largest"]))
 

@@ -25,7 +25,7 @@ class Improvement:
 
     x: str
     y: str
-    chance: Estimate
+    probability: Estimate
 
 
 @dataclass(frozen=True)
@@ -104,10 +104,10 @@ def _compare_on(games: list[str], results: Sequence[Result], scale: Scale) -> Co
     profiles = {label: sample.profile(thresholds) for label, sample in samples.items()}
     improvements = []
     for x, y in combinations(samples, 2):
-        chance = samples[x].improvement_over(samples[y])
-        if chance.value < 0.5:
-            x, y, chance = y, x, samples[y].improvement_over(samples[x])
-        improvements.append(Improvement(x, y, chance))
+        probability = samples[x].improvement_over(samples[y])
+        if probability.value < 0.5:
+            x, y, probability = y, x, samples[y].improvement_over(samples[x])
+        improvements.append(Improvement(x, y, probability))
     curves = {each.label: _iqm_curve(each, games, scale) for each in _having(games, results)}
     iqm_curves = {label: curve for label, curve in curves.items() if curve}
     return Comparison(games, aggregates, thresholds, profiles, improvements, iqm_curves)

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
 
 from dqn import baselines
+from dqn.evaluation.student import margin_95
 from dqn.reporting.curves import Floats
 
 RESAMPLES = 10_000
@@ -32,7 +32,7 @@ def mean_of_seeds(scores: Floats) -> Estimate:
     mean, seeds = float(scores.mean()), len(scores)
     if seeds == 1:
         return Estimate(mean)
-    margin = float(stdtrit(seeds - 1, _TAILS[1]) * scores.std(ddof=1) / np.sqrt(seeds))
+    margin = margin_95(float(scores.std(ddof=1)), seeds)
     return Estimate(mean, mean - margin, mean + margin)
 
 
@@ -82,13 +82,13 @@ class Bootstrap:
     def improvement_over(self, other: "Bootstrap") -> Estimate:
         """The chance that a run beats one of `other` on a game drawn at random; a tie is half."""
         rows = slice(None) if self._has_intervals and other._has_intervals else slice(1)
-        chances = []
+        probabilities = []
         for ours, our_draws, theirs, their_draws in zip(
             self._scores, self._draws, other._scores, other._draws, strict=True
         ):
             wins = (1 + np.sign(ours[:, None] - theirs)) / 2  # [our seeds, their seeds]
-            chances.append(np.vecdot(our_draws[rows] @ wins, their_draws[rows]) / wins.size)
-        return _estimate(np.mean(chances, axis=0))
+            probabilities.append(np.vecdot(our_draws[rows] @ wins, their_draws[rows]) / wins.size)
+        return _estimate(np.mean(probabilities, axis=0))
 
     def _game_means(self) -> Floats:
         """[resamples, games]"""

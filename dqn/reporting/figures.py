@@ -306,7 +306,7 @@ def _improvements(comparison: Comparison, basis: str, styles: Styles) -> Figure:
     figure = Figure(figsize=(8, height), layout="constrained")
     axes = figure.subplots()
     for row, pair in enumerate(pairs):
-        _plot_estimate(axes, row, pair.chance, styles[pair.x]["color"])
+        _plot_estimate(axes, row, pair.probability, styles[pair.x]["color"])
     axes.axvline(0.5, color="#777777", linewidth=0.8, linestyle="--")
     axes.set(xlim=(-0.02, 1.02), xlabel=f"Probability that a run of X beats a run of Y\n{basis}")
     _label_rows(axes, xs)

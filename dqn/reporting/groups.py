@@ -8,18 +8,18 @@ from typing import Any
 from dqn.config.differences import ignored_keys, is_result_independent
 from dqn.config.validation import dotted
 from dqn.reporting.labels import UNUSED, label_groups
-from dqn.reporting.runs import Run
+from dqn.reporting.runs import RunRecord
 
 
 @dataclass(frozen=True)
 class Group:
     label: str
     settings: dict[str, Any]  # all that its runs share and that bears on a score, by dotted key
-    runs: list[Run]  # one for each game and seed
-    repeats: list[tuple[Run, Run]]  # a run that is not counted, and the one that is
+    runs: list[RunRecord]  # one for each game and seed
+    repeats: list[tuple[RunRecord, RunRecord]]  # a run that is not counted, and the one that is
 
 
-def group_runs(runs: Sequence[Run]) -> list[Group]:
+def group_runs(runs: Sequence[RunRecord]) -> list[Group]:
     settings = [_settings(run) for run in runs]
     # The keywords of a user's own network or loss are in some runs only.
     keys = dict.fromkeys(key for values in settings for key in values)
@@ -29,7 +29,7 @@ def group_runs(runs: Sequence[Run]) -> list[Group]:
     ]
     _forget(settings, auto, "auto")
     _forget(settings, [ignored_keys(dotted(run.config)) for run in runs], UNUSED)
-    members: dict[str, list[tuple[Run, dict[str, Any]]]] = defaultdict(list)
+    members: dict[str, list[tuple[RunRecord, dict[str, Any]]]] = defaultdict(list)
     for run, values in zip(runs, settings, strict=True):
         members[repr(values)].append((run, values))
 
@@ -41,7 +41,7 @@ def group_runs(runs: Sequence[Run]) -> list[Group]:
     ]
 
 
-def _settings(run: Run) -> dict[str, Any]:
+def _settings(run: RunRecord) -> dict[str, Any]:
     values = dotted(run.config).items()
     learning = {key: value for key, value in values if not is_result_independent(key)}
     for key in (
@@ -75,7 +75,7 @@ def _order(settings: dict[str, Any]) -> list[tuple[float, str]]:
     return [(value, "") if isinstance(value, int | float) else (0, str(value)) for value in values]
 
 
-def _as_asked(run: Run, settings: dict[str, Any]) -> dict[str, Any]:
+def _as_asked(run: RunRecord, settings: dict[str, Any]) -> dict[str, Any]:
     left_open = run.summary.left_open
     asked = {
         k: value if value == UNUSED else left_open.get(k, value) for k, value in settings.items()
@@ -83,13 +83,15 @@ def _as_asked(run: Run, settings: dict[str, Any]) -> dict[str, Any]:
     return asked | {"game": run.config.game}
 
 
-def _without_repeats(runs: Sequence[Run]) -> tuple[list[Run], list[tuple[Run, Run]]]:
+def _without_repeats(
+    runs: Sequence[RunRecord],
+) -> tuple[list[RunRecord], list[tuple[RunRecord, RunRecord]]]:
     """A copied folder is no second seed. The copy that got furthest counts."""
 
-    def progress(run: Run) -> tuple[bool, bool, int]:
+    def progress(run: RunRecord) -> tuple[bool, bool, int]:
         return run.is_finished, run.final_score("evaluation") is not None, run.summary.steps
 
-    kept: dict[tuple[str, int], Run] = {}
+    kept: dict[tuple[str, int], RunRecord] = {}
     repeats = []
     for run in sorted(runs, key=progress, reverse=True):
         first = kept.setdefault((run.config.game, run.config.seed), run)

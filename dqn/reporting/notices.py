@@ -55,10 +55,12 @@ def _left_out(study: Study) -> Iterator[Notice]:
 
 def _unlike_groups(study: Study) -> Iterator[Notice]:
     ours = [result for result in study.scored if not result.is_published]
-    contests = _rivals(ours, study.games)
-    if budgets := [line for rivals in contests for line in _differences(rivals, _budget)]:
+    contests = _comparable(ours, study.games)
+    if budgets := [line for comparable in contests for line in _differences(comparable, _budget)]:
         yield Notice("Unlike budgets", "These groups trained for different lengths.", budgets)
-    if protocols := [line for rivals in contests for line in _differences(rivals, _protocol)]:
+    if protocols := [
+        line for comparable in contests for line in _differences(comparable, _protocol)
+    ]:
         text = (
             f"These groups' {study.config.scores} scores come from different conditions of play, "
             "so a gap between them is not the agents' alone."
@@ -66,7 +68,7 @@ def _unlike_groups(study: Study) -> Iterator[Notice]:
         yield Notice("Unlike protocols", text, protocols)
 
 
-def _rivals(results: Sequence[Result], games: Iterable[str]) -> list[list[Result]]:
+def _comparable(results: Sequence[Result], games: Iterable[str]) -> list[list[Result]]:
     """The largest sets that meet on a game. Groups that share none are never side by side."""
     meetings = dict.fromkeys(
         frozenset(result.label for result in results if game in result.games) for game in games

@@ -21,7 +21,7 @@ def render(
     study: Study,
     notices: Sequence[Notice],
     tables: Mapping[str, list[Row]],
-    pictures: Mapping[str, figures.Picture],
+    frames: Mapping[str, figures.Picture],
     table_files: Sequence[str],
 ) -> str:
     environment = jinja2.Environment(
@@ -46,7 +46,7 @@ def render(
         study=study,
         notices=notices,
         tables=tables,
-        pictures=pictures,
+        frames=frames,
         table_files=table_files,
         metric_figures={name: figures.metric_name(study, name) for name in study.metrics},
         finals={(row["game"], row["group"]): row for row in tables["final_scores"]},

@@ -54,7 +54,7 @@ class Summary:
 
 
 @dataclass(frozen=True)
-class Run:
+class RunRecord:
     path: Path
     config: TrainConfig
     summary: Summary
@@ -123,21 +123,21 @@ def find_runs(roots: Sequence[Path]) -> list[Path]:
     return list(found.values())
 
 
-def read_runs(paths: Sequence[Path]) -> tuple[list[Run], dict[Path, str]]:
+def read_runs(paths: Sequence[Path]) -> tuple[list[RunRecord], dict[Path, str]]:
     """The runs that can be read, and what is wrong with each of the others."""
     read = dict(zip(paths, spread(_run_or_fault, paths, len(paths)), strict=True))
-    runs = [run for run in read.values() if isinstance(run, Run)]
+    runs = [run for run in read.values() if isinstance(run, RunRecord)]
     return runs, {path: fault for path, fault in read.items() if isinstance(fault, str)}
 
 
-def _run_or_fault(path: Path) -> Run | str:
+def _run_or_fault(path: Path) -> RunRecord | str:
     try:
         return _read_run(path)
     except UserError as error:
         return " ".join(str(error).replace(f"{path}{os.sep}", "").split())
 
 
-def _read_run(path: Path) -> Run:
+def _read_run(path: Path) -> RunRecord:
     config, summary = run_dir.read_config(path), _read_summary(path)
     cap = min(config.eval.max_episode_frames, config.env.max_episode_frames)
     rules = summary.last_eval.protocol if summary.last_eval else EvalRules(config.eval.epsilon, cap)
@@ -163,7 +163,7 @@ def _read_run(path: Path) -> Run:
             end_hours=max(summary.seconds, seconds[-1]) / _SECONDS_PER_HOUR,
             span_frames=window_frames(config.steps * skip),
         )
-    return Run(
+    return RunRecord(
         path,
         config,
         summary,

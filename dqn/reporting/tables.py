@@ -10,7 +10,7 @@ from dqn import baselines
 from dqn.reporting.comparisons import Comparison
 from dqn.reporting.estimates import mean_of_seeds
 from dqn.reporting.groups import Group
-from dqn.reporting.runs import Run
+from dqn.reporting.runs import RunRecord
 from dqn.reporting.settings import ScoreKind
 from dqn.reporting.study import Study
 
@@ -62,7 +62,7 @@ def _runs(study: Study) -> Iterator[Row]:
         yield {"run": str(path), "status": "damaged", **unknown, "note": problem}
 
 
-def _run(run: Run, group: Group, kind: ScoreKind) -> Row:
+def _run(run: RunRecord, group: Group, kind: ScoreKind) -> Row:
     summary, final = run.summary, run.final_score(kind)
     if not run.is_finished:
         note = f"At step {summary.steps:,} of {run.config.steps:,}. {summary.error}".strip()
@@ -150,7 +150,7 @@ def _profiles(study: Study) -> Iterator[Row]:
 def _improvements(study: Study) -> Iterator[Row]:
     for comparison in study.comparisons:
         for pair in comparison.improvements:
-            yield {"x": pair.x, "y": pair.y} | asdict(pair.chance) | _basis(study, comparison)
+            yield {"x": pair.x, "y": pair.y} | asdict(pair.probability) | _basis(study, comparison)
 
 
 def _basis(study: Study, comparison: Comparison) -> Row:

@@ -21,7 +21,7 @@ from dqn.config.validation import dotted
 from dqn.errors import UserError
 from dqn.sweeping.planning import plan_job, sweep_overrides
 from dqn.system.locks import hold_lock
-from dqn.system.seeding import Stream, draw_seed, generator
+from dqn.system.seeding import RngStream, draw_seed, generator
 
 _INTERRUPTED = "dqn_interrupted"  # a study's attribute: the trials that were queued again
 _SQLITE = "sqlite:///"
@@ -88,7 +88,7 @@ class Search:
                 )
         if study.trials and sweeper.sampler.get("seed") is not None:
             # The study keeps no state of its sampler, which would make its first draws again.
-            rng = generator(sweeper.sampler.seed, Stream.SEARCH, len(study.trials))
+            rng = generator(sweeper.sampler.seed, RngStream.SEARCH, len(study.trials))
             sweeper.sampler.seed = draw_seed(rng)
         sweeper.n_trials = max(0, sweeper.n_trials - done)
 

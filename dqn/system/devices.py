@@ -23,18 +23,18 @@ _TORCH_THREADS = torch.get_num_threads()  # its own choice, before any run has c
 
 
 def pick_device(name: str, trains: bool = False) -> torch.device:
-    share, cards = current_share(), torch.cuda.device_count()
-    if name in ("auto", "cuda") and cards:
-        name = f"cuda:{share.slot % cards}" if share.jobs > 1 else "cuda"
+    share, gpus = current_share(), torch.cuda.device_count()
+    if name in ("auto", "cuda") and gpus:
+        name = f"cuda:{share.slot % gpus}" if share.jobs > 1 else "cuda"
     elif name == "auto":
         name = (
             "mps" if torch.backends.mps.is_available() and not (trains and _is_old_mac()) else "cpu"
         )
     device = torch.device(name)
     if device.type == "cuda":
-        if (device.index or 0) >= cards:
+        if (device.index or 0) >= gpus:
             raise UserError(
-                f"device={name}: torch {torch.__version__} finds {cards} CUDA GPUs here. "
+                f"device={name}: torch {torch.__version__} finds {gpus} CUDA GPUs here. "
                 "Use device=auto, or check the driver and that torch is a CUDA build."
             )
         _try_a_kernel(device)

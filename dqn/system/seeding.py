@@ -9,11 +9,11 @@ from enum import IntEnum
 import numpy as np
 
 
-class Stream(IntEnum):
+class RngStream(IntEnum):
     """What a stream is for. Changing a number changes the result of every seed."""
 
     WEIGHTS = 0
-    GAMES = 1
+    EPISODES = 1
     EXPLORATION = 2
     REPLAY = 3
     PERIODIC_EVALUATION = 4
@@ -27,7 +27,7 @@ class Stream(IntEnum):
     DIAGNOSTICS = 10
 
 
-def generator(seed: int, stream: Stream, index: int = 0) -> np.random.Generator:
+def generator(seed: int, stream: RngStream, index: int = 0) -> np.random.Generator:
     """The generator of one stream, or of its `index`-th environment or episode."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream, index)))
 

@@ -9,15 +9,15 @@ import torch
 from dqn.algorithm.loop import TrainingLoop
 from dqn.config.validation import parse, to_plain
 from dqn.evaluation import rollouts
-from dqn.policies.policy import Policy, PolicyInfo, Protocol
+from dqn.policies.policy import EvalProtocol, Policy, PolicyInfo
 from dqn.storage.folder import Folder
 from dqn.storage.run_dir import BEST_POLICY, LAST_POLICY, SNAPSHOTS
-from dqn.system.seeding import Stream
+from dqn.system.seeding import RngStream
 
 
 def current_policy(loop: TrainingLoop) -> Policy:
     config = loop.config
-    protocol = Protocol(
+    protocol = EvalProtocol(
         sticky=config.env.sticky,
         noop_max=config.env.noop_max,
         max_episode_frames=min(config.eval.max_episode_frames, config.env.max_episode_frames),
@@ -45,15 +45,15 @@ class Policies:
         self._best: Policy | None = None
         self._best_is_written = False
 
-    def evaluate(self, on_turn: Callable[[int], object]) -> dict[str, Any]:
+    def evaluate(self, on_step: Callable[[int], object]) -> dict[str, Any]:
         config, policy = self._loop.config, current_policy(self._loop)
         episodes = rollouts.play(
             rollouts.on_learner(policy, config.learner),
             config.eval.episodes,
             seed=config.seed,
-            stream=Stream.PERIODIC_EVALUATION,
+            stream=RngStream.PERIODIC_EVALUATION,
             num_envs=rollouts.auto_num_envs(),
-            on_turn=on_turn,
+            on_step=on_step,
         )
         conditions = {"step": self._loop.steps, "protocol": policy.info.protocol.to_plain()}
         result = self.last_eval = conditions | rollouts.summarize(episodes)

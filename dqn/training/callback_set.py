@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from dqn.algorithm.callbacks import Callback, overrides
+from dqn.algorithm.extensions.callbacks import Callback, overrides
 from dqn.config.settings import OBJECT, TARGET, TrainConfig
 from dqn.errors import UserError
 from dqn.networks import custom
-from dqn.system.seeding import Stream, draw_seed, generator
+from dqn.system.seeding import RngStream, draw_seed, generator
 
 
 def name_objects(callbacks: Sequence[Callback]) -> dict[str, Callback]:
@@ -36,7 +36,7 @@ def make_callbacks(config: TrainConfig, objects: Mapping[str, Callback]) -> dict
     """Those that the settings name, in their order, and then any others of the `objects`."""
     made = {}
     if config.callbacks:  # for any layers that their constructors make
-        torch.default_generator.manual_seed(draw_seed(generator(config.seed, Stream.CALLBACKS)))
+        torch.default_generator.manual_seed(draw_seed(generator(config.seed, RngStream.CALLBACKS)))
     for name, node in config.callbacks.items():
         if OBJECT not in node:
             key = f"callbacks.{name}.{TARGET}={node[TARGET]}"

@@ -58,28 +58,34 @@ def read_chunks(folder: Folder, state: Mapping[str, Any]) -> Iterator[dict[str, 
 class Checkpoint:
     def __init__(self, folder: Folder, replay: Replay) -> None:
         self._folder, self._replay = folder, replay
-        steps = min(CHUNK_BYTES // replay.layout.picture_bytes, _CHUNK_STEPS)
-        self._chunk_turns = max(1, steps // replay.layout.num_envs)
+        steps = min(CHUNK_BYTES // replay.layout.frame_bytes, _CHUNK_STEPS)
+        self._chunk_vector_steps = max(1, steps // replay.layout.num_envs)
         self._chunks: list[_Chunk] = []  # written, and still in the ring
         self._saved_chunks: list[_Chunk] = []  # those that the last save depends on
-        self._chunked_turns = 0
+        self._chunked_vector_steps = 0
         self._writer = ThreadPoolExecutor(max_workers=1)
         self._writing: Future[_Chunk] | None = None
 
     def keep_up(self) -> None:
         """Call after each turn. It only reads replay, so its thread cannot change a result."""
-        unwritten = self._unwritten_turns()
+        unwritten = self._unwritten_vector_steps()
         # The newest turn waits for a save, since resuming may have to cut its games.
-        if len(unwritten) > self._chunk_turns:
-            turns = unwritten[: self._chunk_turns]
+        if len(unwritten) > self._chunk_vector_steps:
+            vector_steps = unwritten[: self._chunk_vector_steps]
             self._finish_writing()
-            self._writing = self._writer.submit(self._write, turns, self._replay.export(turns))
-            self._chunked_turns = turns.stop
+            self._writing = self._writer.submit(
+                self._write, vector_steps, self._replay.export(vector_steps)
+            )
+            self._chunked_vector_steps = vector_steps.stop
 
     def save(self, state: Mapping[str, Any]) -> None:
         self._finish_writing()
-        turns = self._unwritten_turns()
-        replay = {"chunks": self._chunks, "start": turns.start, "tail": self._replay.export(turns)}
+        vector_steps = self._unwritten_vector_steps()
+        replay = {
+            "chunks": self._chunks,
+            "start": vector_steps.start,
+            "tail": self._replay.export(vector_steps),
+        }
         self._folder.write(
             STATE, pack({"format_version": FORMAT_VERSION, "replay": replay, **state})
         )
@@ -95,18 +101,20 @@ class Checkpoint:
         for start, rows in zip(starts, read_chunks(self._folder, state), strict=True):
             self._replay.restore(start, rows)
             on_chunk()
-        self._chunked_turns = saved["start"]
+        self._chunked_vector_steps = saved["start"]
 
     def close(self) -> None:
         self._writer.shutdown()
 
-    def _unwritten_turns(self) -> range:
-        held = self._replay.held_turns
-        return range(max(self._chunked_turns, held.start), held.stop)
+    def _unwritten_vector_steps(self) -> range:
+        held = self._replay.held_vector_steps
+        return range(max(self._chunked_vector_steps, held.start), held.stop)
 
-    def _write(self, turns: range, rows: Mapping[str, Any]) -> _Chunk:
+    def _write(self, vector_steps: range, rows: Mapping[str, Any]) -> _Chunk:
         packed = pack(rows)
-        chunk = _Chunk(_chunk_name(turns.start, packed), turns.start, turns.stop)
+        chunk = _Chunk(
+            _chunk_name(vector_steps.start, packed), vector_steps.start, vector_steps.stop
+        )
         self._folder.write(_CHUNKS / chunk.name, packed)
         return chunk
 
@@ -114,8 +122,8 @@ class Checkpoint:
         if self._writing is not None:
             self._chunks.append(self._writing.result())
             self._writing = None
-        oldest_turn = self._replay.held_turns.start
-        for chunk in [chunk for chunk in self._chunks if chunk.stop <= oldest_turn]:
+        oldest_vector_step = self._replay.held_vector_steps.start
+        for chunk in [chunk for chunk in self._chunks if chunk.stop <= oldest_vector_step]:
             self._chunks.remove(chunk)
             if chunk not in self._saved_chunks:
                 self._folder.delete(_CHUNKS / chunk.name)
@@ -128,8 +136,8 @@ class Checkpoint:
                 self._folder.delete(_CHUNKS / name)
 
 
-def _chunk_name(start_turn: int, packed: bytes) -> str:
-    return f"replay-{start_turn:010}-{hashlib.sha256(packed).hexdigest()[:16]}.safetensors.zst"
+def _chunk_name(start: int, packed: bytes) -> str:
+    return f"replay-{start:010}-{hashlib.sha256(packed).hexdigest()[:16]}.safetensors.zst"
 
 
 def _damaged(path: Path, cause: object) -> UserError:

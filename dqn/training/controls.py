@@ -9,8 +9,8 @@ from omegaconf import DictConfig
 from torch import nn
 
 from dqn.algorithm.agent import Agent
-from dqn.algorithm.callbacks import Callback, overrides
-from dqn.algorithm.hooked_agent import HookedAgent
+from dqn.algorithm.extensions.callbacks import Callback, overrides
+from dqn.algorithm.extensions.hooked_agent import HookedAgent
 from dqn.algorithm.loop import TrainingLoop
 from dqn.algorithm.optimizers import Optimizer
 from dqn.config.validation import read_only
@@ -18,8 +18,8 @@ from dqn.errors import UserError
 from dqn.networks.q_network import QNetwork
 from dqn.replay.buffer import Transitions
 from dqn.system.devices import seed_device
-from dqn.system.seeding import Stream, draw_seed, generator
-from dqn.training import build
+from dqn.system.seeding import RngStream, draw_seed, generator
+from dqn.training import first_network
 from dqn.training.metrics import Metrics
 
 _HOST_HOOKS = ("on_start", "on_step", "on_log", "on_evaluation", "on_end")
@@ -72,7 +72,7 @@ class AgentControls:
 
     def fresh_network(self) -> QNetwork:
         """Newly initialized, as the first one was, but for the pixel statistics that it shares."""
-        network = build.fresh_network(self._loop.config, self._loop.envs.spaces)
+        network = first_network.fresh_network(self._loop.config, self._loop.envs.spaces)
         for name, buffer in self.online.named_buffers():
             if name.endswith((".background", ".scale")):
                 network.get_buffer(name).copy_(buffer)
@@ -109,7 +109,10 @@ class ReplayControls:
             raise UserError(
                 "The replay buffer has no whole transition yet. Check len(trainer.replay)."
             )
-        replay, rng = self._loop.replay, generator(int(torch.randint(2**31, ())), Stream.CALLBACKS)
+        replay, rng = (
+            self._loop.replay,
+            generator(int(torch.randint(2**31, ())), RngStream.CALLBACKS),
+        )
         batch = replay.transitions(replay.draw(count, rng).to(replay.device))
         return Transitions(*(column.to(self._loop.learner.device) for column in batch))
 
@@ -146,7 +149,7 @@ class HostHooks:
         for name, callback in self._listeners[hook].items():
             # What a hook draws from torch is then the same after a resume, and beside any other.
             index = loop.steps << 32 | zlib.crc32(f"{name}.{hook}".encode())
-            seed = draw_seed(generator(loop.config.seed, Stream.CALLBACKS, index))
+            seed = draw_seed(generator(loop.config.seed, RngStream.CALLBACKS, index))
             for device in {loop.learner.device, torch.device("cpu")}:
                 seed_device(device, seed)
             if id(callback) in self._holders:

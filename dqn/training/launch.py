@@ -143,7 +143,7 @@ def _resume(
             f"Note: to continue exactly, it keeps threads={config.threads}, more than its share "
             f"of the cores. threads={share.threads} would be faster."
         )
-    loop = build.build_loop(config, sittings_before=state["sitting"], callbacks=callbacks.values())
+    loop = build.build_loop(config, launches_before=state["sitting"], callbacks=callbacks.values())
     first_open = state["origin"]["left_open"]
     with (
         closing(loop.envs),

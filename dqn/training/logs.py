@@ -23,7 +23,7 @@ from dqn.storage.folder import Folder
 from dqn.storage.run_dir import EPISODES, EVALUATIONS, METRICS
 from dqn.training.score_table import COLUMNS, ScoreTable
 
-_EVENTS = "events.out.tfevents.{sitting}.dqn"
+_EVENTS = "events.out.tfevents.{launch_number}.dqn"
 
 
 class Logs:
@@ -36,7 +36,7 @@ class Logs:
         self,
         folder: Folder,
         config: TrainConfig,
-        sitting: int,
+        launch_number: int,
         steps: int,
         lengths: Mapping[str, int],
         tables: Mapping[str, bytes],
@@ -46,7 +46,7 @@ class Logs:
 
         # A TensorBoard that is already running has read past the cut. It needs a new file, and to
         # be told to forget the later steps.
-        self._events_name = _EVENTS.format(sitting=f"{sitting:06}")
+        self._events_name = _EVENTS.format(launch_number=f"{launch_number:06}")
         self._events = folder.open(self._events_name, "wb")
         self._records = RecordWriter(self._events)
         self._log_event(file_version="brain.Event:2")
@@ -56,7 +56,7 @@ class Logs:
 
     def log_episodes(self, episodes: Iterable[Episode], step: int, seconds: float) -> None:
         for game in episodes:
-            row = [step, game.score, game.steps, int(game.timed_out), game.env, round(seconds, 1)]
+            row = [step, game.score, game.steps, int(game.truncated), game.env, round(seconds, 1)]
             self._tables[EPISODES].append(row)
             self.log_scalars({"train/score": game.score, "train/episode_steps": game.steps}, step)
 
@@ -114,7 +114,7 @@ class Logs:
 
 def _cut_events(folder: Folder, lengths: Mapping[str, int]) -> dict[str, int]:
     """Cuts the files of events back to their `lengths`. Returns those that they then have."""
-    pattern, kept = _EVENTS.format(sitting="*"), {}
+    pattern, kept = _EVENTS.format(launch_number="*"), {}
     for name in (name for name in folder.names() if fnmatch(name, pattern)):
         if name not in lengths:
             folder.delete(name)

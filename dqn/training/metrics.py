@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from dqn import __version__
-from dqn.algorithm.diagnostics import diagnose
 from dqn.algorithm.loop import TrainingLoop
 from dqn.environments.vector.interface import Episode
 from dqn.errors import UserError
 from dqn.replay.buffer import Transitions
 from dqn.system.devices import seed_device
-from dqn.system.seeding import Stream, draw_seed, generator
+from dqn.system.seeding import RngStream, draw_seed, generator
 from dqn.system.stopwatch import shares
+from dqn.training.diagnostics import diagnose
 
 RECENT_EPISODES = 20
 
@@ -65,7 +65,7 @@ class Metrics:
         self._logged = {}
         if loop.steps == self._steps:
             return logged
-        seconds = loop.stopwatch.seconds()
+        sums, seconds = np.array(loop.loss_and_q_sums.tolist()), loop.stopwatch.seconds()
         interval_seconds = sum(seconds.values()) - sum(self._seconds.values())
         scalars = {
             "train/epsilon": loop.epsilon,
@@ -75,24 +75,22 @@ class Metrics:
         if self.recent_score is not None:
             scalars["train/recent_score"] = self.recent_score
         if updates := loop.updates - self._updates:
-            means = (loop.loss_and_q_sums - self._loss_and_q_sums) / updates
+            means = (sums - self._loss_and_q_sums) / updates
             scalars["train/loss"], scalars["train/q_value"] = means
             scalars |= self._diagnose() if self._can_diagnose else {}
         self._steps, self._updates, self._seconds = loop.steps, loop.updates, seconds
-        self._loss_and_q_sums = loop.loss_and_q_sums.copy()
+        self._loss_and_q_sums = sums
         return scalars | logged
 
     def _diagnose(self) -> dict[str, float]:
         loop, config = self._loop, self._loop.config
-        rng, device = generator(config.seed, Stream.DIAGNOSTICS, loop.steps), loop.learner.device
-        slots = loop.replay.draw(config.agent.batch_size, rng).to(loop.replay.device)
-        batch = Transitions(*(column.to(device) for column in loop.replay.transitions(slots)))
+        rng, device = generator(config.seed, RngStream.DIAGNOSTICS, loop.steps), loop.learner.device
+        indices = loop.replay.draw(config.agent.batch_size, rng).to(loop.replay.device)
+        batch = Transitions(*(column.to(device) for column in loop.replay.transitions(indices)))
         seed_device(device, draw_seed(rng))  # which the next vector step seeds anew
         try:
             return diagnose(loop.learner.lend(), batch, is_categorical=config.network.head == "c51")
-        except (
-            Exception
-        ) as error:  # a user's own module may not be copied, and the run matters more
+        except Exception as error:  # a user's module may not be copyable; the run matters more
             self._can_diagnose, cause = False, str(error).partition("\n")[0]
             print(f"Note: the gradient norm, TD error and dormant share are not logged: {cause}")
             return {}

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 from tqdm import tqdm
 
-from dqn.algorithm.callbacks import Callback
+from dqn.algorithm.extensions.callbacks import Callback
 from dqn.algorithm.loop import TrainingLoop
 from dqn.config import games
 from dqn.config.settings import TrainConfig
@@ -42,7 +42,7 @@ def opening_lines(loop: TrainingLoop, callbacks: Mapping[str, Callback]) -> str:
     if cause := _why_no_update(config):
         lines.append(f"Note: {cause}, so it will learn nothing. Raise steps, or lower that.")
     if (
-        len(loop.envs.spaces.picture_shape) == 1
+        len(loop.envs.spaces.frame_shape) == 1
         and not games.is_atari(config.game)
         and config.recipe != "vector"
     ):
@@ -51,15 +51,15 @@ def opening_lines(loop: TrainingLoop, callbacks: Mapping[str, Callback]) -> str:
 
 
 def _observations(config: TrainConfig, spaces: Spaces) -> str:
-    preprocess, shape = config.preprocess, "x".join(map(str, spaces.picture_shape))
+    preprocess, shape = config.preprocess, "x".join(map(str, spaces.frame_shape))
     if preprocess.source != "screen":
         kind = f"{shape} bytes of RAM" if preprocess.source == "ram" else f"{shape} grid"
-    elif len(spaces.picture_shape) == 1:
+    elif len(spaces.frame_shape) == 1:
         kind = f"vector of {shape}"
     else:
-        is_picture = games.is_atari(config.game) or preprocess.resize != "none"
-        colour = "RGB" if len(spaces.picture_shape) == 3 else "grey"
-        kind = f"{shape} {colour} frame" if is_picture else f"{shape} array"
+        is_image = games.is_atari(config.game) or preprocess.resize != "none"
+        colour = "RGB" if len(spaces.frame_shape) == 3 else "grey"
+        kind = f"{shape} {colour} frame" if is_image else f"{shape} array"
     scaling = "divided by 255" if spaces.dtype == "uint8" else "unscaled"
     if config.network.custom or config.network.standardize_pixels:
         scaling = f"as {spaces.dtype}" if config.network.custom else "standardized"

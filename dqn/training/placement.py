@@ -35,7 +35,7 @@ def check_network_fits(config: TrainConfig, spaces: Spaces) -> None:
 
 def check_batch_fits(config: TrainConfig, spaces: Spaces) -> None:
     """Counts only what no learner can do without: the batch's observations, as floats."""
-    numbers = config.preprocess.stack * math.prod(spaces.picture_shape)
+    numbers = config.preprocess.stack * math.prod(spaces.frame_shape)
     needed = 4 * config.agent.batch_size * max(numbers, config.network.hidden_units)
     free = max(devices.room_for_replay(torch.device(config.device)).values())
     if needed > max(free, _SMALL_BATCH_BYTES):
@@ -104,7 +104,7 @@ def _activation_bytes(config: TrainConfig, spaces: Spaces) -> int:
         for layer in network.modules():
             if isinstance(layer, nn.Conv2d | nn.Linear):
                 layer.register_forward_hook(lambda _, x, y: sizes.append(x[0].numel() + y.numel()))
-        network(torch.zeros(1, config.preprocess.stack, *spaces.picture_shape))
+        network(torch.zeros(1, config.preprocess.stack, *spaces.frame_shape))
     updates = math.ceil(int(config.env.num_envs) / config.agent.update_every_steps)
     updates = 1 if config.agent.updates_one_at_a_time else updates
     # The targets of all its updates come from one pass, and an update also keeps gradients.

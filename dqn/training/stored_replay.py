@@ -19,7 +19,7 @@ from dqn.training.checkpoint import read_chunks, read_state
 class StoredEpisode(NamedTuple):
     """T steps. Under `preprocess.lost_life=restart` it is one life."""
 
-    frames: Array  # [1 + T, *picture_shape], not stacked; the last is blank after game over
+    frames: Array  # [1 + T, *frame_shape], not stacked; the last is blank after game over
     actions: Array  # int64 [T]
     rewards: Array  # float32 [T], as the agent learned from them
     terminal: Array  # bool [T]: game over, or a lost life where that ends the return
@@ -32,8 +32,12 @@ def episodes(path: Path) -> Iterator[StoredEpisode]:
     with closing(Folder(path)) as folder:
         for rows in read_chunks(folder, read_state(path)):
             last_frames = iter(rows["timeout_pictures"])
-            for turn, env in np.ndindex(rows["ages"].T.shape):
-                row = {name: rows[name][env, turn] for name in rows if name != "timeout_pictures"}
+            for vector_step, env in np.ndindex(rows["ages"].T.shape):
+                row = {
+                    name: rows[name][env, vector_step]
+                    for name in rows
+                    if name != "timeout_pictures"
+                }
                 frame, is_first = row["pictures"].copy(), row["ages"] == 0
                 last = next(last_frames) if row["timed_out"] else 0 * frame
                 if env in unfinished:
@@ -56,10 +60,15 @@ def transitions(path: Path, chunk_size: int) -> Iterator[Transitions]:
         steps = np.arange(stack - 1 if episode.first_step else 0, len(episode.actions))
         for start in range(0, len(steps), chunk_size):
             part = steps[start : start + chunk_size]
-            stacks = part[:, None] + np.arange(stack)
+            observations = part[:, None] + np.arange(stack)
             discounts = np.float32(discount) * ~episode.terminal[part]
-            columns = (frames[stacks], episode.actions[part], episode.rewards[part], discounts)
-            yield Transitions(*map(torch.from_numpy, (*columns, frames[stacks + 1])))
+            columns = (
+                frames[observations],
+                episode.actions[part],
+                episode.rewards[part],
+                discounts,
+            )
+            yield Transitions(*map(torch.from_numpy, (*columns, frames[observations + 1])))
 
 
 class _Collector:

@@ -1,15 +1,15 @@
 """One launch of a run: the loop, with callbacks, logs, evaluations and saves between its steps."""
 
+import math
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
 from tqdm import tqdm
 
-from dqn.algorithm.callbacks import Callback
-from dqn.algorithm.hooked_agent import HookedAgent
+from dqn.algorithm.extensions.callbacks import Callback
+from dqn.algorithm.extensions.hooked_agent import HookedAgent
 from dqn.algorithm.loop import TrainingLoop
 from dqn.config import games
 from dqn.config.validation import to_plain
@@ -20,7 +20,7 @@ from dqn.storage import run_dir
 from dqn.storage.folder import Folder
 from dqn.system import devices
 from dqn.system.signals import Stopped, StopRequest
-from dqn.training import callback_set, own_code, score_table
+from dqn.training import callback_set, loop_state, own_code, score_table
 from dqn.training.best_policy import Policies, current_policy
 from dqn.training.checkpoint import Checkpoint
 from dqn.training.controls import Controls, HostHooks
@@ -52,23 +52,22 @@ class Launch:
         machine = devices.describe(loop.learner.device)
         # The "origin" of the next sitting, which compares its own machine with this one.
         self._origin = {"left_open": left_open, "versions": versions(), "hardware": machine}
-        self._sitting = 1
+        self._launch_number = 1
         self._log_lengths: Mapping[str, int] = {}
         self._tables: Mapping[str, bytes] = {}
         self._evaluation_is_due = False
         self._callbacks, self._hooks = callbacks, HostHooks(trainer, loop, self._metrics, callbacks)
         self._hooks.call("on_start")
-        callback_set.states_of(
-            callbacks
-        )  # what cannot be saved is refused before there is a folder
+        # What cannot be saved is refused before there is a folder.
+        callback_set.states_of(callbacks)
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "config": to_plain(self._config),
             "origin": self._origin,
-            "sitting": self._sitting,
+            "sitting": self._launch_number,
             "evaluation_is_due": self._evaluation_is_due,
-            "loop": self._loop.state_dict(),
+            "loop": loop_state.state_of(self._loop),
             "metrics": self._metrics.state_dict(),
             "policies": self._policies.state_dict(),
             "callbacks": callback_set.states_of(self._callbacks),
@@ -77,12 +76,12 @@ class Launch:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         print(f"Continuing from step {state['loop']['steps']:,}...", flush=True)
-        self._sitting, self._log_lengths = state["sitting"] + 1, state["logs"]
+        self._launch_number, self._log_lengths = state["sitting"] + 1, state["logs"]
         self._evaluation_is_due = state["evaluation_is_due"]
         self._metrics.load_state_dict(state["metrics"])
         self._policies.load_state_dict(state["policies"])
         self._checkpoint.load_replay(state, self._stop.check)
-        if not self._loop.load_state_dict(state["loop"], self._stop.check):
+        if not loop_state.restore(self._loop, state["loop"], self._stop.check):
             print(
                 "Note: the environments did not repeat their games under the same seeds and "
                 "actions. The games in flight are cut, as at a time-out; all else carries over."
@@ -100,7 +99,7 @@ class Launch:
         run_dir.write_config(self._folder, config)
         own_code.keep_copy(self._folder, config, loop.steps, self._callbacks)
         self._logs = Logs(
-            self._folder, config, self._sitting, loop.steps, self._log_lengths, self._tables
+            self._folder, config, self._launch_number, loop.steps, self._log_lengths, self._tables
         )
         self._progress = Progress(config.steps, loop.steps)
         try:
@@ -135,7 +134,7 @@ class Launch:
                 self._evaluate()
             while loop.steps < config.steps and not self._metrics.is_stopped:
                 self._stop.check()
-                self._turn()
+                self._step()
                 check_memory(loop)
             last_eval = self._policies.last_eval
             self._log()
@@ -146,10 +145,10 @@ class Launch:
             self._save()
             raise
 
-    def _turn(self) -> None:
+    def _step(self) -> None:
         loop, config = self._loop, self._config
         try:
-            episodes = loop.turn()
+            episodes = loop.step()
         except BadValue as error:
             raise BadValue(
                 f"At step {loop.steps:,} of training: {error} The last save is kept, and the same "
@@ -183,7 +182,7 @@ class Launch:
             self._progress.show(loop.steps, loop.epsilon, self._metrics.recent_score)
 
     def _check_loss(self) -> None:
-        if not np.isfinite(self._loop.loss_and_q_sums).all():
+        if not all(map(math.isfinite, self._loop.loss_and_q_sums.tolist())):
             raise self._divergence()
 
     def _log(self) -> None:
@@ -211,7 +210,7 @@ class Launch:
         self._progress.say(f"Evaluating at step {steps:,}...")
         with self._loop.stopwatch("evaluate"):
             clip = self._clip() if self._config.log.clip_seconds else None
-            result = self._policies.evaluate(on_turn=self._stop.check)
+            result = self._policies.evaluate(on_step=self._stop.check)
         if clip:
             self._logs.log_clip(clip, steps)
         self._logs.log_evaluation(result, self._loop.stopwatch.elapsed_seconds)

@@ -12,7 +12,7 @@ import torch
 from dqn.config.settings import LearnerName
 from dqn.evaluation import rollouts
 from dqn.system import devices
-from dqn.system.seeding import Stream
+from dqn.system.seeding import RngStream
 from dqn.training import build
 from dqn.training.best_policy import current_policy
 from scripts.speed import trials
@@ -52,7 +52,7 @@ def ours(device: str, game: str, learner: LearnerName) -> float:
     policy = rollouts.on_learner(current_policy(build.build_loop(config)), learner)
     started = time.perf_counter()
     episodes = rollouts.play(
-        policy, EPISODES, seed=0, stream=Stream.EVALUATION, num_envs=rollouts.auto_num_envs()
+        policy, EPISODES, seed=0, stream=RngStream.EVALUATION, num_envs=rollouts.auto_num_envs()
     )
     return sum(episode.steps for episode in episodes) / (time.perf_counter() - started)
 

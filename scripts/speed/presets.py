@@ -63,7 +63,7 @@ def _peer(preset: str) -> tuple[str, gymnasium.Env]:
         else:
             env = gymnasium.make("ALE/Pong-v5", repeat_action_probability=0)  # it skips 4
         first, _ = env.reset()
-        space = gymnasium.spaces.Box(0, 255, frames.picture_shape(first.shape, config), np.uint8)
+        space = gymnasium.spaces.Box(0, 255, frames.frame_shape(first.shape, config), np.uint8)
         env = wrappers.TransformObservation(
             env, lambda screen: frames.process(screen, config, first), space
         )

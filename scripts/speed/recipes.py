@@ -41,7 +41,7 @@ def steps_per_second(device: str, recipe: str, seconds: float) -> float:
     callbacks = make_callbacks(config, {}).values()
     loop = build.build_loop(build.resolve(config, callbacks), callbacks=callbacks)
     while loop.updates == 0:
-        loop.turn()
-    repeat(loop.turn, trials.SETTLING_SECONDS)
-    turns, elapsed = repeat(loop.turn, seconds)
-    return turns * loop.envs.num_envs / elapsed
+        loop.step()
+    repeat(loop.step, trials.SETTLING_SECONDS)
+    vector_steps, elapsed = repeat(loop.step, seconds)
+    return vector_steps * loop.envs.num_envs / elapsed

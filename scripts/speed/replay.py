@@ -28,7 +28,7 @@ SHARES = Path("frame_shares.csv")
 def benchmark(device: torch.device, seconds: float, rounds: int, trained: Sequence[Path]) -> None:
     setup, shares, sizes = compose_settings(["game=Pong"]).setup, {}, {}
     for game in games.playable_games():
-        sizes[game], shares[game] = measure(override(setup, {"game": game}), turns=1_000)
+        sizes[game], shares[game] = measure(override(setup, {"game": game}), vector_steps=1_000)
         print(f"  {games.title(game):20} {sizes[game]:6,.0f} bytes a step", flush=True)
     of_57 = {game: sizes[game] for game in baselines.games_in("atari57")}
     print(
@@ -36,29 +36,31 @@ def benchmark(device: torch.device, seconds: float, rounds: int, trained: Sequen
         f"and at most {max(of_57.values()):,.0f} ({games.title(max(of_57, key=of_57.get))})."
     )
     for policy in map(load_policy, trained):
-        size, _ = measure(policy.info.setup, turns=6_000, policy=on_learner(policy, "auto"))
+        size, _ = measure(policy.info.setup, vector_steps=6_000, policy=on_learner(policy, "auto"))
         print(f"  {games.title(policy.info.game)}, trained: {size:,.0f} bytes a step")
     SHARES.write_text("game,share\n" + "".join(f"{g},{s:.3f}\n" for g, s in shares.items()))
     print(f"  Wrote {SHARES}, which as dqn/replay/{SHARES} is the source of the estimates.")
 
 
-def measure(setup: GameSetup, turns: int, policy: Policy | None = None) -> tuple[float, float]:
+def measure(
+    setup: GameSetup, vector_steps: int, policy: Policy | None = None
+) -> tuple[float, float]:
     """Bytes a step in all, and the share of its whole size that a frame takes."""
     rng = np.random.default_rng(0)
     with closing(make_environments(setup, NUM_ENVS, CPU)) as envs:
-        capacity = NUM_ENVS * turns * 7 // 8
-        layout = ReplayLayout(capacity, NUM_ENVS, envs.spaces.picture_shape, 4, 1, turns)
+        capacity = NUM_ENVS * vector_steps * 7 // 8
+        layout = ReplayLayout(capacity, NUM_ENVS, envs.spaces.frame_shape, 4, 1, vector_steps)
         replay = Replay(layout, 0.99, CPU, SparseFrames(layout))
         replay.start(envs.reset({env: env for env in range(NUM_ENVS)}))
-        for _ in range(turns):
+        for _ in range(vector_steps):
             actions = rng.integers(envs.spaces.num_actions, size=NUM_ENVS)
             if policy:
-                greedy = policy.q_values(replay.stacks(replay.newest())).argmax(axis=1)
+                greedy = policy.q_values(replay.observations(replay.newest())).argmax(axis=1)
                 actions = np.where(rng.random(NUM_ENVS) < 0.01, actions, greedy)
             envs.send(actions)
             replay.add(actions, envs.recv())
     frames_bytes = replay.nbytes - layout.host_bytes(share=0)
     return (
-        replay.nbytes / layout.ring_slots,
-        frames_bytes / layout.ring_slots / layout.picture_bytes,
+        replay.nbytes / layout.ring_size,
+        frames_bytes / layout.ring_size / layout.frame_bytes,
     )

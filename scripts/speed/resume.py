@@ -21,7 +21,7 @@ from dqn.training import launch
 from dqn.training.resume_rules import Request
 from dqn.training.trainer import Launch
 from scripts.speed.timing import in_own_process, peak_memory_bytes
-from scripts.speed.trials import SETTLING_TURNS
+from scripts.speed.trials import SETTLING_VECTOR_STEPS
 
 CAPACITY = 1_000_000
 EARLY_WARMUP_STEPS = 512
@@ -45,7 +45,7 @@ def benchmark(device: torch.device, seconds: float, rounds: int) -> None:
 
         def sit(name: str, warmup_steps: int, steps: int) -> Sitting:
             overrides = [f"device={device}", f"replay.warmup_steps={warmup_steps}", f"{steps=}"]
-            result = in_own_process(sitting, Path(folder, name), [*SETTINGS, *overrides])
+            result = in_own_process(launch_number, Path(folder, name), [*SETTINGS, *overrides])
             print(
                 f"  {name:7} to step {steps:9,}: first turn after {result.startup_seconds:4.1f} s, "
                 f"{result.steps_per_second:6,.0f} steps/s, longest save "
@@ -58,11 +58,11 @@ def benchmark(device: torch.device, seconds: float, rounds: int) -> None:
 
         sit("wrapped", CAPACITY, CAPACITY)
         rate = sit("early", EARLY_WARMUP_STEPS, 3_000).steps_per_second
-        steps = round(3 * seconds * rate) + 128 * SETTLING_TURNS  # at most 128 environments
+        steps = round(3 * seconds * rate) + 128 * SETTLING_VECTOR_STEPS  # at most 128 environments
         ratios = []
-        for turn in range(1, rounds + 1):  # in turns, since a machine drifts
-            early = sit("early", EARLY_WARMUP_STEPS, 3_000 + turn * steps)
-            wrapped = sit("wrapped", CAPACITY, CAPACITY + turn * steps)
+        for step in range(1, rounds + 1):  # in turns, since a machine drifts
+            early = sit("early", EARLY_WARMUP_STEPS, 3_000 + step * steps)
+            wrapped = sit("wrapped", CAPACITY, CAPACITY + step * steps)
             ratios.append(wrapped.steps_per_second / early.steps_per_second)
     print(
         f"  With a wrapped replay it runs at {statistics.median(ratios):.0%} of the early rate "
@@ -70,13 +70,13 @@ def benchmark(device: torch.device, seconds: float, rounds: int) -> None:
     )
 
 
-def sitting(run_dir: Path, overrides: list[str]) -> Sitting:
-    turns_at, save_seconds = [], []
-    turn, save = Launch._turn, Launch._save
+def launch_number(run_dir: Path, overrides: list[str]) -> Sitting:
+    vector_steps_at, save_seconds = [], []
+    step, save = Launch._vector_step, Launch._save
 
-    def timed_turn(run: Launch) -> None:
-        turns_at.append((time.time(), run._loop.steps))
-        turn(run)
+    def timed_step(run: Launch) -> None:
+        vector_steps_at.append((time.time(), run._loop.steps))
+        step(run)
 
     def timed_save(run: Launch) -> None:
         started = time.perf_counter()
@@ -85,13 +85,16 @@ def sitting(run_dir: Path, overrides: list[str]) -> Sitting:
 
     request = Request(replace(compose_settings(overrides), run_dir=run_dir), typed_keys(overrides))
     with (
-        patch.multiple(Launch, _turn=timed_turn, _save=timed_save),
+        patch.multiple(Launch, _vector_step=timed_step, _save=timed_save),
         contextlib.redirect_stdout(io.StringIO()),
     ):
         summary = launch.train(request)
-    (started, first_step), (ended, last_step) = turns_at[SETTLING_TURNS], turns_at[-1]
+    (started, first_step), (ended, last_step) = (
+        vector_steps_at[SETTLING_VECTOR_STEPS],
+        vector_steps_at[-1],
+    )
     return Sitting(
-        startup_seconds=turns_at[0][0] - psutil.Process().create_time(),
+        startup_seconds=vector_steps_at[0][0] - psutil.Process().create_time(),
         steps_per_second=(last_step - first_step) / (ended - started),
         longest_save_seconds=max(save_seconds),
         peak_memory_bytes=peak_memory_bytes(),

@@ -59,14 +59,14 @@ def profile(seconds: float, **work: Any) -> dict[str, float]:
     with patch("dqn.environments.vector.make.current_share", lambda: Share(usable_cores())):
         loop = trials.our_loop("cpu", "threads=1", "learner=compiled", **work)
     trials.settle(loop)
-    send, recv, outcomes = loop.envs.send, loop.envs.recv, []
-    loop.envs.send = lambda actions: outcomes.append(
+    send, recv, results = loop.envs.send, loop.envs.recv, []
+    loop.envs.send = lambda actions: results.append(
         timed("emulator", lambda: send(actions) or recv())
     )
-    loop.envs.recv = outcomes.pop
+    loop.envs.recv = results.pop
     updates = loop.updates
     with patch("dqn.accel.compiled.team.Team.run", stage_by_stage):
-        _, elapsed = repeat(loop.turn, seconds)
+        _, elapsed = repeat(loop.step, seconds)
     spent["torch and Python"] = elapsed - spent.total()
     spent["in all"] = elapsed
     return {part: 1e3 * each / (loop.updates - updates) for part, each in spent.items()}

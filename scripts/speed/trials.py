@@ -34,7 +34,7 @@ EPSILON = 0.01
 LEARNING_RATE = 1e-4
 # Learning also runs for this long before the clock starts, past lazy set-up and graph capture.
 SETTLING_SECONDS = 2.0
-SETTLING_TURNS = 16
+SETTLING_VECTOR_STEPS = 16
 
 
 @dataclass(frozen=True)
@@ -86,15 +86,15 @@ def ours(
 
 
 def settle(loop: TrainingLoop) -> None:
-    while loop.steps < WARMUP_STEPS + SETTLING_TURNS * loop.envs.num_envs:
-        loop.turn()
-    repeat(loop.turn, SETTLING_SECONDS)
+    while loop.steps < WARMUP_STEPS + SETTLING_VECTOR_STEPS * loop.envs.num_envs:
+        loop.step()
+    repeat(loop.step, SETTLING_SECONDS)
 
 
 def time_loop(loop: TrainingLoop, seconds: float) -> Measurement:
     settle(loop)
     steps, updates, before = loop.steps, loop.updates, loop.stopwatch.seconds()
-    _, elapsed = repeat(loop.turn, seconds)
+    _, elapsed = repeat(loop.step, seconds)
     shares = stopwatch.shares(loop.stopwatch.seconds(), before)
     return Measurement(loop.steps - steps, loop.updates - updates, elapsed, shares)
 
@@ -112,8 +112,8 @@ def stable_baselines3(
     torch.nn.utils.clip_grad_norm_ = lambda *_: None
     vector = SubprocVecEnv if processes else DummyVecEnv
     env = make_atari_env(partial(bare_game, game), num_envs, seed=0, vec_env_cls=vector)
-    turns_per_round = max(1, 4 // num_envs)
-    round_steps = turns_per_round * num_envs
+    vector_steps_per_round = max(1, 4 // num_envs)
+    round_steps = vector_steps_per_round * num_envs
     model = DQN(
         "CnnPolicy",
         VecFrameStack(env, 4),
@@ -121,7 +121,7 @@ def stable_baselines3(
         buffer_size=REPLAY_STEPS,
         learning_starts=WARMUP_STEPS,
         batch_size=32,
-        train_freq=turns_per_round,
+        train_freq=vector_steps_per_round,
         gradient_steps=round_steps // 4,
         target_update_interval=TARGET_SYNC_STEPS,
         exploration_initial_eps=EPSILON,
@@ -130,7 +130,7 @@ def stable_baselines3(
         device=device,
         seed=0,
     )
-    model.learn(WARMUP_STEPS + SETTLING_TURNS * num_envs)
+    model.learn(WARMUP_STEPS + SETTLING_VECTOR_STEPS * num_envs)
 
     def learn_for(duration_seconds: float) -> float:
         started = time.perf_counter()
@@ -164,10 +164,10 @@ def emulator(device: str, seconds: float, *overrides: str, num_envs: int) -> Mea
     envs.reset({env: env for env in range(num_envs)})
     rng = np.random.default_rng(0)
 
-    def turn() -> None:
+    def step() -> None:
         envs.send(rng.integers(envs.spaces.num_actions, size=num_envs))
         envs.recv()
 
-    turns, elapsed = repeat(turn, seconds)
+    vector_steps, elapsed = repeat(step, seconds)
     envs.close()
-    return Measurement(turns * num_envs, 0, elapsed)
+    return Measurement(vector_steps * num_envs, 0, elapsed)

@@ -100,14 +100,14 @@ def start(device: str, overrides: Sequence[str] = (), without: str = "", cores: 
 
 def time_slice() -> tuple[int, float, int, float]:
     """Steps and their seconds; updates and theirs, with their sampling and targets."""
-    _loop.turn()  # the other rows have emptied the caches
+    _loop.step()  # the other rows have emptied the caches
     updates, learning_seconds = _loop.updates, _loop.stopwatch.seconds()["learn"]
-    turns, elapsed = repeat(_loop.turn, SLICE_SECONDS)
+    vector_steps, elapsed = repeat(_loop.step, SLICE_SECONDS)
     learning_seconds = _loop.stopwatch.seconds()["learn"] - learning_seconds
     learning = (_loop.updates - updates, learning_seconds)
     if _loop.learner.device.type == "cuda":  # where the loop only queues its updates
         learning = time_updates()
-    return turns * _loop.envs.num_envs, elapsed, *learning
+    return vector_steps * _loop.envs.num_envs, elapsed, *learning
 
 
 def time_updates() -> tuple[int, float]:

@@ -11,6 +11,7 @@ from dqn.accel.compiled.network import CompiledNetwork, Frames
 from dqn.accel.compiled.optimizer import CompiledOptimizer
 from dqn.accel.compiled.workspace import Workspace
 from dqn.algorithm.agent import Agent
+from dqn.algorithm.learner import Learner
 from dqn.config.settings import TrainConfig
 from dqn.networks.heads import Prediction
 from dqn.networks.q_network import QNetwork
@@ -20,7 +21,7 @@ from dqn.replay.frames import DenseFrames
 _CAPACITY = 128  # observations in one forward pass, unless a batch has more
 
 
-class CompiledLearner(Agent):
+class CompiledLearner(Learner):
     """The agent, with kernels for its networks and its optimizer.
 
     They read frames where the replay buffer has them, so its stacks are indices int64 [B, stack].
@@ -28,12 +29,12 @@ class CompiledLearner(Agent):
     """
 
     def __init__(self, network: QNetwork, replay: Replay, config: TrainConfig) -> None:
-        super().__init__(network, config)
-        self._replay, frames = replay, replay.frames
+        super().__init__(network, replay, config)
+        frames = replay.frames
         self._frames = (
             frames.tensor.numpy() if isinstance(frames, DenseFrames) else cast(Frames, frames)
         )
-        layout, batch_size = Layout(network, replay.layout.picture_shape), config.agent.batch_size
+        layout, batch_size = Layout(network, replay.layout.frame_shape), config.agent.batch_size
         workspace = Workspace(layout, max(_CAPACITY, batch_size), batch_size, int(config.threads))
         self._compiled = {
             each: CompiledNetwork(each, workspace) for each in (self.online, self.target)
@@ -44,11 +45,11 @@ class CompiledLearner(Agent):
             self._compiled[self.online], workspace, config.optimizer
         )
 
-    def act(self, slots: Tensor) -> Tensor:
-        return self.greedy_actions(self._replay.stack_slots(slots))
+    def act(self, indices: Tensor) -> Tensor:
+        return self.greedy_actions(self._replay.stack_indices(indices))
 
-    def learn_from(self, slots: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-        return self.learn(weights, *self._replay.indexed_transitions(slots))
+    def learn_from(self, indices: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+        return self.learn(weights, *self._replay.indexed_transitions(indices))
 
     def sync_target(self) -> None:
         self._compiled[self.target].weights[:] = self._compiled[self.online].weights
@@ -91,8 +92,8 @@ class CompiledLearner(Agent):
             for name in self._layout.output_names:
                 network.get_parameter(name).data = self._layout.view(compiled.weights, name)
 
-    def _predict(self, network: QNetwork, stacks: Tensor) -> Prediction:
-        return self._compiled[network].predict(self._frames, stacks.numpy())
+    def _predict(self, network: QNetwork, observations: Tensor) -> Prediction:
+        return self._compiled[network].predict(self._frames, observations.numpy())
 
     def _descend(self, losses: Tensor, weights: Tensor) -> None:
         losses.backward(weights)  # as far as the hidden layer

@@ -22,18 +22,18 @@ class CompiledPolicy(Policy):
     def __init__(self, policy: Policy) -> None:
         super().__init__(policy.info, policy.network.state_dict(), policy.device)
         kernels()  # now, and not in several threads at once
-        self._layout = Layout(self.network, self.info.spaces.picture_shape)
+        self._layout = Layout(self.network, self.info.spaces.frame_shape)
         self._own = threading.local()
 
-    def _q_values(self, stacks: Array) -> NDArray[np.float32]:
+    def _q_values(self, observations: Array) -> NDArray[np.float32]:
         if not hasattr(self._own, "network"):
             workspace = Workspace(self._layout, _CAPACITY, batch_size=0, threads=1)
             self._own.network = CompiledNetwork(self.network, workspace)
         network: CompiledNetwork = self._own.network
-        frames = np.ascontiguousarray(stacks).reshape(-1, *stacks.shape[2:])
+        frames = np.ascontiguousarray(observations).reshape(-1, *observations.shape[2:])
         with torch.inference_mode():
-            hidden = network.hidden(frames, np.arange(len(frames)).reshape(stacks.shape[:2]))
+            hidden = network.hidden(frames, np.arange(len(frames)).reshape(observations.shape[:2]))
             # Here torch's last bits depend on the batch's size.
             batches = in_batches(hidden.swapaxes(0, 1))
             q_values = [network.finish(list(batch.unbind(1))).q_values for batch in batches]
-        return torch.cat(q_values)[: len(stacks)].numpy()
+        return torch.cat(q_values)[: len(observations)].numpy()

@@ -18,29 +18,29 @@ class SparseFrames:
     """Each slot refers to the arrays that its frame needs, so they last just as long as that."""
 
     def __init__(self, layout: ReplayLayout) -> None:
-        self.shape = (layout.slots, *layout.picture_shape)
+        self.shape = (layout.size, *layout.frame_shape)
         self._layout, self._kernels = layout, record_kernels()
-        self._words = words = -(-layout.picture_bytes // WORD_BYTES)
+        self._words = words = -(-layout.frame_bytes // WORD_BYTES)
         self._frames, self._leaders, self._leads = np.zeros((3, layout.num_envs, words), np.int64)
         self._records = np.zeros(layout.num_envs * words + words // WORD_BITS + 1, np.int64)
         self._backgrounds = self._blank = np.zeros_like(self._frames)
         self._rows = 0
 
-        self._sources = np.zeros((layout.slots, SOURCE), np.int64)
+        self._sources = np.zeros((layout.size, SOURCE), np.int64)
         self._sources[:, 0] = self._blank.ctypes.data
-        self._owners = np.empty(layout.slots, object)
-        self._sizes = np.zeros(layout.slots, np.float32)  # bytes, with a share of what is shared
+        self._owners = np.empty(layout.size, object)
+        self._sizes = np.zeros(layout.size, np.float32)  # bytes, with a share of what is shared
 
     @property
     def nbytes(self) -> int:
         index = (self._sources, self._owners, self._sizes)
         return int(self._sizes.sum(dtype=float)) + sum(each.nbytes for each in index)
 
-    def write(self, first_slot: int, frames: Tensor) -> None:
-        count, words, size = len(frames), self._words, self._layout.picture_bytes
-        slots = slice(first_slot, first_slot + count)
+    def write(self, first_index: int, frames: Tensor) -> None:
+        count, words, size = len(frames), self._words, self._layout.frame_bytes
+        indices = slice(first_index, first_index + count)
         self._frames[:count].view(np.uint8)[:, :size] = frames.numpy().reshape(count, size)
-        if first_slot < self._layout.ring_slots:
+        if first_index < self._layout.ring_size:
             self._follow_backgrounds()
         backgrounds, ends = self._backgrounds, np.zeros(1 + count, np.int64)
         self._kernels.encode(
@@ -49,20 +49,22 @@ class SparseFrames:
 
         records, lengths = self._records[: ends[-1]].copy(), np.diff(ends)
         own_backgrounds = backgrounds.ctypes.data + WORD_BYTES * words * np.arange(count)
-        self._sources[slots, 0] = records.ctypes.data + WORD_BYTES * ends[:-1]
-        self._sources[slots, 1] = own_backgrounds * (lengths < words)
-        self._owners[slots].fill((records, backgrounds))
-        self._sizes[slots] = WORD_BYTES * lengths + size / _BACKGROUND_ROWS + _ARRAYS_BYTES / count
+        self._sources[indices, 0] = records.ctypes.data + WORD_BYTES * ends[:-1]
+        self._sources[indices, 1] = own_backgrounds * (lengths < words)
+        self._owners[indices].fill((records, backgrounds))
+        self._sizes[indices] = (
+            WORD_BYTES * lengths + size / _BACKGROUND_ROWS + _ARRAYS_BYTES / count
+        )
 
-    def read(self, slots: Tensor) -> Tensor:
-        frames = np.empty((len(slots), self._words), np.int64)
-        self._kernels.decode(self.sources(slots.numpy()).ravel(), self._words, frames.ravel())
-        whole = np.ascontiguousarray(frames.view(np.uint8)[:, : self._layout.picture_bytes])
-        return torch.from_numpy(whole.reshape(len(slots), *self.shape[1:]))
+    def read(self, indices: Tensor) -> Tensor:
+        frames = np.empty((len(indices), self._words), np.int64)
+        self._kernels.decode(self.sources(indices.numpy()).ravel(), self._words, frames.ravel())
+        whole = np.ascontiguousarray(frames.view(np.uint8)[:, : self._layout.frame_bytes])
+        return torch.from_numpy(whole.reshape(len(indices), *self.shape[1:]))
 
-    def sources(self, slots: Longs) -> Longs:
+    def sources(self, indices: Longs) -> Longs:
         """[..., 2] for slots [...], as `records` describes. They hold until the next write."""
-        return self._sources.take(slots, axis=0)
+        return self._sources.take(indices, axis=0)
 
     def _follow_backgrounds(self) -> None:
         votes = (self._frames, self._leaders, self._leads)

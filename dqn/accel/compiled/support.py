@@ -18,7 +18,7 @@ def obstacle(
     precision: str = "float32",
 ) -> str | None:
     """Why the compiled learner cannot serve these settings, if it cannot."""
-    shape = spaces.picture_shape
+    shape = spaces.frame_shape
     sides = shape[:2] if has_channels_last(shape) else shape[-2:]
     obstacles = {
         f"device={device}": device.type != "cpu",

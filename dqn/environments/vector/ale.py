@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from dqn.config import games
 from dqn.config.settings import GameSetup
-from dqn.environments.factory import frame_cap
+from dqn.environments.factory import time_limit_frames
 from dqn.environments.spec import Spaces
-from dqn.environments.vector.interface import Episode, Outcome
+from dqn.environments.vector.interface import Episode, StepResult
 
 # The emulator's own cap ends a game on a stale picture, and a time-out bootstraps from that
 # picture. So its cap is put out of reach and steps are counted here.
@@ -68,8 +68,8 @@ class NativeEnvironments:
             frameskip=frame_skip,
             maxpool=preprocess.pool == "max" and frame_skip > 1,
             grayscale=preprocess.color == "ale",
-            img_height=spaces.picture_shape[0],
-            img_width=spaces.picture_shape[1],
+            img_height=spaces.frame_shape[0],
+            img_width=spaces.frame_shape[1],
             stack_num=1,  # replay builds the stacks
             reward_clipping=False,  # scores need the raw rewards
             use_fire_reset=False,
@@ -79,7 +79,7 @@ class NativeEnvironments:
         self.num_envs, self.spaces = num_envs, spaces
         self._clip_reward = preprocess.clip_reward == "sum"
         self._terminal_on_life_loss = terminal_on_life_loss
-        self._max_steps = frame_cap(setup) // frame_skip
+        self._max_steps = time_limit_frames(setup) // frame_skip
         self._lives = np.zeros(num_envs, np.int32)
         self._scores = np.zeros(num_envs, np.int64)
         self._steps = np.zeros(num_envs, np.int64)
@@ -95,30 +95,30 @@ class NativeEnvironments:
             raise ValueError(f"actions must be from 0 to {last_action}, got {actions}")
         self._env.send(actions)
 
-    def recv(self) -> Outcome:
-        stacks, raw_rewards, game_over, _, info = self._env.recv()
-        pictures = stacks[:, 0]
+    def recv(self) -> StepResult:
+        observations, raw_rewards, game_over, _, info = self._env.recv()
+        frames = observations[:, 0]
         self._scores += raw_rewards
         self._steps += 1
 
         lost_life = info["lives"] < self._lives
         self._lives = info["lives"]
-        timed_out = (self._steps >= self._max_steps) & ~game_over
-        ended = game_over | timed_out
+        truncated = (self._steps >= self._max_steps) & ~game_over
+        ended = game_over | truncated
         episodes = [
-            Episode(env, float(self._scores[env]), int(self._steps[env]), bool(timed_out[env]))
+            Episode(env, float(self._scores[env]), int(self._steps[env]), bool(truncated[env]))
             for env in np.flatnonzero(ended).tolist()
         ]
         self._scores[ended] = self._steps[ended] = 0
 
-        timeout_pictures = {env: pictures[env] for env in np.flatnonzero(timed_out).tolist()}
-        if timeout_pictures:
-            pictures = self._restart(timed_out, seeds=None)
+        final_frames = {env: frames[env] for env in np.flatnonzero(truncated).tolist()}
+        if final_frames:
+            frames = self._restart(truncated, seeds=None)
 
         rewards = raw_rewards.clip(-1, 1) if self._clip_reward else raw_rewards
         terminal = game_over | lost_life if self._terminal_on_life_loss else game_over
-        return Outcome(
-            pictures, rewards.astype(np.float32), terminal, ended, timeout_pictures, episodes
+        return StepResult(
+            frames, rewards.astype(np.float32), terminal, ended, final_frames, episodes
         )
 
     def close(self) -> None:
@@ -127,8 +127,8 @@ class NativeEnvironments:
     def _restart(
         self, mask: NDArray[np.bool_], seeds: NDArray[np.int64] | None
     ) -> NDArray[np.uint8]:
-        stacks: NDArray[np.uint8]
-        stacks, info = self._env.reset(seed=seeds, options={"reset_mask": mask})
+        observations: NDArray[np.uint8]
+        observations, info = self._env.reset(seed=seeds, options={"reset_mask": mask})
         self._lives = info["lives"]
         self._scores[mask] = self._steps[mask] = 0
-        return stacks[:, 0]
+        return observations[:, 0]

@@ -18,18 +18,18 @@ class Episode:
     env: int
     score: float  # unclipped
     steps: int
-    timed_out: bool
+    truncated: bool
 
 
 @dataclass(frozen=True)
-class Outcome:
+class StepResult:
     """What came of one action in each of E environments."""
 
-    pictures: Array  # [E, *picture_shape]; where a game ended, the first of the next game
+    frames: Array  # [E, *frame_shape]; where a game ended, the first of the next game
     rewards: NDArray[np.float32]  # [E], as the agent learns from them
     terminal: NDArray[np.bool_]  # [E]; the return stops here: game over, or a lost life
     ended: NDArray[np.bool_]  # [E]; a new stack begins: a new game, or `lost_life=restart`
-    timeout_pictures: dict[int, Array]  # by environment, the last picture of a timed-out game
+    final_frames: dict[int, Array]  # by environment, the last picture of a timed-out game
     episodes: list[Episode]  # one for each game that ended
 
 
@@ -46,7 +46,7 @@ class Environments(Protocol):
     def send(self, actions: NDArray[np.int64]) -> None:
         """Starts one step with actions [E], and returns at once."""
 
-    def recv(self) -> Outcome:
+    def recv(self) -> StepResult:
         """Waits for the step that `send` started."""
 
     def close(self) -> None:

@@ -8,10 +8,9 @@ from typing import Literal
 
 import torch
 
-from dqn.config import games
 from dqn.config.settings import GameSetup
 from dqn.environments import factory
-from dqn.environments.spec import own_space, probe
+from dqn.environments.spec import capabilities, probe
 from dqn.environments.vector import ale
 from dqn.environments.vector.interface import Environments
 from dqn.environments.vector.on_device import OnDeviceEnvironments
@@ -50,9 +49,7 @@ def make_environments(
 def auto_workers(setup: GameSetup, num_envs: int) -> int:
     """One for each core, or none. The results are the same either way."""
     source, workers = _source(setup), min(current_share().cores, num_envs)
-    # A plain id may have been registered by a script, of which a worker knows nothing.
-    is_known = games.is_atari(setup.game) or games.imports_code(setup.game)
-    if ale.can_run(source) or workers == 1 or not is_known:
+    if ale.can_run(source) or workers == 1 or not capabilities(setup.game).is_known_to_workers:
         return 0
     return workers if num_envs * _step_seconds(source) > _WORKERS_PAY_SECONDS else 0
 
@@ -63,9 +60,8 @@ def runs_natively(setup: GameSetup) -> bool:
 
 def _is_batched(setup: GameSetup) -> bool:
     config = setup.preprocess
-    has_color = games.is_atari(setup.game) or (own_space(setup.game).shape or ())[2:] == (3,)
     in_order = config.resize == "torch" and not config.resize_first
-    return in_order and config.color in ("luma", "rgb") and has_color
+    return in_order and config.color in ("luma", "rgb") and capabilities(setup.game).gives_color
 
 
 def _source(setup: GameSetup) -> GameSetup:
@@ -79,7 +75,7 @@ def _source(setup: GameSetup) -> GameSetup:
 @cache
 def _step_seconds(setup: GameSetup) -> float:
     durations = []
-    with factory.picture_env(setup) as env:
+    with factory.frame_env(setup) as env:
         env.reset(seed=0)
         for _ in range(_TIMED_STEPS):
             started = time.perf_counter()

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from dqn.arrays import Array
 from dqn.environments.spec import Spaces
-from dqn.environments.vector.interface import Environments, Outcome
+from dqn.environments.vector.interface import Environments, StepResult
 from dqn.preprocessing.torch_frames import torch_pictures
 
 
@@ -25,16 +25,16 @@ class OnDeviceEnvironments:
     def send(self, actions: NDArray[np.int64]) -> None:
         self._screens.send(actions)
 
-    def recv(self) -> Outcome:
-        outcome = self._screens.recv()
-        last = {env: self._process(each[None])[0] for env, each in outcome.timeout_pictures.items()}
-        return replace(outcome, pictures=self._process(outcome.pictures), timeout_pictures=last)
+    def recv(self) -> StepResult:
+        result = self._screens.recv()
+        last = {env: self._process(each[None])[0] for env, each in result.final_frames.items()}
+        return replace(result, frames=self._process(result.frames), final_frames=last)
 
     def close(self) -> None:
         self._screens.close()
 
     def _process(self, screens: Array) -> Array:
-        """uint8 [N, H, W, 3] to [N, *picture_shape]."""
-        height, width, *channels = self.spaces.picture_shape
+        """uint8 [N, H, W, 3] to [N, *frame_shape]."""
+        height, width, *channels = self.spaces.frame_shape
         batch = torch.from_numpy(screens).to(self._device)
         return torch_pictures(batch, (height, width), grey=not channels).cpu().numpy()

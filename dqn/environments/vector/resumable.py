@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dqn.arrays import Array
-from dqn.environments.vector.interface import Environments, Outcome
+from dqn.environments.vector.interface import Environments, StepResult
 from dqn.system.seeding import draw_seed
 
 
-def reseed_after_turns(num_envs: int) -> int:
+def reseed_after_vector_steps(num_envs: int) -> int:
     """A seeded reset reloads the ROM and stalls every environment; a long log slows resuming."""
     return min(max(400 * num_envs, 4_000), 25_000)
 
@@ -27,23 +27,25 @@ class RewindableEnvironments:
         self._envs, self._rng = envs, rng
         self._actions: list[NDArray[np.int32]] = []  # [E] a turn, as far back as any seed
         # For each environment: its seed, and what has happened since.
-        self._seeds, self._turns, self._games_ended = np.zeros((3, envs.num_envs), np.int64)
+        self._seeds, self._vector_steps, self._episodes_ended = np.zeros(
+            (3, envs.num_envs), np.int64
+        )
         self._rewards = np.zeros(envs.num_envs)
 
     def start(self) -> Array:
-        """Begins a new game in every environment. Returns pictures [E, *picture_shape]."""
+        """Begins a new game in every environment. Returns pictures [E, *frame_shape]."""
         return self._reseed(range(self.num_envs))
 
     def send(self, actions: NDArray[np.int64]) -> None:
         self._envs.send(actions)
         self._actions.append(actions.astype(np.int32))
 
-    def recv(self) -> Outcome:
-        outcome = self._recv()
-        long_logs = self._turns >= reseed_after_turns(self.num_envs)
-        if due := [game.env for game in outcome.episodes if long_logs[game.env]]:
-            return replace(outcome, pictures=self._reseed(due))
-        return outcome
+    def recv(self) -> StepResult:
+        result = self._recv()
+        long_logs = self._vector_steps >= reseed_after_vector_steps(self.num_envs)
+        if due := [game.env for game in result.episodes if long_logs[game.env]]:
+            return replace(result, frames=self._reseed(due))
+        return result
 
     def close(self) -> None:
         self._envs.close()
@@ -52,44 +54,48 @@ class RewindableEnvironments:
         return {
             "rng": self._rng.bit_generator.state,
             "seeds": self._seeds,
-            "turns": self._turns,
+            "turns": self._vector_steps,
             "actions": np.array(self._actions, np.int32).reshape(-1, self.num_envs),
             # These three tell whether playing the actions again led to the same place.
-            "games": self._games_ended,
+            "games": self._episodes_ended,
             "rewards": self._rewards,
-            "pictures": self._pictures,
+            "pictures": self._frames,
         }
 
-    def load_state_dict(self, state: dict[str, Any], on_turn: Callable[[], object]) -> bool:
+    def load_state_dict(self, state: dict[str, Any], on_step: Callable[[], object]) -> bool:
         """Returns whether the games in flight were rebuilt. If not, `start` new ones."""
         self._rng.bit_generator.state = state["rng"]
         self._seeds, self._actions = state["seeds"], list(state["actions"])
         self._reset(range(self.num_envs))
         # Each environment starts when its own log does, so that all end together.
-        first_turns = len(self._actions) - state["turns"]
-        for turn, actions in enumerate(self._actions, start=1):
+        first_vector_steps = len(self._actions) - state["turns"]
+        for vector_step, actions in enumerate(self._actions, start=1):
             self._envs.send(actions.astype(np.int64))
             self._recv()
-            if starting := np.flatnonzero(first_turns == turn).tolist():
+            if starting := np.flatnonzero(first_vector_steps == vector_step).tolist():
                 self._reset(starting)
-            on_turn()
-        rebuilt = {"games": self._games_ended, "rewards": self._rewards, "pictures": self._pictures}
+            on_step()
+        rebuilt = {
+            "games": self._episodes_ended,
+            "rewards": self._rewards,
+            "pictures": self._frames,
+        }
         return all(np.array_equal(value, state[key]) for key, value in rebuilt.items())
 
-    def _recv(self) -> Outcome:
-        outcome = self._envs.recv()
-        self._pictures = outcome.pictures
-        self._turns += 1
-        self._games_ended += outcome.ended
-        self._rewards += outcome.rewards
-        return outcome
+    def _recv(self) -> StepResult:
+        result = self._envs.recv()
+        self._frames = result.frames
+        self._vector_steps += 1
+        self._episodes_ended += result.ended
+        self._rewards += result.rewards
+        return result
 
     def _reseed(self, envs: Sequence[int]) -> Array:
         self._seeds[envs] = [draw_seed(self._rng) for _ in envs]
         self._reset(envs)
-        del self._actions[: len(self._actions) - self._turns.max()]
-        return self._pictures
+        del self._actions[: len(self._actions) - self._vector_steps.max()]
+        return self._frames
 
     def _reset(self, envs: Sequence[int]) -> None:
-        self._pictures = self._envs.reset({env: int(self._seeds[env]) for env in envs})
-        self._turns[envs] = self._games_ended[envs] = self._rewards[envs] = 0
+        self._frames = self._envs.reset({env: int(self._seeds[env]) for env in envs})
+        self._vector_steps[envs] = self._episodes_ended[envs] = self._rewards[envs] = 0

@@ -25,7 +25,7 @@ from numpy.typing import NDArray
 from dqn.arrays import Array
 from dqn.config.settings import GameSetup
 from dqn.environments.spec import Spaces
-from dqn.environments.vector.interface import Outcome
+from dqn.environments.vector.interface import StepResult
 from dqn.environments.vector.sync import WrappedEnvironments
 from dqn.errors import UserError
 from dqn.system.signals import STOP_SIGNALS
@@ -59,18 +59,18 @@ class WorkerEnvironments:
         for worker in self._workers:
             worker.send(actions[worker.envs])
 
-    def recv(self) -> Outcome:
-        parts: list[Outcome] = [worker.recv() for worker in self._workers]
-        timeout_pictures: dict[int, Array] = {}
+    def recv(self) -> StepResult:
+        parts: list[StepResult] = [worker.recv() for worker in self._workers]
+        final_frames: dict[int, Array] = {}
         episodes = []
         for worker, part in zip(self._workers, parts, strict=True):
-            timeout_pictures |= {worker.envs[e]: last for e, last in part.timeout_pictures.items()}
+            final_frames |= {worker.envs[e]: last for e, last in part.final_frames.items()}
             episodes += [replace(game, env=worker.envs[game.env]) for game in part.episodes]
-        pictures, rewards, terminal, ended = (
+        frames, rewards, terminal, ended = (
             np.concatenate([getattr(part, column) for part in parts])
-            for column in ("pictures", "rewards", "terminal", "ended")
+            for column in ("frames", "rewards", "terminal", "ended")
         )
-        return Outcome(pictures, rewards, terminal, ended, timeout_pictures, episodes)
+        return StepResult(frames, rewards, terminal, ended, final_frames, episodes)
 
     def close(self) -> None:
         for worker in self._workers:

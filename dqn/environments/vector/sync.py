@@ -6,11 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dqn.arrays import Array
-from dqn.config import games
 from dqn.config.settings import GameSetup
-from dqn.environments.factory import picture_env
-from dqn.environments.spec import Spaces
-from dqn.environments.vector.interface import Episode, Outcome
+from dqn.environments.factory import frame_env
+from dqn.environments.spec import Spaces, capabilities
+from dqn.environments.vector.interface import Episode, StepResult
 
 
 class WrappedEnvironments:
@@ -20,29 +19,29 @@ class WrappedEnvironments:
         self, setup: GameSetup, spaces: Spaces, num_envs: int, terminal_on_life_loss: bool
     ) -> None:
         self.num_envs, self.spaces = num_envs, spaces
-        self._envs = [picture_env(setup) for _ in range(num_envs)]
+        self._envs = [frame_env(setup) for _ in range(num_envs)]
         self._terminal_on_life_loss = terminal_on_life_loss
-        self._has_lives = games.is_atari(setup.game)  # elsewhere, that key may mean anything
+        self._has_lives = capabilities(setup.game).has_lives
         self._restarts_stack = setup.preprocess.lost_life == "restart"
-        self._pictures = np.zeros((num_envs, *spaces.picture_shape), spaces.dtype)
+        self._frames = np.zeros((num_envs, *spaces.frame_shape), spaces.dtype)
         self._lives = [0] * num_envs
         self._steps = [0] * num_envs
 
     def reset(self, seeds: Mapping[int, int]) -> Array:
         for env, seed in seeds.items():
             self._restart(env, seed)
-        return self._pictures.copy()
+        return self._frames.copy()
 
     def send(self, actions: NDArray[np.int64]) -> None:
         self._actions: list[int] = actions.tolist()
 
-    def recv(self) -> Outcome:
+    def recv(self) -> StepResult:
         rewards = np.zeros(self.num_envs, np.float32)
         terminal, ended = np.zeros((2, self.num_envs), np.bool_)
-        timeout_pictures, episodes = {}, []
+        final_frames, episodes = {}, []
         for env, action in enumerate(self._actions):
-            picture, rewards[env], game_over, truncated, info = self._envs[env].step(action)
-            self._pictures[env] = self.spaces.as_stored(picture)
+            frame, rewards[env], game_over, truncated, info = self._envs[env].step(action)
+            self._frames[env] = self.spaces.as_stored(frame)
             self._steps[env] += 1
             lives = info["lives"] if self._has_lives else 0
             lost_life, self._lives[env] = lives < self._lives[env], lives
@@ -52,15 +51,15 @@ class WrappedEnvironments:
                 ended[env] = True
                 episodes.append(Episode(env, info["score"], self._steps[env], not game_over))
                 if not game_over:
-                    timeout_pictures[env] = self._pictures[env].copy()
+                    final_frames[env] = self._frames[env].copy()
                 self._restart(env, seed=None)
-        return Outcome(self._pictures.copy(), rewards, terminal, ended, timeout_pictures, episodes)
+        return StepResult(self._frames.copy(), rewards, terminal, ended, final_frames, episodes)
 
     def close(self) -> None:
         for env in self._envs:
             env.close()
 
     def _restart(self, env: int, seed: int | None) -> None:
-        picture, info = self._envs[env].reset(seed=seed)
-        self._pictures[env] = self.spaces.as_stored(picture)
+        frame, info = self._envs[env].reset(seed=seed)
+        self._frames[env] = self.spaces.as_stored(frame)
         self._lives[env], self._steps[env] = info["lives"] if self._has_lives else 0, 0

@@ -7,23 +7,23 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from dqn.arrays import Array
-from dqn.evaluation.video.camera import Shot
+from dqn.evaluation.video.recorder import StepRecord
 
 WIDTH_PIXELS = 376
 _MARGIN = 12
 _TILE = 84  # pixels each way, for a picture of the stack
-_SHOWN_PICTURES = 4
+_SHOWN_FRAMES = 4
 _TEXT, _BAR, _CHOSEN = (225, 225, 225), (70, 110, 160), (240, 160, 50)
 
 
-def draw_panel(shot: Shot, action_names: Sequence[str], height_pixels: int) -> Array:
+def draw_panel(record: StepRecord, action_names: Sequence[str], height_pixels: int) -> Array:
     """uint8 [height_pixels, WIDTH_PIXELS, 3]."""
     panel = Image.new("RGB", (WIDTH_PIXELS, height_pixels), (24, 24, 24))
     _write(panel, _MARGIN, 6, "Input, oldest first")
-    _draw_input(panel, shot.stack, top=26)
+    _draw_input(panel, record.stack, top=26)
     top = 26 + _TILE + 10
     _write(panel, _MARGIN, top, "Q-values, with the action taken in orange")
-    _draw_q_values(panel, shot, action_names, top + 22)
+    _draw_q_values(panel, record, action_names, top + 22)
     return np.asarray(panel)
 
 
@@ -33,28 +33,28 @@ def _draw_input(panel: Image.Image, stack: Array, top: int) -> None:
         for index, text in enumerate(values):
             _write(panel, _MARGIN + index % 5 * 70, top + index // 5 * 16, text)
         return
-    for index, picture in enumerate(stack[-_SHOWN_PICTURES:]):
-        if picture.ndim == 3 and picture.shape[2] != 3:
-            picture = picture.mean(axis=2 if picture.shape[2] <= picture.shape[0] else 0)
+    for index, frame in enumerate(stack[-_SHOWN_FRAMES:]):
+        if frame.ndim == 3 and frame.shape[2] != 3:
+            frame = frame.mean(axis=2 if frame.shape[2] <= frame.shape[0] else 0)
         if stack.dtype != np.uint8:
-            picture = 255 * (picture - stack.min()) / (np.ptp(stack) or 1)
-        tile = Image.fromarray(picture.astype(np.uint8))
+            frame = 255 * (frame - stack.min()) / (np.ptp(stack) or 1)
+        tile = Image.fromarray(frame.astype(np.uint8))
         tile = tile.resize((_TILE, _TILE), Image.Resampling.NEAREST)
         panel.paste(tile, (_MARGIN + index * (_TILE + 5), top))
 
 
-def _draw_q_values(panel: Image.Image, shot: Shot, names: Sequence[str], top: int) -> None:
+def _draw_q_values(panel: Image.Image, record: StepRecord, names: Sequence[str], top: int) -> None:
     # Q-values differ by little beside their size, so bars from zero would all look the same.
-    shares = (shot.q_values - shot.q_values.min()) / (np.ptp(shot.q_values) or 1)
+    shares = (record.q_values - record.q_values.min()) / (np.ptp(record.q_values) or 1)
     row_pixels = max(2, min(26, (panel.height - top - 4) // len(names)))
     draw, left = ImageDraw.Draw(panel), 128
     for action, name in enumerate(names):
         y = top + action * row_pixels
         right = left + 3 + round(float(np.nan_to_num(shares[action])) * 170)
-        colour = _CHOSEN if action == shot.action else _BAR
+        colour = _CHOSEN if action == record.action else _BAR
         draw.rectangle((left, y + 2, right, y + max(2, min(row_pixels - 2, 14))), colour)
         _write(panel, _MARGIN, y, name)
-        _write(panel, WIDTH_PIXELS - 62, y, f"{shot.q_values[action]:+.3f}")
+        _write(panel, WIDTH_PIXELS - 62, y, f"{record.q_values[action]:+.3f}")
 
 
 def _write(panel: Image.Image, x: int, y: int, text: str) -> None:

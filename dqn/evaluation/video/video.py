@@ -16,11 +16,11 @@ from tqdm import tqdm
 
 from dqn.arrays import Array
 from dqn.evaluation.rollouts import Player
-from dqn.evaluation.video.camera import Camera, Shot, make_camera
 from dqn.evaluation.video.panel import draw_panel
+from dqn.evaluation.video.recorder import Recorder, StepRecord, make_recorder
 from dqn.policies.policy import Policy
 from dqn.storage.atomic import whole_file
-from dqn.system.seeding import Stream
+from dqn.system.seeding import RngStream
 
 # A GIF's delays are whole hundredths of a second, and browsers slow down the shortest ones. This is
 # every third Atari frame, which also shows both phases of a flickering sprite.
@@ -32,42 +32,44 @@ _MIN_PANEL_PIXELS = 420
 def record(policy: Policy, seed: int, out: Path, show_agent: bool) -> tuple[float, float]:
     """Films the first game of `dqn.evaluate`. Returns its score, and its length in seconds."""
     score, count = 0.0, 0
-    with closing(make_camera(policy)) as camera, whole_file(out) as file:
+    with closing(make_recorder(policy)) as recorder, whole_file(out) as file:
 
         def frames() -> Iterator[Array]:
             nonlocal score, count
-            shots = camera.shots(Player(policy, seed, Stream.EVALUATION, 0))
-            for shot in tqdm(shots, "Filming", unit=" steps", leave=False, disable=None):
-                score, count = shot.score, count + len(shot.screens)
-                yield from frames_of(shot, camera, show_agent)
+            records = recorder.records(Player(policy, seed, RngStream.EVALUATION, 0))
+            for record in tqdm(records, "Filming", unit=" steps", leave=False, disable=None):
+                score, count = record.score, count + len(record.screens)
+                yield from frames_of(record, recorder, show_agent)
 
-        FORMATS[out.suffix.lower()](file, frames(), camera.frames_per_second)
-    return score, count / camera.frames_per_second
+        FORMATS[out.suffix.lower()](file, frames(), recorder.frames_per_second)
+    return score, count / recorder.frames_per_second
 
 
 def clip(policy: Policy, seed: int, seconds: int, on_step: Callable[[], object]) -> bytes:
     """The start of the first game of a run's evaluations, as a small GIF."""
-    with closing(make_camera(policy)) as camera, io.BytesIO() as file:
+    with closing(make_recorder(policy)) as recorder, io.BytesIO() as file:
 
         def screens() -> Iterator[Array]:
-            for shot in camera.shots(Player(policy, seed, Stream.PERIODIC_EVALUATION, 0)):
+            for record in recorder.records(Player(policy, seed, RngStream.PERIODIC_EVALUATION, 0)):
                 on_step()
-                yield from shot.screens
+                yield from record.screens
 
-        rate = camera.frames_per_second
+        rate = recorder.frames_per_second
         write_gif(file, islice(screens(), math.ceil(seconds * rate)), rate)
         return file.getvalue()
 
 
-def frames_of(shot: Shot, camera: Camera, show_agent: bool) -> Iterator[Array]:
+def frames_of(record: StepRecord, recorder: Recorder, show_agent: bool) -> Iterator[Array]:
     """uint8 [H, W, 3], enlarged."""
     panel = None
-    for screen in shot.screens:
+    for screen in record.screens:
         zoom = max(1, _SHOWN_PIXELS // max(screen.shape))
         frame = screen.repeat(zoom, axis=1).repeat(zoom, axis=0)
         if show_agent:
             if panel is None:
-                panel = draw_panel(shot, camera.action_names, max(len(frame), _MIN_PANEL_PIXELS))
+                panel = draw_panel(
+                    record, recorder.action_names, max(len(frame), _MIN_PANEL_PIXELS)
+                )
             frame = np.hstack(
                 [np.pad(frame, [(0, len(panel) - len(frame)), (0, 0), (0, 0)]), panel]
             )
@@ -98,9 +100,9 @@ def write_gif(file: BinaryIO, frames: Iterable[Array], frames_per_second: float)
         last_tick = -1
         for index, frame in enumerate(chain([first], frames)):
             if (tick := int(index * GIF_FRAMES_PER_SECOND / frames_per_second)) > last_tick:
-                picture = _with_palette(frame)
-                picture.pts = last_tick = tick
-                container.mux(stream.encode(picture))
+                paletted = _with_palette(frame)
+                paletted.pts = last_tick = tick
+                container.mux(stream.encode(paletted))
         container.mux(stream.encode())
 
 

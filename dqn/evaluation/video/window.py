@@ -12,25 +12,25 @@ from dqn.arrays import Array
 from dqn.config import games
 from dqn.errors import UserError
 from dqn.evaluation.rollouts import Player
-from dqn.evaluation.video.camera import make_camera
+from dqn.evaluation.video.recorder import make_recorder
 from dqn.evaluation.video.video import frames_of
 from dqn.policies.policy import Policy
-from dqn.system.seeding import Stream
+from dqn.system.seeding import RngStream
 
 
 def watch(policy: Policy, seed: int, episodes: int, show_agent: bool) -> None:
     """Plays the episodes of `dqn.evaluate` one after another, until the window is closed."""
     with (
         closing(_Window(games.title(policy.info.game))) as window,
-        closing(make_camera(policy)) as camera,
+        closing(make_recorder(policy)) as recorder,
     ):
         print("Close the window, or press Esc, to stop.", flush=True)
         for episode in range(episodes):
-            for shot in camera.shots(Player(policy, seed, Stream.EVALUATION, episode)):
-                for frame in frames_of(shot, camera, show_agent):
-                    if not window.show(frame, 1 / camera.frames_per_second):
+            for record in recorder.records(Player(policy, seed, RngStream.EVALUATION, episode)):
+                for frame in frames_of(record, recorder, show_agent):
+                    if not window.show(frame, 1 / recorder.frames_per_second):
                         return
-            print(f"Episode {episode + 1} scores {shot.score:.7g}.", flush=True)
+            print(f"Episode {episode + 1} scores {record.score:.7g}.", flush=True)
 
 
 class _Window:

@@ -9,9 +9,9 @@ import gymnasium
 import numpy as np
 
 from dqn.arrays import Array
-from dqn.config import games
 from dqn.config.settings import GameSetup
 from dqn.environments import factory
+from dqn.environments.spec import capabilities
 from dqn.environments.vector.make import make_environments, runs_natively
 from dqn.errors import UserError
 from dqn.evaluation.rollouts import Player
@@ -23,10 +23,10 @@ ATARI_FRAMES_PER_SECOND = 60
 
 
 @dataclass(frozen=True)
-class Shot:
+class StepRecord:
     """One step: what the agent saw and chose, and what followed."""
 
-    stack: Array  # [stack, *picture_shape]
+    stack: Array  # [stack, *frame_shape]
     q_values: Array  # [actions]
     action: int
     screens: list[Array]  # uint8 [H, W, 3] for each frame
@@ -35,34 +35,34 @@ class Shot:
 
 @dataclass(frozen=True)
 class _Step:
-    picture: Array
+    frame: Array
     screens: list[Array]
     score: float
     new_stack: bool
     is_over: bool
 
 
-class Camera(ABC):
+class Recorder(ABC):
     frames_per_second: float = ATARI_FRAMES_PER_SECOND
     action_names: list[str]
 
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
 
-    def shots(self, player: Player) -> Iterator[Shot]:
-        policy, picture = self._policy, self._reset(player.game_seed)
+    def records(self, player: Player) -> Iterator[StepRecord]:
+        policy, frame = self._policy, self._reset(player.episode_seed)
         while True:
-            stack = player.window(policy.info.spaces.as_stored(picture))
+            stack = player.window(policy.info.spaces.as_stored(frame))
             with single_threaded():
                 [q_values] = policy.q_values(stack.reshape(1, *policy.observation_shape))
             action = player.choose(q_values)
             step = self._step(action)
-            yield Shot(stack, q_values, action, step.screens, step.score)
+            yield StepRecord(stack, q_values, action, step.screens, step.score)
             if step.is_over:
                 return
             if step.new_stack:
                 player.window.reset()
-            picture = step.picture
+            frame = step.frame
 
     @abstractmethod
     def close(self) -> None: ...
@@ -74,11 +74,11 @@ class Camera(ABC):
     def _step(self, action: int) -> _Step: ...
 
 
-def make_camera(policy: Policy) -> Camera:
-    return _TwinCamera(policy) if runs_natively(policy.info.setup) else _WrapperCamera(policy)
+def make_recorder(policy: Policy) -> Recorder:
+    return _ShadowRecorder(policy) if runs_natively(policy.info.setup) else _WrapperRecorder(policy)
 
 
-class _TwinCamera(Camera):
+class _ShadowRecorder(Recorder):
     """ale-py's vector environment cannot render, and the wrappers would draw other random numbers.
 
     So a twin with the same seed takes the same actions, a frame at a time, and gives whole screens.
@@ -88,51 +88,51 @@ class _TwinCamera(Camera):
         super().__init__(policy)
         setup = policy.info.setup
         whole_screens = presets.load("standard", frame_skip=1, color="rgb", resize="none")
-        endless = replace(setup.env, max_episode_frames=factory.frame_cap(setup) + 1)
+        endless = replace(setup.env, max_episode_frames=factory.time_limit_frames(setup) + 1)
         self._envs = make_environments(setup, 1, policy.device)
-        self._twin = make_environments(
+        self._shadow = make_environments(
             GameSetup(setup.game, whole_screens, endless), 1, policy.device
         )
-        with closing(factory.picture_env(setup)) as env:
+        with closing(factory.frame_env(setup)) as env:
             self.action_names = _action_names(env)
 
     def close(self) -> None:
         self._envs.close()
-        self._twin.close()
+        self._shadow.close()
 
     def _reset(self, seed: int) -> Array:
         self._score = 0.0
-        self._twin.reset({0: seed})
-        picture: Array = self._envs.reset({0: seed})[0]
-        return picture
+        self._shadow.reset({0: seed})
+        frame: Array = self._envs.reset({0: seed})[0]
+        return frame
 
     def _step(self, action: int) -> _Step:
         actions, screens = np.array([action]), []
         self._envs.send(actions)
         for _ in range(self._policy.info.preprocess.skip_range[0]):
-            self._twin.send(actions)
-            frame = self._twin.recv()
-            self._score += float(frame.rewards[0])
-            if frame.episodes:  # its picture is already the next game's
+            self._shadow.send(actions)
+            shadowed = self._shadow.recv()
+            self._score += float(shadowed.rewards[0])
+            if shadowed.episodes:  # its frame is already the next episode's
                 break
-            screens.append(frame.pictures[0])
-        outcome = self._envs.recv()
-        return _Step(outcome.pictures[0], screens, self._score, False, bool(outcome.episodes))
+            screens.append(shadowed.frames[0])
+        result = self._envs.recv()
+        return _Step(result.frames[0], screens, self._score, False, bool(result.episodes))
 
 
-class _WrapperCamera(Camera):
+class _WrapperRecorder(Recorder):
     def __init__(self, policy: Policy) -> None:
         super().__init__(policy)
         setup = policy.info.setup
-        self._is_atari = games.is_atari(setup.game)
-        if self._is_atari:
+        self._can = capabilities(setup.game)
+        if self._can.reports_frames:
             with_frames = replace(setup.preprocess, info_frames="all")
-            self._env = factory.picture_env(replace(setup, preprocess=with_frames))
+            self._env = factory.frame_env(replace(setup, preprocess=with_frames))
         else:
             with closing(factory.registered_env(setup.game)) as env:
                 if "rgb_array" not in env.metadata.get("render_modes", ()):
                     raise UserError(f"{setup.game} has no rgb_array rendering to make a video of.")
-            self._env = factory.picture_env(setup, "rgb_array")
+            self._env = factory.frame_env(setup, "rgb_array")
             self.frames_per_second = self._env.metadata.get("render_fps") or 30
         self.action_names = _action_names(self._env)
 
@@ -140,16 +140,20 @@ class _WrapperCamera(Camera):
         self._env.close()
 
     def _reset(self, seed: int) -> Array:
-        picture, info = self._env.reset(seed=seed)
-        self._lives = info["lives"] if self._is_atari else 0
-        return np.asarray(picture)
+        frame, info = self._env.reset(seed=seed)
+        self._lives = info["lives"] if self._can.has_lives else 0
+        return np.asarray(frame)
 
     def _step(self, action: int) -> _Step:
-        picture, _, terminated, truncated, info = self._env.step(action)
-        screens = [frame["raw"] for frame in info["frames"]] if self._is_atari else [self._render()]
-        lives, self._lives = self._lives, info["lives"] if self._is_atari else 0
+        frame, _, terminated, truncated, info = self._env.step(action)
+        screens = (
+            [each["raw"] for each in info["frames"]]
+            if self._can.reports_frames
+            else [self._render()]
+        )
+        lives, self._lives = self._lives, info["lives"] if self._can.has_lives else 0
         restarts = self._policy.info.preprocess.lost_life == "restart" and 0 < self._lives < lives
-        return _Step(picture, screens, info["score"], restarts, terminated or truncated)
+        return _Step(frame, screens, info["score"], restarts, terminated or truncated)
 
     def _render(self) -> Array:
         try:

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from dqn.algorithm.agent import Agent
-from dqn.algorithm.losses import of_actions
+from dqn.algorithm.objective import gather_actions
 from dqn.replay.buffer import Transitions
 
 DORMANT_SHARE = 0.025  # of its layer's mean activation, up to which a unit is dormant
@@ -20,7 +20,7 @@ def diagnose(agent: Agent, batch: Transitions, is_categorical: bool) -> dict[str
     """By TensorBoard tag. The gradient is that of the mean loss, before any clipping."""
     online, target, objective = copy.deepcopy((agent.online, agent.target, agent.objective))
     with torch.no_grad():
-        targets = objective.targets(agent.bootstrap(batch, online.predict, target.predict))
+        targets = objective.targets(batch, online.predict, target.predict)
     with _Activations() as layers:
         prediction = online.predict(batch.observations)
     weights = [each for each in online.parameters() if each.requires_grad]
@@ -30,7 +30,7 @@ def diagnose(agent: Agent, batch: Transitions, is_categorical: bool) -> dict[str
     if is_categorical:
         targets = targets @ prediction.support  # type: ignore[operator]
     values = targets.view(len(targets), -1).mean(dim=1)
-    errors = values - of_actions(prediction.q_values.detach(), batch.actions)
+    errors = values - gather_actions(prediction.q_values.detach(), batch.actions)
     found = {
         "train/gradient_norm": torch.nn.utils.get_total_norm(gradients),
         "train/td_error": errors.abs().mean(),

@@ -6,21 +6,20 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from dqn.algorithm.agent import Agent
-from dqn.algorithm.callbacks import Callback, Update
+from dqn.algorithm.extensions.callbacks import Callback, Update
+from dqn.algorithm.learner import Learner
 from dqn.config.settings import TrainConfig
 from dqn.networks.custom import check_shape
 from dqn.networks.q_network import QNetwork
-from dqn.replay.buffer import Sequences, Transitions
+from dqn.replay.buffer import Replay, Sequences, Transitions
 
 
-class HookedAgent(Agent):
+class HookedAgent(Learner):
     def __init__(
-        self, network: QNetwork, config: TrainConfig, callbacks: Sequence[Callback]
+        self, network: QNetwork, replay: Replay, config: TrainConfig, callbacks: Sequence[Callback]
     ) -> None:
-        super().__init__(network, config)
+        super().__init__(network, replay, config)
         self._callbacks, self._extras = callbacks, nn.ModuleList()
-        self._modules["extras"] = self._extras
         self._logged: dict[str, Tensor] = {}  # float32 [2]: a sum and its count
 
     def train_also(self, module: nn.Module) -> None:
@@ -46,10 +45,10 @@ class HookedAgent(Agent):
         return taken
 
     def _update(
-        self, stacks: Tensor, actions: Tensor, targets: Tensor, weights: Tensor
+        self, observations: Tensor, actions: Tensor, targets: Tensor, weights: Tensor
     ) -> tuple[Tensor, Tensor]:
         batch, sequence = next(self._waiting)
-        prediction = self._predict(self.online, stacks)
+        prediction = self._predict(self.online, observations)
         total = losses = self.objective.losses(prediction, actions, targets)
         features = None if prediction.features is None else prediction.features.float()
         whole = Update(
@@ -78,6 +77,9 @@ class HookedAgent(Agent):
             self._logged[name] = torch.zeros(2, device=self.device)
         self._logged[name][0].add_(torch.as_tensor(value).detach().float().mean())
         self._logged[name][1].add_(1)
+
+    def _saved_modules(self) -> dict[str, nn.Module]:
+        return super()._saved_modules() | {"extras": self._extras}
 
     def _trained_weights(self) -> dict[str, Tensor]:
         extras = self._extras.named_parameters("extras")
