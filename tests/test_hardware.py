@@ -99,7 +99,7 @@ def test_where_it_fits_nowhere_the_error_gives_the_bytes_and_an_override_that_fi
 
 
 def test_replay_is_no_larger_than_the_run():
-    assert catch_loop("replay.capacity=1e9", "steps=1000").replay.layout.slots < 1100
+    assert catch_loop("replay.capacity=1e9", "steps=1000").replay.layout.size < 1100
 
 
 @pytest.mark.parametrize(

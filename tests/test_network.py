@@ -262,7 +262,7 @@ def test_separate_noise_gives_each_observation_its_own_matrix_for_all_its_rows()
         weight = layer.weight + layer.weight_sigma * of_outputs.outer(of_inputs)
         expected.append(F.linear(rows, weight, layer.bias + layer.bias_sigma * of_outputs))
     torch.manual_seed(0)
-    with separate_noise([layer], 2):
+    with separate_noise(layer, 2):
         torch.testing.assert_close(layer(inputs.flatten(0, 1)), torch.cat(expected))
     assert len(layer(torch.ones(2, 4)).unique(dim=0)) == 1
 
