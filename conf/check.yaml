@@ -1,8 +1,9 @@
+# `python -m dqn.check --help` describes each setting.
 defaults:
   - _self_
   - command
 
-device: auto        # or cpu, cuda, cuda:N, mps
+device: auto
 
 hydra:
   help:
@@ -14,6 +15,4 @@ hydra:
         python -m dqn.check
         python -m dqn.check device=cpu
 
-      Settings, each of which can be overridden as key=value:
-
-      $CONFIG
+      ${help.settings:}

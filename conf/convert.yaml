@@ -1,18 +1,19 @@
+# `python -m dqn.convert --help` describes each setting.
 defaults:
   - _self_
   - command
 
-source: ???         # a state dict, Stable-Baselines3's .zip, a policy file or a run
-game: null          # what it was trained on; the other libraries' files do not say
-network: null       # needed only to allow the import of a module.Name network
-out: ???            # a .safetensors policy file, or an .onnx network
+source: ???
+game: null
+network: null
+out: ???
 
 # What other people's files do not say.
-preprocess: null    # the preset that it was trained under; known for SB3's .zip and for CleanRL
-size: null          # of its frames, if not the preset's
-color: null         # grey or rgb, where the number of channels allows both
-pixel_max: null     # 1, as is usual; or 255 for a network that took unscaled pixels
-part: null          # how the names of its tensors begin, in a file of several networks
+preprocess: null
+size: null
+color: null
+pixel_max: null
+part: null
 
 hydra:
   help:
@@ -25,6 +26,4 @@ hydra:
         python -m dqn.convert source=model.pt game=Pong preprocess=sb3 out=pong.safetensors
         python -m dqn.convert source=runs/pong-quick-seed0 out=pong.onnx
 
-      Settings, each of which can be overridden as key=value:
-
-      $CONFIG
+      ${help.settings:}

@@ -1,3 +1,4 @@
+# `python -m dqn.preview --help` describes each setting.
 defaults:
   - _self_
   - preprocess: standard
@@ -5,7 +6,7 @@ defaults:
 
 game: ???
 out: presets.png
-steps: 50           # of random play before the picture is taken
+steps: 50
 seed: 0
 
 env:
@@ -16,7 +17,7 @@ env:
 hydra:
   help:
     template: |
-      Draw what the agent sees: the raw screen beside each preset's stack.
+      Draw what the agent sees: the raw screen beside each preset's frame stack.
 
       Examples:
         python -m dqn.preview game=Pong out=presets.png
@@ -25,6 +26,6 @@ hydra:
 
       preprocess.KEY=VALUE applies to every preset, and preprocess=NAME shows only that one.
 
-      Settings, each of which can be overridden as key=value:
+      ${help.choices:preprocess}
 
-      $CONFIG
+      ${help.settings:}

@@ -1,4 +1,5 @@
-# Settings that belong to a run. The algorithm's are in recipe/; docs/settings.md explains both.
+# Settings that belong to a run. The algorithm's are in recipe/, and
+# `python -m dqn.train --help` describes them all.
 defaults:
   - _self_
   - parts
@@ -10,31 +11,31 @@ defaults:
 game: ???
 recipe: ???
 seed: 0
-device: auto        # or cpu, cuda, cuda:N, mps
-learner: auto       # or torch, compiled; auto takes the compiled one on a CPU, wherever it applies
-precision: auto     # or float32, bfloat16
-threads: auto       # the learner's, on the CPU
-run_dir: auto       # runs/GAME-RECIPE-seedN, plus the departures from the recipe
-init_from: null     # a policy file or a run, whose weights a new run starts from
-callbacks: {}       # add one with +callbacks.NAME._target_=module.Class
+device: auto
+learner: auto
+precision: auto
+threads: auto
+run_dir: auto
+init_from: null
+callbacks: {}
 
 env:
-  num_envs: auto    # games played at once
-  workers: auto     # processes that step them, where ale-py's C++ threads cannot
-  mode: null        # ALE's game mode
-  difficulty: null  # and its difficulty
-  full_action_space: false  # true gives all 18 actions
+  num_envs: auto
+  workers: auto
+  mode: null
+  difficulty: null
+  full_action_space: false
 
 replay:
-  on_host: false    # true keeps it off the GPU even where it would fit
+  on_host: false
 
 checkpoint:
   every_seconds: 300
-  keep_every_steps: 0   # between numbered snapshots of the policy; 0 keeps none
+  keep_every_steps: 0
 
 log:
   every_steps: 10_000
-  clip_seconds: 0       # of play, logged to TensorBoard at each evaluation
+  clip_seconds: 0
 
 hydra:
   callbacks:
@@ -54,14 +55,15 @@ hydra:
         python -m dqn.train -m game=atari5 seed=0,1,2 hydra/launcher=joblib
         python -m dqn.train -m game=CartPole-v1 recipe=vector hydra/sweeper=optuna search=vector
 
-      The same command again continues a run, and a larger steps extends it.
+      The same command again resumes a run, and a larger steps extends it.
 
       Sets of games, with -m: atari5, atari26, atari49, atari57.
 
       Presets (preprocess=NAME), recipes (recipe=NAME) and search spaces (search=NAME):
 
-      $APP_CONFIG_GROUPS
-      Settings, each of which can be overridden as key=value. A frame is an emulator tick, a step
-      is one decision in one environment, and an update is one gradient step.
+      ${help.choices:preprocess,recipe,search}
 
-      $CONFIG
+      A frame is an emulator tick, a step is one decision in one environment, and an update is one
+      gradient step.
+
+      ${help.settings:}

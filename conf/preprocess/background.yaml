@@ -1,4 +1,4 @@
-# What has changed since the game's first screen, subsampled. Comments mark what differs from
+# What has changed since the episode's first screen, subsampled. Comments mark what differs from
 # standard.
 name: background
 source: screen

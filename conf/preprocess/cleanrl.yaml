@@ -1,9 +1,9 @@
 # CleanRL's dqn_atari.py, under Gymnasium 0.29. Comments mark what differs from standard.
 name: cleanrl
 source: screen
-noop_min: 1                 # 1 to noop_max idle frames
+noop_min: 1                 # 1 to noop_max no-op frames
 fire: if_present            # as each_life, in games that have FIRE
-lost_life: restart          # an idle step, then a new stack
+lost_life: restart          # a no-op step, then a new stack
 frame_skip: 4
 skip_action: repeat
 pool: max
@@ -15,7 +15,7 @@ size: [84, 84]
 stride: [1, 1]
 dtype: uint8
 stack: 4
-padding: repeat             # a new stack is four copies of its picture
+padding: repeat             # a new stack is four copies of its frame
 flatten: false
 clip_reward: none
 info_frames: none

@@ -1,7 +1,7 @@
 # Pooled in colour, then OpenCV's grey and area averaging. Comments mark what differs from standard.
 name: opencv
 source: screen
-noop_min: 1                 # 1 to noop_max idle frames
+noop_min: 1                 # 1 to noop_max no-op frames
 fire: none
 lost_life: continue
 frame_skip: 4
@@ -15,7 +15,7 @@ size: [84, 84]
 stride: [1, 1]
 dtype: uint8
 stack: 4
-padding: repeat             # the first stack is four copies of the first picture
+padding: repeat             # the first stack is four copies of the first frame
 flatten: false
 clip_reward: none
 info_frames: none

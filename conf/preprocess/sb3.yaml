@@ -1,9 +1,9 @@
 # Stable-Baselines3's AtariWrapper and VecFrameStack. Comments mark what differs from standard.
 name: sb3
 source: screen
-noop_min: 1                 # 1 to noop_max idle frames
+noop_min: 1                 # 1 to noop_max no-op frames
 fire: if_present            # as each_life, in games that have FIRE
-lost_life: restart          # an idle step, then a new stack
+lost_life: restart          # a no-op step, then a new stack
 frame_skip: 4
 skip_action: repeat
 pool: max

@@ -1,5 +1,5 @@
 # @package _global_
-# No-op starts with a 5-minute cap (Mnih et al. 2015), beside that paper's human scores.
+# No-op starts with a 5-minute time limit (Mnih et al. 2015), beside that paper's human scores.
 protocol: nature
 human: nature
 epsilon: 0.05

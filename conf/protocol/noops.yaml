@@ -1,5 +1,5 @@
 # @package _global_
-# No-op starts with a 30-minute cap, as in Atari-57 tables. Epsilon is that of dqn_zoo's C51.
+# No-op starts with a 30-minute time limit, as in Atari-57 tables, and the epsilon of dqn_zoo's C51.
 protocol: noops
 epsilon: 0.001
 env:

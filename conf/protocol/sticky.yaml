@@ -1,5 +1,5 @@
 # @package _global_
-# Sticky actions (Machado et al. 2018), with Dopamine's epsilon and cap.
+# Sticky actions (Machado et al. 2018), with Dopamine's epsilon and time limit.
 protocol: sticky
 epsilon: 0.001
 env:

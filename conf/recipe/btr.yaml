@@ -1,11 +1,11 @@
 # @package _global_
-# Beyond the Rainbow (Clark et al. 2024): `rainbow`, but for what is below.
+# Beyond the Rainbow (Clark et al. 2025): `rainbow`, but for what is below.
 # Origins: [code], the authors' BeyondTheRainbowICML; [ours]. docs/recipes.md lists the departures.
 defaults: [rainbow, _self_]
 recipe: btr
 
 env:
-  num_envs: 64                      # games [code]
+  num_envs: 64                      # environments [code]
   sticky: 0.25                      # probability per frame [code]
   terminal_on_life_loss: false      # [code]
 
@@ -16,7 +16,7 @@ network:
   noise_scale: 0.5                  # [code]
   output_bias: true                 # [code]
   head: iqn                         # [code]
-  iqn_samples: 8                    # quantile levels in each pass [code]
+  iqn_samples: 8                    # quantile fractions [code]
 
 agent:
   discount: 0.997                   # per step [code]
@@ -33,7 +33,7 @@ optimizer:
 
 exploration:
   schedule: exponential             # [code]
-  initial_epsilon: 1.0              # probability of a random action, beside the noise [code]
+  initial_epsilon: 1.0              # probability, beside the noise [code]
   final_epsilon: 0.01               # [code]
   decay_steps: 2_000_000            # steps, the time constant [code]
   decay_after_warmup: false         # [code]
@@ -41,7 +41,7 @@ exploration:
 
 replay:
   capacity: 1_048_576               # steps [code]
-  warmup_steps: 200_000             # steps before the first update [code]
+  warmup_steps: 200_000             # steps [code]
   alpha: 0.2                        # [code]
   initial_beta: 0.2                 # [code]
   final_beta: 0.2                   # [code]

@@ -13,8 +13,8 @@ optimizer:
   name: adam                        # [zoo]
   lr: 2.5e-4                        # [zoo]
   eps: 3.125e-4                     # 0.01 / 32 [zoo]
-  gradient_decay: 0.9               # per update, Adam's beta 1 [zoo]
-  square_decay: 0.999               # per update, Adam's beta 2 [zoo]
+  gradient_decay: 0.9               # per update [zoo]
+  square_decay: 0.999               # per update [zoo]
   max_gradient_norm: 10             # [zoo]
 
 exploration:

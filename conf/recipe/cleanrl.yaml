@@ -17,9 +17,9 @@ env:
 network:
   channels: [32, 64, 64]            # filters of 8x8/4, 4x4/2 and 3x3/1 [script]
   hidden_units: 512                 # [script]
-  padding: valid                    # none [script]
-  init: fan_in                      # uniform in +-1/sqrt(fan-in), biases too [default]
-  standardize_pixels: false         # only divided by 255
+  padding: valid                    # [script]
+  init: fan_in                      # [default]
+  standardize_pixels: false
   dueling: false
 
 agent:
@@ -35,21 +35,21 @@ optimizer:
   name: adam                        # [script]
   lr: 1.0e-4                        # [script]
   eps: 1.0e-8                       # [default]
-  gradient_decay: 0.9               # per update, Adam's beta 1 [default]
-  square_decay: 0.999               # per update, Adam's beta 2 [default]
+  gradient_decay: 0.9               # per update [default]
+  square_decay: 0.999               # per update [default]
 
 exploration:
-  initial_epsilon: 1.0              # probability of a random action [script]
+  initial_epsilon: 1.0              # probability [script]
   final_epsilon: 0.01               # [script]
   decay_steps: 10%                  # of `steps` [script]
   decay_after_warmup: false         # [script]
 
 replay:
   capacity: 1_000_000               # steps [script]
-  warmup_steps: 80_000              # steps before the first update [script]
+  warmup_steps: 80_000              # steps [script]
 
 eval:
   every_steps: 1_000_000            # steps [ours]
-  episodes: 10                      # games [script]
+  episodes: 10                      # episodes [script]
   epsilon: 0.01                     # [script]
   max_episode_frames: 108_000       # frames, as in training [default]

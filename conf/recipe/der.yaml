@@ -7,7 +7,7 @@ recipe: der
 steps: 100_000                      # steps, or two hours of play [kai]
 
 env:
-  num_envs: 4                       # games; few, so that each is played many times over [ours]
+  num_envs: 4                       # environments; few, so that each plays many episodes [ours]
 
 network:
   trunk: data_efficient             # 32 and 64 filters of 5x5/5 [kai]
@@ -28,7 +28,7 @@ exploration:
 
 replay:
   capacity: 100_000                 # steps [kai]
-  warmup_steps: 1_600               # steps before the first update [kai]
+  warmup_steps: 1_600               # steps [kai]
 
 eval:
   every_steps: 20_000               # steps [ours]

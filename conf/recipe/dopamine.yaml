@@ -6,7 +6,7 @@ recipe: dopamine
 steps: 50_000_000                   # steps, 200 iterations of 250,000 [gin]
 
 preprocess:
-  clip_reward: sum                  # to [-1, 1] [code]
+  clip_reward: sum                  # [code]
 
 env:
   sticky: 0.25                      # probability per frame [gin]
@@ -18,8 +18,8 @@ network:
   channels: [32, 64, 64]            # filters of 8x8/4, 4x4/2 and 3x3/1 [code]
   hidden_units: 512                 # [code]
   padding: same                     # so 7,744 features, not 3,136 [code]
-  init: xavier                      # uniform, with zero biases [code]
-  standardize_pixels: false         # only divided by 255
+  init: xavier                      # [code]
+  standardize_pixels: false
   dueling: false
 
 agent:
@@ -35,21 +35,21 @@ optimizer:
   name: adam                        # [gin]
   lr: 6.25e-5                       # [gin]
   eps: 1.5e-4                       # [gin]
-  gradient_decay: 0.9               # per update, Adam's beta 1 [code]
-  square_decay: 0.999               # per update, Adam's beta 2 [code]
+  gradient_decay: 0.9               # per update [code]
+  square_decay: 0.999               # per update [code]
 
 exploration:
-  initial_epsilon: 1.0              # probability of a random action [code]
+  initial_epsilon: 1.0              # probability [code]
   final_epsilon: 0.01               # [gin]
   decay_steps: 250_000              # steps [gin]
   decay_after_warmup: true          # [code]
 
 replay:
   capacity: 1_000_000               # steps [gin]
-  warmup_steps: 20_000              # steps before the first update [gin]
+  warmup_steps: 20_000              # steps [gin]
 
 eval:
   every_steps: 1_000_000            # steps [ours]
-  episodes: 10                      # games [ours]
+  episodes: 10                      # episodes [ours]
   epsilon: 0.001                    # [gin]
   max_episode_frames: 108_000       # frames, as in training [gin]

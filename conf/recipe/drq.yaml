@@ -13,7 +13,7 @@ callbacks:
     intensity: 0.05                 # [gin]
 
 env:
-  num_envs: 4                       # games; few, so that each is played many times over [ours]
+  num_envs: 4                       # environments; few, so that each plays many episodes [ours]
   sticky: 0.0                       # probability per frame [gin]
   noop_max: 30                      # frames [ours]
   terminal_on_life_loss: true       # [gin]
@@ -37,7 +37,7 @@ exploration:
 
 replay:
   capacity: 100_000                 # steps [gin]
-  warmup_steps: 1_600               # steps before the first update [gin]
+  warmup_steps: 1_600               # steps [gin]
 
 eval:
   every_steps: 20_000               # steps [ours]

@@ -6,7 +6,7 @@ recipe: iqn
 
 network:
   head: iqn                         # [zoo]
-  iqn_samples: 64                   # quantile levels: online, target and in acting [zoo]
+  iqn_samples: 64                   # quantile fractions: online, target and in acting [zoo]
   iqn_cosines: 64                   # [zoo]
 
 optimizer:
@@ -14,4 +14,4 @@ optimizer:
   max_gradient_norm: null           # [zoo]
 
 replay:
-  warmup_steps: 20_000              # steps before the first update [zoo]
+  warmup_steps: 20_000              # steps [zoo]

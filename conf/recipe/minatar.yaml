@@ -15,7 +15,7 @@ preprocess:
   clip_reward: none                 # [minatar]
 
 env:
-  num_envs: 16                      # games; fixed, so it learns alike on any machine [ours]
+  num_envs: 16                      # environments; fixed, so it learns alike on any machine [ours]
   max_episode_frames: 10_000        # steps [ours]
 
 network:
@@ -29,18 +29,18 @@ agent:
 optimizer:
   name: adam                        # [ours]
   eps: 3.125e-4                     # 0.01 / 32, as in `c51` [ours]
-  gradient_decay: 0.9               # per update, Adam's beta 1 [ours]
-  square_decay: 0.999               # per update, Adam's beta 2 [ours]
+  gradient_decay: 0.9               # per update [ours]
+  square_decay: 0.999               # per update [ours]
 
 exploration:
   decay_steps: 100_000              # steps [minatar]
 
 replay:
   capacity: 100_000                 # steps [minatar]
-  warmup_steps: 5_000               # steps before the first update [minatar]
+  warmup_steps: 5_000               # steps [minatar]
 
 eval:
   every_steps: 100_000              # steps [ours]
-  episodes: 32                      # games [ours]
+  episodes: 32                      # episodes [ours]
   epsilon: 0.001                    # [ours]
   max_episode_frames: 10_000        # steps, as in training [ours]

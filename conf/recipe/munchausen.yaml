@@ -7,9 +7,9 @@ recipe: munchausen
 agent:
   loss: huber                       # [code]
   munchausen: true                  # [code]
-  munchausen_temperature: 0.03      # tau [code]
-  munchausen_scale: 0.9             # alpha [code]
-  munchausen_floor: -1.0            # of tau * log pi [code]
+  munchausen_temperature: 0.03      # [code]
+  munchausen_scale: 0.9             # [code]
+  munchausen_floor: -1.0            # [code]
 
 optimizer:
   lr: 5.0e-5                        # [code]

@@ -6,7 +6,7 @@ recipe: nature
 steps: 50_000_000                   # steps, or 200M frames [lua]
 
 preprocess:
-  clip_reward: sum                  # to [-1, 1] [paper]
+  clip_reward: sum                  # [paper]
 
 env:
   sticky: 0.0                       # probability per frame [paper]
@@ -17,39 +17,39 @@ env:
 network:
   channels: [32, 64, 64]            # filters of 8x8/4, 4x4/2 and 3x3/1 [paper]
   hidden_units: 512                 # [paper]
-  padding: valid                    # none [zoo]
-  init: fan_in                      # uniform in +-1/sqrt(fan-in), biases too [zoo]
-  standardize_pixels: false         # only divided by 255
+  padding: valid                    # [zoo]
+  init: fan_in                      # [zoo]
+  standardize_pixels: false
   dueling: false
 
 agent:
   discount: 0.99                    # per step [paper]
   n_step: 1                         # steps
   double: false
-  loss: huber                       # the TD error clipped to [-1, 1] [paper]
+  loss: huber                       # [paper]
   batch_size: 32                    # transitions [paper]
   update_every_steps: 4             # steps [paper]
   target_sync_every_steps: 10_000   # steps, or 2,500 updates [lua]
 
 optimizer:
-  name: rmsprop                     # centred, with eps inside the root [lua]
+  name: rmsprop                     # [lua]
   lr: 2.5e-4                        # [paper]
   eps: 9.765625e-6                  # 0.01 for a summed loss [lua], so 0.01 / 32^2 for a mean [zoo]
   gradient_decay: 0.95              # per update [lua]
   square_decay: 0.95                # per update [lua]
 
 exploration:
-  initial_epsilon: 1.0              # probability of a random action [paper]
+  initial_epsilon: 1.0              # probability [paper]
   final_epsilon: 0.1                # [paper]
   decay_steps: 1_000_000            # steps [lua]
   decay_after_warmup: true          # [lua]
 
 replay:
   capacity: 1_000_000               # steps [lua]
-  warmup_steps: 50_000              # steps before the first update [lua]
+  warmup_steps: 50_000              # steps [lua]
 
 eval:
   every_steps: 1_000_000            # steps [ours]
-  episodes: 10                      # games [ours]
+  episodes: 10                      # episodes [ours]
   epsilon: 0.05                     # [paper]
   max_episode_frames: 18_000        # frames, 5 minutes [paper]

@@ -1,15 +1,15 @@
 # @package _global_
-# Learns Pong on a laptop's processor. For a first run or a quick check, not for comparing with
+# Learns Pong on a laptop's CPU. For a first run or a quick check, not for comparing with
 # published scores.
 # Origins: [nature], as that recipe; [rainbow], Hessel et al. 2018; [ours], chosen on Pong.
 recipe: quick
 steps: 600_000                      # steps, or 2.4M frames [ours]
 
 preprocess:
-  clip_reward: sum                  # to [-1, 1] [nature]
+  clip_reward: sum                  # [nature]
 
 env:
-  num_envs: 16                      # games; fixed, so it learns alike on any machine [ours]
+  num_envs: 16                      # environments; fixed, so it learns alike on any machine [ours]
   sticky: 0.0                       # probability per frame [nature]
   noop_max: 30                      # frames [nature]
   max_episode_frames: 108_000       # frames, 30 minutes [nature]
@@ -18,9 +18,9 @@ env:
 network:
   channels: [16, 32, 32]            # filters, half of Nature's [ours]
   hidden_units: 256                 # in each stream [ours]
-  padding: valid                    # none [nature]
-  init: fan_in                      # uniform in +-1/sqrt(fan-in), biases too [nature]
-  standardize_pixels: true          # less the background, and amplified [ours]
+  padding: valid                    # [nature]
+  init: fan_in                      # [nature]
+  standardize_pixels: true          # [ours]
   dueling: true                     # [rainbow]
 
 agent:
@@ -36,21 +36,21 @@ optimizer:
   name: adam                        # [rainbow]
   lr: 2.5e-4                        # [ours]
   eps: 1.5e-4                       # [rainbow]
-  gradient_decay: 0.9               # per update, Adam's beta 1 [rainbow]
-  square_decay: 0.999               # per update, Adam's beta 2 [rainbow]
+  gradient_decay: 0.9               # per update [rainbow]
+  square_decay: 0.999               # per update [rainbow]
 
 exploration:
-  initial_epsilon: 1.0              # probability of a random action [nature]
+  initial_epsilon: 1.0              # probability [nature]
   final_epsilon: 0.01               # [ours]
   decay_steps: 40_000               # steps [ours]
   decay_after_warmup: true          # [nature]
 
 replay:
   capacity: 100_000                 # steps [ours]
-  warmup_steps: 10_000              # steps before the first update [ours]
+  warmup_steps: 10_000              # steps [ours]
 
 eval:
   every_steps: 50_000               # steps; often, as the score swings between policies [ours]
-  episodes: 8                       # games [ours]
+  episodes: 8                       # episodes [ours]
   epsilon: 0.001                    # [rainbow]
   max_episode_frames: 36_000        # frames, 10 minutes, for policies that never serve [ours]

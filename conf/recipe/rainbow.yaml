@@ -24,7 +24,7 @@ exploration:
   final_epsilon: 0.0                # [zoo]
 
 replay:
-  warmup_steps: 20_000              # steps before the first update [zoo]
+  warmup_steps: 20_000              # steps [zoo]
   prioritized: true                 # by the loss [zoo]
   alpha: 0.5                        # [zoo]
   initial_beta: 0.4                 # rising to 1 over the run [zoo]

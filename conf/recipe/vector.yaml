@@ -11,18 +11,18 @@ preprocess:
   clip_reward: none                 # [ours]
 
 env:
-  num_envs: 16                      # games; fixed, so it learns alike on any machine [ours]
+  num_envs: 16                      # environments; fixed, so it learns alike on any machine [ours]
   sticky: 0.0                       # for Atari only
   noop_max: 0                       # for Atari only
-  max_episode_frames: 10_000        # steps, for environments with no limit of their own [ours]
+  max_episode_frames: 10_000        # steps, for environments with no time limit [ours]
   terminal_on_life_loss: false      # for Atari only
 
 network:
-  channels: [16, 32, 32]            # filters, for pictures only
+  channels: [16, 32, 32]            # filters, for screens only
   hidden_units: 128                 # in each of two hidden layers [ours]
-  padding: valid                    # for pictures only
-  init: fan_in                      # uniform in +-1/sqrt(fan-in), biases too [nature]
-  standardize_pixels: false         # for pictures only
+  padding: valid                    # for screens only
+  init: fan_in                      # [nature]
+  standardize_pixels: false         # for screens only
   dueling: true                     # [ours]
   value_range: [-340, 340]          # for head=c51: rewards of 1, over 1 - discount [ours]
 
@@ -39,21 +39,21 @@ optimizer:
   name: adam                        # [ours]
   lr: 1.0e-3                        # [ours]
   eps: 1.0e-8                       # torch's default
-  gradient_decay: 0.9               # per update, Adam's beta 1; torch's default
-  square_decay: 0.999               # per update, Adam's beta 2; torch's default
+  gradient_decay: 0.9               # per update; torch's default
+  square_decay: 0.999               # per update; torch's default
 
 exploration:
-  initial_epsilon: 1.0              # probability of a random action [nature]
+  initial_epsilon: 1.0              # probability [nature]
   final_epsilon: 0.05               # [ours]
   decay_steps: 30_000               # steps [ours]
   decay_after_warmup: true          # [nature]
 
 replay:
   capacity: 100_000                 # steps [ours]
-  warmup_steps: 1_000               # steps before the first update [ours]
+  warmup_steps: 1_000               # steps [ours]
 
 eval:
   every_steps: 10_000               # steps [ours]
-  episodes: 16                      # games [ours]
+  episodes: 16                      # episodes [ours]
   epsilon: 0.0                      # [ours]
   max_episode_frames: 10_000        # steps, as in training [ours]

@@ -18,6 +18,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from dqn.cli.config_file import adopt_config_file
+from dqn.cli.help import register_help
 from dqn.config.suggestions import suggestion
 from dqn.config.validation import keys_of, parse
 from dqn.errors import DISK_ERRORS, UserError
@@ -53,6 +54,7 @@ def run_command(main: Callable[[], object], schema: type, name: str = "") -> Non
     os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra pass exceptions on
     os.environ["MPLBACKEND"] = "agg"  # a notebook's own may not be installed here
     atexit.register(gc.freeze)  # or Python spends a second collecting torch's objects as it exits
+    register_help(schema)
     try:
         _refuse_flags(sys.argv[1:], schema)
         sys.argv[1:] = map(quote_paths, adopt_config_file(sys.argv[1:], name))

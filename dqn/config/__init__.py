@@ -1,1 +1,1 @@
-"""The settings: their types, ranges and valid combinations. The values are in `conf/`."""
+"""The settings: types, ranges, descriptions and valid combinations. The values are in `conf/`."""

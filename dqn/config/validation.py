@@ -52,7 +52,7 @@ def _as_path(value: object) -> Path:
 _NOT_A_SWITCH = BeforeValidator(_refuse_switch)
 Count = Annotated[int, Field(ge=0), _NOT_A_SWITCH]
 PositiveCount = Annotated[int, Field(ge=1), _NOT_A_SWITCH]
-# For what is allocated or started that many times, where a slip of the keys would hang a machine.
+# For what is allocated or started that many times, where a typo would hang a machine.
 SmallCount = Annotated[int, Field(ge=1, le=4096), _NOT_A_SWITCH]
 Number = Annotated[float, _NOT_A_SWITCH]
 Positive = Annotated[float, Field(gt=0), _NOT_A_SWITCH]
