@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import pytest
 
-from dqn.cli.compose import compose_settings
+from dqn.cli.compose import compose_request, compose_settings
+from dqn.config.differences import ignored_keys, overrides_of
 from dqn.config.settings import TrainConfig
-from dqn.config.validation import flatten, parse, to_plain
+from dqn.config.validation import dotted, flatten, parse, to_plain
 from dqn.errors import UserError
 from dqn.storage.run_name import run_name
 from tests.helpers import settings
@@ -74,7 +77,7 @@ def test_the_successors_inherit_and_hold_their_published_values(published):
         ("env.noop_max=1e10", "env.noop_max=.*10000"),
         ("replay.alpha=0.7", "add replay.prioritized=true"),
         ("network.spectral_norm=true", "network.trunk=impala"),
-        ("recipe=der preprocess.flatten=true", "convolves pictures"),
+        ("recipe=der preprocess.flatten=true", "convolves frames"),
         ("recipe=c51 network.value_range=[5,5]", "lower end"),
         ("recipe=iqn network.custom._target_=a.B", "network.custom_part=trunk"),
         ("agent.target_tau=0.1 agent.target_sync_every_steps=5", "agent.target_tau replaces it"),
@@ -131,8 +134,8 @@ def name(*overrides):
 
 
 def test_a_name_leaves_out_what_cannot_change_the_result():
-    neutral = ["steps=5", "device=cpu", "eval.episodes=1", "log.every_steps=1", "env.sticky=0"]
-    assert name(*neutral) == "pong-nature-seed0"
+    independent = ["steps=5", "device=cpu", "eval.episodes=1", "log.every_steps=1", "env.sticky=0"]
+    assert name(*independent) == "pong-nature-seed0"
 
 
 def test_a_name_does_not_depend_on_order_or_spelling():
@@ -144,8 +147,30 @@ def test_a_name_does_not_depend_on_order_or_spelling():
 
 
 @pytest.mark.slow
-def test_long_names_are_cut_but_stay_apart():
+def test_long_names_are_shortened_but_stay_apart():
     many = ["agent.n_step=2", "agent.target_sync_every_steps=7", "env.max_episode_frames=9"]
     many += ["exploration.decay_steps=5%", "network.channels=[8,8,8]"]
     names = {name(*many, f"replay.warmup_steps={steps}") for steps in (1, 2)}
     assert [len(each) for each in names] == [120, 120]
+
+
+@pytest.mark.parametrize(
+    ("options", "key", "notes"),
+    [
+        ("replay.alpha=0.6", "replay.alpha", 0),  # the recipe's own value is no error
+        ("eval.episodes=0 eval.every_steps=5", "eval.every_steps", 1),
+        ("recipe=btr replay.beta_steps=5", "replay.beta_steps", 0),  # its beta is constant
+    ],
+)
+def test_an_override_that_is_ignored_may_be_accepted(options, key, notes):
+    request = compose_request(["game=Pong", *options.split()])
+    assert key in request.overrides
+    assert key in ignored_keys(dotted(request.config))
+    assert len(request.notes) == notes
+
+
+def test_a_removed_callback_is_an_override():
+    recipe = compose_settings(["game=Pong", "recipe=drq", "run_dir=a"])
+    config = replace(recipe, callbacks={})
+    assert "callbacks.augment._target_" in overrides_of(config, recipe)
+    assert run_name(config, recipe) == "pong-drq-seed0-no_augment"

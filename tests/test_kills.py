@@ -146,7 +146,7 @@ def test_a_full_disk_gets_a_message_and_leaves_a_whole_checkpoint(tmp_path, unbr
     psutil.Process(process.pid).rlimit(psutil.RLIMIT_FSIZE, (8000, 8000))
     output, _ = process.communicate("\n")
     assert process.returncode == 1
-    assert "The last checkpoint is whole" in output
+    assert "The last checkpoint is intact" in output
     assert "Traceback" not in output
     assert read_summary(tmp_path / "run")["status"] == "failed"
     train(tmp_path / "run", *OVERRIDES)

@@ -18,8 +18,9 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from dqn.cli.common import read_settings, typed_keys
 from dqn.cli.config_file import STORED_RUN
 from dqn.config import games
-from dqn.config.combinations import check_parts, idle_settings
-from dqn.config.settings import SHARES_OF_STEPS, TARGET, TrainConfig
+from dqn.config.combinations import check_combinations, notes_on_ignored
+from dqn.config.differences import overrides_of
+from dqn.config.settings import SHARES_OF_STEPS, TrainConfig
 from dqn.config.validation import dotted, flatten
 from dqn.environments.non_atari import fit_to_game
 from dqn.errors import UserError
@@ -45,50 +46,34 @@ def training_request(composed: DictConfig, job: HydraConf | DictConfig) -> Reque
             f"preprocess.frame_skip={config.preprocess.frame_skip}."
         )
     config = replace(config, game=game)
-    # A run's own config.yaml chooses from no group, but it does name them.
-    names = {"recipe": config.recipe, "preprocess": config.preprocess.name}
-    for group, name in names.items():
-        chosen_file = job.runtime.choices.get(group, name)
-        if chosen_file != name == _name_in(group, chosen_file):
-            raise UserError(
-                f"{group}={chosen_file}: this file calls itself {name}, and would be taken for "
-                f"that. In it, write `{'recipe' if group == 'recipe' else 'name'}: {chosen_file}`."
-            )
-    groups = [f"{group}={job.runtime.choices.get(group, name)}" for group, name in names.items()]
-    bare = _bare_recipe(*groups)
-    if config.recipe != bare.recipe:
-        raise UserError(
-            f"`recipe: {config.recipe}` would only rename recipe {bare.recipe}. To choose a recipe "
-            f"in a file, write `defaults: [train, override recipe: {config.recipe}, _self_]`."
-        )
-    typed, written = typed_keys(job.overrides.task), _keys_in_file(job.job.config_name)
-    config = _with_implied_resize(config, _departures(config, bare) | typed | written)
+    recipe, config_name = _recipe_of(config, job), job.job.config_name
+    # Overrides show as differences from the recipe, but one may also repeat the recipe's value.
+    typed, in_file = typed_keys(job.overrides.task), _keys_in_file(config_name)
+    config = _with_implied_resize(config, overrides_of(config, recipe) | typed | in_file)
     if config.run_dir == Path("auto"):
-        config = replace(config, run_dir=Path("runs", run_name(config, bare)))
-    departures = _departures(config, bare)
-    chosen = departures | typed | {"game"}
-    if "preprocess" in chosen or config.preprocess.name != "standard":
-        chosen.add("preprocess.name")
+        config = replace(config, run_dir=Path("runs", run_name(config, recipe)))
+    changed = overrides_of(config, recipe)
+    overrides = changed | typed | {"game"}
+    if "preprocess" in overrides or config.preprocess.name != "standard":
+        overrides.add("preprocess.name")
     if config.recipe != "nature":
-        chosen.add("recipe")
-    config = fit_to_game(config, chosen)
-    # A run's own config.yaml has every setting, used or not, and so has a copy of it.
-    unused = set(dotted(config) if job.job.config_name == STORED_RUN else SHARES_OF_STEPS)
-    check_parts(config, departures - (unused - typed))
-    return Request(config, chosen | written, notes + idle_settings(config, typed))
+        overrides.add("recipe")
+    config = fit_to_game(config, overrides)
+    check_combinations(config, changed - (_filled_in_by_a_run(config, config_name) - typed))
+    return Request(config, overrides | in_file, notes + notes_on_ignored(config, typed))
 
 
-def compose_request(overrides: list[str]) -> Request:
+def compose_request(arguments: list[str]) -> Request:
     """The run that these `dqn.train` arguments ask for, from any thread or Hydra application."""
     with own_hydra():
-        composed = hydra.compose("train", overrides, return_hydra_config=True)
+        composed = hydra.compose("train", arguments, return_hydra_config=True)
         with open_dict(composed):
             job = composed.pop("hydra")
         return training_request(composed, job)
 
 
-def compose_settings(overrides: list[str]) -> TrainConfig:
-    return compose_request(overrides).config
+def compose_settings(arguments: list[str]) -> TrainConfig:
+    return compose_request(arguments).config
 
 
 @contextmanager
@@ -106,26 +91,47 @@ def own_hydra() -> Iterator[None]:
                 hydra.version.setbase(str(their_version))
 
 
+def _recipe_of(config: TrainConfig, job: HydraConf | DictConfig) -> TrainConfig:
+    """The job's recipe and preset with no overrides. Refuses one that goes by a wrong name."""
+    # A run's own config.yaml chooses from no group, but it does name them.
+    names = {"recipe": config.recipe, "preprocess": config.preprocess.name}
+    files = {group: job.runtime.choices.get(group, name) for group, name in names.items()}
+    for group, file in files.items():
+        if file != names[group] and names[group] == _name_in(group, file):
+            raise UserError(
+                f"{group}={file}: this file calls itself {names[group]}, and would be taken for "
+                f"that. In it, write `{'recipe' if group == 'recipe' else 'name'}: {file}`."
+            )
+    bare = _bare_recipe(*(f"{group}={file}" for group, file in files.items()))
+    if config.recipe != bare.recipe:
+        raise UserError(
+            f"`recipe: {config.recipe}` would only rename recipe {bare.recipe}. To choose a recipe "
+            f"in a file, write `defaults: [train, override recipe: {config.recipe}, _self_]`."
+        )
+    return bare
+
+
 def _name_in(group: str, file: str) -> str:
     bare = _bare_recipe(f"{group}={file}")
     return bare.recipe if group == "recipe" else bare.preprocess.name
 
 
-def _departures(config: TrainConfig, bare: TrainConfig) -> set[str]:
-    defaults = dotted(bare)
-    changed = {key for key, value in dotted(config).items() if value != defaults.get(key)}
-    return changed | {
-        f"callbacks.{name}.{TARGET}" for name in bare.callbacks if name not in config.callbacks
-    }
+def _filled_in_by_a_run(config: TrainConfig, config_name: str | None) -> set[str]:
+    """The keys that may differ from the recipe with no override, so that being ignored is no error.
+
+    A run's config.yaml has every setting. Any other file may be a copy of one, in which each
+    percentage has become a number of steps.
+    """
+    return set(dotted(config) if config_name == STORED_RUN else SHARES_OF_STEPS)
 
 
-def _with_implied_resize(config: TrainConfig, chosen: set[str]) -> TrainConfig:
-    options = {key.removeprefix("preprocess.") for key in chosen}
+def _with_implied_resize(config: TrainConfig, overrides: set[str]) -> TrainConfig:
+    options = {key.removeprefix("preprocess.") for key in overrides}
     return replace(config, preprocess=with_implied_resize(config.preprocess, options))
 
 
 def _keys_in_file(name: str | None) -> set[str]:
-    """Those of a user's own config file, which are chosen even where they equal the recipe's."""
+    """Those of a user's own config file, which are overrides even where they equal the recipe's."""
     if name is None or name.removesuffix(".yaml") == "train":
         return set()
     sources = GlobalHydra.instance().config_loader().get_sources()
@@ -134,8 +140,8 @@ def _keys_in_file(name: str | None) -> set[str]:
     return keys | {"recipe", "preprocess.name"}
 
 
-def _compose(overrides: list[str]) -> TrainConfig:
-    return read_settings(TrainConfig, hydra.compose("train", overrides), _EXAMPLE)
+def _compose(arguments: list[str]) -> TrainConfig:
+    return read_settings(TrainConfig, hydra.compose("train", arguments), _EXAMPLE)
 
 
 @cache

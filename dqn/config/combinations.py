@@ -2,36 +2,23 @@
 
 from collections.abc import Collection
 
-from dqn.config.differences import IDLE_WITH, NEEDS, replaced_keys
+from dqn.config.differences import ignored_settings
 from dqn.config.settings import TrainConfig
-from dqn.config.validation import as_override, dotted
+from dqn.config.validation import dotted
 from dqn.errors import UserError
 
 
-def idle_settings(config: TrainConfig, typed: Collection[str]) -> list[str]:
-    """A note for each of the `typed` keys that will not change this run."""
-    values = dotted(config)
-    return [
-        f"{key} does nothing in a run with {as_override(switch, value)}."
-        for (switch, value), keys in IDLE_WITH.items()
-        for key in keys.split()
-        if key in typed and (switch, value) in values.items()
-    ]
+def notes_on_ignored(config: TrainConfig, overrides: Collection[str]) -> list[str]:
+    """For those of these keys that are accepted, but will not change this run."""
+    ignored = ignored_settings(dotted(config))
+    return [each.note for each in ignored if each.note and each.key in overrides]
 
 
-def check_parts(config: TrainConfig, departures: Collection[str]) -> None:
-    """`departures` are the keys in which it differs from its recipe."""
-    values = dotted(config)
-    for key, (switch, *wanted) in NEEDS.items():
-        if key in departures and values[switch] not in wanted:
-            raise UserError(
-                f"{as_override(key, values[key])} would do nothing with "
-                f"{as_override(switch, values[switch])}. Leave it out, or add "
-                f"{as_override(switch, wanted[0])}."
-            )
-    for key, own in replaced_keys(values).items():
-        if key in departures:
-            raise UserError(f"{key} would do nothing: {own} replaces it. Leave it out.")
+def check_combinations(config: TrainConfig, overrides: Collection[str]) -> None:
+    """Refuses settings that conflict, and an override for an extension that is off or replaced."""
+    for each in ignored_settings(dotted(config)):
+        if each.error and each.key in overrides:
+            raise UserError(each.error)
     if reason := _conflict(config):
         raise UserError(reason)
 
@@ -71,7 +58,7 @@ def _conflict(config: TrainConfig) -> str | None:
         )
     if config.preprocess.flatten and network.trunk != "nature":
         return (
-            f"network.trunk={network.trunk} convolves pictures, and preprocess.flatten=true leaves "
+            f"network.trunk={network.trunk} convolves frames, and preprocess.flatten=true leaves "
             "none. Use network.trunk=nature, which is a dense layer for vectors."
         )
     return None

@@ -7,7 +7,7 @@ from typing import Any
 
 from dqn.config.differences import ignored_keys, is_result_independent
 from dqn.config.validation import dotted
-from dqn.reporting.labels import UNUSED, label_groups
+from dqn.reporting.labels import IGNORED, label_groups
 from dqn.reporting.runs import Run
 
 
@@ -28,7 +28,7 @@ def group_runs(runs: Sequence[Run]) -> list[Group]:
         {key for key, value in run.summary.left_open.items() if value == "auto"} for run in runs
     ]
     _forget(settings, auto, "auto")
-    _forget(settings, [ignored_keys(dotted(run.config)) for run in runs], UNUSED)
+    _forget(settings, [ignored_keys(dotted(run.config)) for run in runs], IGNORED)
     members: dict[str, list[tuple[Run, dict[str, Any]]]] = defaultdict(list)
     for run, values in zip(runs, settings, strict=True):
         members[repr(values)].append((run, values))
@@ -44,13 +44,8 @@ def group_runs(runs: Sequence[Run]) -> list[Group]:
 def _settings(run: Run) -> dict[str, Any]:
     values = dotted(run.config).items()
     learning = {key: value for key, value in values if not is_result_independent(key)}
-    for key in (
-        "game",
-        "seed",
-        "network.custom",
-        "agent.custom_loss",
-        "callbacks",
-    ):  # if null or empty
+    # The last three are keys only while null or empty; otherwise each has keys under it.
+    for key in ("game", "seed", "network.custom", "agent.custom_loss", "callbacks"):
         learning.pop(key, None)
     # These leave the learning as it is, but a score means something else under each.
     scoring = {f"eval.{key}": value for key, value in dotted(run.eval_rules).items()}
@@ -78,7 +73,7 @@ def _order(settings: dict[str, Any]) -> list[tuple[float, str]]:
 def _as_asked(run: Run, settings: dict[str, Any]) -> dict[str, Any]:
     left_open = run.summary.left_open
     asked = {
-        k: value if value == UNUSED else left_open.get(k, value) for k, value in settings.items()
+        k: value if value == IGNORED else left_open.get(k, value) for k, value in settings.items()
     }
     return asked | {"game": run.config.game}
 

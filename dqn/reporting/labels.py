@@ -1,7 +1,7 @@
 """Short names for groups of runs, in the words of the command line."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import cache
 from importlib.resources import files
@@ -12,14 +12,13 @@ from hydra.core.global_hydra import GlobalHydra
 from omegaconf import OmegaConf
 
 from dqn.config import games
+from dqn.config.differences import Values
 from dqn.config.validation import as_override, flatten
 from dqn.preprocessing import presets
 
-Values = Mapping[str, Any]  # settings, by dotted key
-
 _CHOICES = {"recipe": "recipe", "preprocess.name": "preprocess"}  # each implies many settings
 _MOST_KEYS = 3
-UNUSED = "unused"  # in place of a value that has no effect
+IGNORED = "unused"  # what a report writes in place of an ignored setting's value
 
 
 def label_groups(groups: Sequence[Values]) -> list[str]:
@@ -38,28 +37,30 @@ def differing_keys(groups: Sequence[Values]) -> list[str]:
 
 
 def _label(group: Values, groups: Sequence[Values], choices: list[str]) -> str:
-    # Without an emulator, a dozen settings are switched off by nobody's choice.
+    # Without an emulator, a dozen settings are switched off, which is no override.
     peers = [
         peer for peer in groups if games.is_atari(peer["game"]) == games.is_atari(group["game"])
     ]
     differing = [key for key in differing_keys(peers) if key not in _CHOICES]
-    implied = _implied_by(group["recipe"], group["preprocess.name"])
-    if implied is None:
-        implied = next(peer for peer in peers if peer["recipe"] == group["recipe"])
-    keys = [key for key in differing if group[key] not in (implied.get(key), UNUSED)]
-    if not keys and not choices:  # the baseline, of a sweep over one key or of several ablations
-        keys = differing if len(differing) == 1 else ["recipe"]
+    recipe = _recipe_values(group["recipe"], group["preprocess.name"])
+    if recipe is None:
+        recipe = next(peer for peer in peers if peer["recipe"] == group["recipe"])
+    overrides = [key for key in differing if group[key] not in (recipe.get(key), IGNORED)]
+    if (
+        not overrides and not choices
+    ):  # the baseline, of a sweep over one key or of several ablations
+        overrides = differing if len(differing) == 1 else ["recipe"]
 
-    sharers = Counter(key for key in keys for peer in peers if peer[key] == group[key])
-    telling = sorted(keys, key=sharers.__getitem__)[:_MOST_KEYS]
+    sharers = Counter(key for key in overrides for peer in peers if peer[key] == group[key])
+    telling = sorted(overrides, key=sharers.__getitem__)[:_MOST_KEYS]
     words = [as_override(_CHOICES.get(key, key), group[key]) for key in choices + telling]
-    if more := len(keys) - len(telling):
+    if more := len(overrides) - len(telling):
         words.append(f"and {more} more")
     return " ".join(words)
 
 
 @cache
-def _implied_by(recipe: str, preset: str) -> Values | None:
+def _recipe_values(recipe: str, preset: str) -> Values | None:
     """None if either is the user's own."""
     recipes = [file.name for file in (files("dqn.conf") / "recipe").iterdir()]
     if f"{recipe}.yaml" not in recipes or preset not in presets.names():

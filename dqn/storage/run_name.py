@@ -4,7 +4,7 @@ import hashlib
 import re
 from pathlib import Path
 
-from dqn.config.differences import is_result_independent
+from dqn.config.differences import is_result_independent, overrides_of
 from dqn.config.settings import TrainConfig
 from dqn.config.validation import dotted
 
@@ -12,7 +12,7 @@ _MAX_LENGTH = 120
 
 
 def run_name(config: TrainConfig, recipe: TrainConfig) -> str:
-    """Game, recipe, seed, preset, and each setting that departs from the bare `recipe`.
+    """Game, recipe, seed, preset, and each override of the bare `recipe` that bears on the result.
 
     For example `pong-nature-seed0-optimizer.lr_0.0001`. It can be pasted into a command unquoted.
     """
@@ -20,13 +20,9 @@ def run_name(config: TrainConfig, recipe: TrainConfig) -> str:
     if config.preprocess.name != "standard":
         parts.append(config.preprocess.name)
     parts += [f"no_{name}" for name in recipe.callbacks if name not in config.callbacks]
-    defaults = dotted(recipe)
+    overrides = overrides_of(config, recipe) - {"game", "seed", "callbacks"}
     for key, value in sorted(dotted(config).items()):
-        if (
-            key not in ("game", "seed", "callbacks")
-            and not is_result_independent(key)
-            and value != defaults.get(key)
-        ):
+        if key in overrides and not is_result_independent(key):
             text = "x".join(map(str, value)) if isinstance(value, list) else str(value)
             if key == "init_from":  # paths differ in ways that a name cannot hold
                 text = f"{Path(value).stem}_{_digest(value)}"

@@ -54,7 +54,7 @@ def run_in_child(
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     assert child.stdin and child.stdout
-    content = {**vars(request), "config": to_plain(request.config), "chosen": [*request.chosen]}
+    content = dict(vars(request), config=to_plain(request.config), overrides=[*request.overrides])
     print(json.dumps(content), file=child.stdin, flush=True)
 
     relay = threading.Thread(target=lambda: list(map(on_line, child.stdout or ())), daemon=True)

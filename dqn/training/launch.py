@@ -1,4 +1,4 @@
-"""Starts the run that a command asks for, or continues it, or finds it finished."""
+"""Starts the run that a command asks for, or resumes it, or finds it finished."""
 
 import errno
 from collections.abc import Iterable
@@ -51,7 +51,7 @@ def train(
                 )
             except torch.OutOfMemoryError:
                 raise UserError(
-                    "The GPU ran out of memory. The last checkpoint is whole. Free the GPU, or "
+                    "The GPU ran out of memory. The last checkpoint is intact. Free the GPU, or "
                     "add replay.on_host=true to the same command to continue from it. A new run "
                     "needs less with a lower env.num_envs or agent.batch_size."
                 ) from None
@@ -74,8 +74,8 @@ def _explained(error: OSError, folder: Folder) -> Exception:
         )
     if error.errno in DISK_ERRORS:
         return UserError(
-            f"Cannot write to {folder.path}: {error.strerror}. The last checkpoint is whole. "
-            "Make room or mend the disk, then run the same command to continue from it."
+            f"Cannot write to {folder.path}: {error.strerror}. The last checkpoint is intact. "
+            "Make room or fix the disk, then run the same command to continue from it."
         )
     return error
 
@@ -109,7 +109,7 @@ def _resume(
     config = _settings(request, state["origin"])
     _say(
         own_code.check_stored_code(
-            config, {*request.chosen, *own_code.named_alike(request.config, config)}
+            config, {*request.overrides, *own_code.named_alike(request.config, config)}
         )
     )
     callbacks = make_callbacks(config, request.callbacks)
@@ -123,12 +123,12 @@ def _resume(
             f"Note: replay.capacity was {saved.replay.capacity} and is {config.replay.capacity}. "
             "The oldest transitions are dropped, so results will differ from an unchanged run's."
         )
-    # Replay is sized by `steps`, and has to take in all that was saved.
+    # The replay buffer is sized by `steps`, and has to hold all that was saved.
     config = replace(config, steps=max(config.steps, state["loop"]["steps"]))
-    if differences := _differences(saved, state["origin"], config):
+    if changes := _platform_changes(saved, state["origin"], config):
         print(
-            f"Note: {'; '.join(differences)}. The run goes on whole, but not bit for bit as it "
-            "would have."
+            f"Note: {'; '.join(changes)}. The run continues, but results may differ from an "
+            "uninterrupted run."
         )
     if config.steps != saved.steps and (schedules := _fixed_schedules(config, state["origin"])):
         print(
@@ -163,8 +163,8 @@ def _settings(request: Request, origin: dict[str, Any]) -> TrainConfig:
 
 def _fixed_schedules(config: TrainConfig, origin: dict[str, Any]) -> list[str]:
     values = dotted(config)
-    in_use = (key for key in SHARES_OF_STEPS if key not in ignored_keys(values))
-    return [f"{key}={values[key]}" for key in in_use if key in origin["left_open"]]
+    fixed = origin["left_open"].keys() - ignored_keys(values)
+    return [f"{key}={values[key]}" for key in SHARES_OF_STEPS if key in fixed]
 
 
 def _machine(description: dict[str, Any]) -> dict[str, Any]:
@@ -172,7 +172,7 @@ def _machine(description: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in description.items() if key != "system"}
 
 
-def _differences(saved: TrainConfig, origin: dict[str, Any], config: TrainConfig) -> list[str]:
+def _platform_changes(saved: TrainConfig, origin: dict[str, Any], config: TrainConfig) -> list[str]:
     old = dotted(saved) | _machine(origin["hardware"]) | origin["versions"]
     new = {key: getattr(config, key) for key in ("device", "learner", "precision", "threads")}
     new |= _machine(devices.describe(torch.device(config.device))) | metrics.versions()
@@ -180,5 +180,5 @@ def _differences(saved: TrainConfig, origin: dict[str, Any], config: TrainConfig
     del new["threads" if config.learner == "compiled" else "numba"]  # each matters to one learner
     old.setdefault("numba", new.get("numba"))  # which not every stored run names
     for each in (old, new):
-        each["device"] = torch.device(each["device"]).type  # nor which of two like cards it is
+        each["device"] = torch.device(each["device"]).type  # nor which of two identical GPUs it is
     return [f"{key} was {old[key]} and is {new[key]}" for key in new if old[key] != new[key]]

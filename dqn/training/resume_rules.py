@@ -1,7 +1,7 @@
 """What a command asks for, and what that means for a run that has already begun.
 
-A run continues from its own settings, not from today's recipes. Only what the user chose is
-compared with them, so a retuned recipe strands no run.
+A run resumes from its own settings, not from today's recipes. Only the user's overrides are
+compared with them, so a run can still resume after its recipe is retuned.
 """
 
 import math
@@ -20,7 +20,7 @@ from dqn.training.own_code import changed_code
 @dataclass(frozen=True)
 class Request:
     config: TrainConfig
-    chosen: Collection[str] = ()  # the dotted keys that were typed, or that depart from the recipe
+    overrides: Collection[str] = ()  # dotted keys: typed, in the user's file, or unlike the recipe
     notes: Sequence[str] = ()  # for the user, on how it was understood
     callbacks: Mapping[str, Any] = field(default_factory=dict)  # made in Python, by name
 
@@ -33,7 +33,7 @@ def is_finished(request: Request) -> bool:
         return False
     stored = replace(run_dir.read_config(path), run_dir=path)
     reached = stored.steps if summary.get("stopped_early") else summary["steps"]
-    if (request.config if "steps" in request.chosen else stored).steps > reached:
+    if (request.config if "steps" in request.overrides else stored).steps > reached:
         return False
     asked = continue_settings(request, stored, summary["left_open"], moved=False)
     refuse_changes(dotted(stored), {"replay.capacity": asked.replay.capacity}, "This command")
@@ -70,29 +70,28 @@ def left_open(config: TrainConfig) -> dict[str, str]:
 def continue_settings(
     request: Request, stored: TrainConfig, first_open: Mapping[str, str], moved: bool
 ) -> TrainConfig:
-    """The stored settings with what may change. `moved` says that the hardware is another."""
+    """The stored settings with what may change. `moved` says that the hardware has changed."""
     asked, old = dotted(request.config), dotted(stored)
-    asked |= {
-        key: None for key in request.chosen if key in old and key not in asked
-    }  # switched off
+    switched_off = (key for key in request.overrides if key in old and key not in asked)
+    asked |= dict.fromkeys(switched_off)
     asked.pop("callbacks", None)
-    chosen = {
+    overrides = {
         key: value
         for key, value in asked.items()
-        if key in request.chosen and value not in ("auto", first_open.get(key, "auto"))
+        if key in request.overrides and value not in ("auto", first_open.get(key, "auto"))
     }
     if moved:
-        old["precision"] = chosen.get("precision", old["precision"])
-    may_shrink(old, chosen)
-    refuse_changes(old, chosen, "This command")
-    chosen = {
+        old["precision"] = overrides.get("precision", old["precision"])
+    may_shrink(old, overrides)
+    refuse_changes(old, overrides, "This command")
+    accepted = {
         key: value
-        for key, value in chosen.items()
+        for key, value in overrides.items()
         if is_result_independent(key) or key in ("precision", "replay.capacity")
     }
 
     changes = {key: asked[key] for key in ("run_dir", "device")} | {"env.workers": "auto"}
-    if "learner" in request.chosen:
+    if "learner" in request.overrides:
         changes["learner"] = asked["learner"]
         if asked["learner"] != "torch" and "precision" in first_open:  # kernels have no bfloat16
             changes["precision"] = "auto"
@@ -104,15 +103,16 @@ def continue_settings(
         changes |= {key: "auto" for key in ("precision", "threads") if key in first_open}
         if stored.precision == "bfloat16":  # emulated, it would be several times slower
             changes["precision"] = "auto"
-    return override(stored, changes | chosen)
+    return override(stored, changes | accepted)
 
 
 def may_shrink(old: dict[str, Any], new: Mapping[str, Any]) -> None:
-    """Lowers the `old` replay.capacity to the `new`. What is dropped can never be had back."""
+    """Lowers the `old` replay.capacity to the `new`. Dropped transitions cannot be restored."""
     old["replay.capacity"] = min(old["replay.capacity"], new.get("replay.capacity", math.inf))
 
 
 def refuse_changes(old: Mapping[str, Any], new: Mapping[str, Any], culprit: str) -> None:
+    """Only result-independent and ignored settings may differ."""
     ignored = ignored_keys(old)
     relevant = (key for key in new if key not in ignored and not is_result_independent(key))
     changed = [key for key in relevant if new[key] != old.get(key)]
