@@ -23,9 +23,10 @@ class Described:
 
 def describe(schema: Any, prefix: str = "") -> Iterator[Described]:
     """The settings of a dataclass, then each of its groups followed by the settings in that."""
+    bases: list[Any] = [each for each in reversed(schema.__mro__) if is_dataclass(each)]
     texts = {
         name: text
-        for base in filter(is_dataclass, reversed(schema.__mro__))
+        for base in bases
         for name, text in _field_strings(base.__module__)[base.__name__].items()
     }
     own = [Described(prefix + each.name, texts.get(each.name, ""), each) for each in fields(schema)]
