@@ -30,9 +30,7 @@ class RandomShift(Callback):
     def __call__(self, observations: Tensor) -> Tensor:
         """[B, stack, *frame_shape], as bytes or floats, to floats on the scale of [0, 1]."""
         if observations.ndim < 4:
-            raise UserError(
-                "RandomShift needs pictures. Leave it out: callbacks.NAME._target_=null"
-            )
+            raise UserError("RandomShift needs images. Leave it out: callbacks.NAME._target_=null")
         count, device = len(observations), observations.device
         for dim in (
             (2, 3) if self._is_grid or has_channels_last(observations.shape[2:]) else (-2, -1)

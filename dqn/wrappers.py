@@ -43,7 +43,7 @@ class _Wrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
 
 
 class NoopReset(_Wrapper):
-    """Opens each game with `low` to `high` idle steps, both included."""
+    """Opens each episode with `low` to `high` no-op steps, both included."""
 
     def __init__(self, env: Env, low: int = 0, high: int = 29) -> None:
         super().__init__(env, low=low, high=high)
@@ -72,7 +72,7 @@ class NoopReset(_Wrapper):
 
 
 class FireReset(_Wrapper):
-    """Presses FIRE for one step at the start of each game."""
+    """Presses FIRE for one step at the start of each episode."""
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)
@@ -108,7 +108,7 @@ class FireEachLife(FireReset):
 class IdleEachLife(_Wrapper):
     """Takes action 0 once after each lost life, as Stable-Baselines3's `EpisodicLifeEnv` does.
 
-    The game goes on, and the step that loses the life includes the idle one's reward.
+    The episode goes on, and the step that loses the life includes the no-op's reward.
     """
 
     def __init__(self, env: Env) -> None:
@@ -135,7 +135,7 @@ class StackEachLife(FrameStackObservation[Any, Any, Any]):
 
 
 class RecordScore(_Wrapper):
-    """Puts the game's score so far in `info["score"]`, out of the reach of later clipping."""
+    """Puts the episode's score so far in `info["score"]`, out of the reach of later clipping."""
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)
@@ -201,7 +201,7 @@ class FrameSkip(_Wrapper):
             total += float(reward)
             records += self._record(float(reward))
             if self._config.pool == "max":
-                screens.append(self._grab())  # each one, since any frame may be the game's last
+                screens.append(self._grab())  # each one, since any frame may be the episode's last
             if terminated or truncated:
                 break
             if self._filler is not None:
@@ -221,7 +221,7 @@ class FrameSkip(_Wrapper):
 
 
 class ProcessScreens(_Wrapper):
-    """Applies a preset's picture stages, from background to dtype, to any environment's screens."""
+    """Applies a preset's frame stages, from background to dtype, to any environment's screens."""
 
     def __init__(
         self, env: Env, preprocess: str | PreprocessConfig = "standard", **options: Any
@@ -274,7 +274,7 @@ def require_discrete_actions(env: Env, name: str) -> Discrete[Any]:
 
 
 def _go_on(env: Env, step: Step, actions: list[int]) -> Step:
-    """Makes more actions part of a step, as far as the game lasts."""
+    """Makes more actions part of a step, as far as the episode lasts."""
     observation, reward, terminated, truncated, info = step
     for action in actions:
         if terminated or truncated:

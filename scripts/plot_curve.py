@@ -17,7 +17,7 @@ from dqn.training.metrics import RECENT_EPISODES
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path, help="a run's folder")
-    parser.add_argument("out", type=Path, help="the picture to write")
+    parser.add_argument("out", type=Path, help="the image to write")
     arguments = parser.parse_args()
 
     summary = json.loads((arguments.run / SUMMARY).read_text())
@@ -25,7 +25,7 @@ def main() -> None:
     recent = [np.mean(scores[: end + 1][-RECENT_EPISODES:]) for end in range(len(scores))]
 
     figure, axes = plt.subplots(figsize=(7, 3.4), layout="constrained")
-    axes.plot(steps, scores, ".", color="tab:blue", alpha=0.3, label="training game")
+    axes.plot(steps, scores, ".", color="tab:blue", alpha=0.3, label="training episode")
     axes.plot(steps, recent, color="tab:blue", label=f"mean of the last {RECENT_EPISODES}")
     axes.plot(
         *read(arguments.run / EVALUATIONS, "mean"), "o", color="tab:orange", label="evaluation"

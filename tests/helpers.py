@@ -114,8 +114,8 @@ def weights(network):
 class Catch:
     """A ball falls down one of 5 lanes, and a paddle moves a lane a step: +1 if caught, else -1.
 
-    The ball shows only on a game's first picture, three steps before the only reward. To win, an
-    agent needs stacks in order, actions matched to their pictures, and bootstrapping.
+    The ball shows only on a game's first frame, three steps before the only reward. To win, an
+    agent needs stacks in order, actions matched to their frames, and bootstrapping.
     """
 
     spaces = Spaces(3, (36, 36), "uint8")
@@ -169,7 +169,7 @@ class BareEmulator:
         return self._resize(self.ale.getScreenGrayscale())
 
     def step(self, action):
-        """Returns the picture, the reward, whether a life was lost, and whether the game ended."""
+        """Returns the frame, the reward, whether a life was lost, and whether the game ended."""
         lives, reward, screens = self.ale.lives(), 0, []
         while len(screens) < 4 and not self.ale.game_over():
             reward += self.ale.act(self.actions[action])

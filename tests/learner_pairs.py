@@ -38,7 +38,7 @@ def _played(game):
 
 
 def make_frames(kind, shape):
-    """uint8 [TURNS + 1, *shape]."""
+    """uint8 [Vector stepS + 1, *shape]."""
     rng = np.random.default_rng(0)
     if kind == "blank":
         return np.zeros((VECTOR_STEPS + 1, *shape), np.uint8)

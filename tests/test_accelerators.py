@@ -1,4 +1,4 @@
-"""These need a CUDA card or an Apple GPU, and skip without."""
+"""These need a CUDA GPU or an Apple GPU, and skip without."""
 
 from concurrent.futures import ThreadPoolExecutor
 

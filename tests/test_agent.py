@@ -28,7 +28,7 @@ def random_transitions(count):
     ("double", "dueling", "loss"),
     list(itertools.product([False, True], [False, True], ["huber", "mse"])),
 )
-def test_a_turn_of_updates_equals_a_loop_over_single_transitions(double, dueling, loss):
+def test_a_vector_step_of_updates_equals_a_loop_over_single_transitions(double, dueling, loss):
     loop = catch_loop(f"agent.double={double}", f"network.dueling={dueling}", f"agent.loss={loss}")
     agent, batch = loop.learner, random_transitions(24)
     for weight in agent.target.parameters():

@@ -149,4 +149,4 @@ def test_the_preview_applies_overrides(tmp_path):
     assert (result.returncode, result.stderr) == (0, "")
     sheet = np.array(Image.open(tmp_path / "new/a b.png"))
     assert sheet.shape == (306, 10 + 170 + 2 * 178, 3)
-    assert sheet[170, -100].tolist() == [144, 72, 17]  # Pong's brown, in the newest picture
+    assert sheet[170, -100].tolist() == [144, 72, 17]  # Pong's brown, in the newest frame

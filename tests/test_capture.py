@@ -1,4 +1,4 @@
-"""What a CUDA graph demands of the code, checked without a card."""
+"""What a CUDA graph demands of the code, checked without a GPU."""
 
 import copy
 import warnings
@@ -121,7 +121,7 @@ def pretend_cuda(monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("variant", VARIANTS, ids=" ".join)
 def test_replaying_recorded_operations_trains_exactly_as_eager_code(monkeypatch, variant):
-    # Six environments make one update in some turns and two in others: a graph for each.
+    # Six environments make one update in some vector steps and two in others: a graph for each.
     overrides = (*variant, "env.num_envs=6", "replay.capacity=120", "steps=300")
     eager = catch_loop(*overrides)
     run_to_end(eager)

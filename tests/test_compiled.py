@@ -202,7 +202,7 @@ FRAMES, INDICES = np.zeros((9, 44, 52), np.uint8), np.zeros((8, 4), np.int64)
         (FRAMES, INDICES[:0], r"indices \[B, 4\]"),
         (FRAMES, INDICES + 9, "of 9 frames, got 9 to 9"),
         (FRAMES, INDICES - 1, "of 9 frames, got -1 to -1"),
-        (FRAMES, np.zeros((9, 4), np.int64), "at most 8 stacks"),
+        (FRAMES, np.zeros((9, 4), np.int64), "at most 8 observations"),
     ],
 )
 def test_what_would_take_a_kernel_out_of_bounds_is_refused(frames, indices, message):

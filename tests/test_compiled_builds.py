@@ -1,4 +1,4 @@
-"""Compiling the kernels: for other processors, in a read-only install, and in jobs at once."""
+"""Compiling the kernels: for other CPUs, in a read-only install, and in jobs at once."""
 
 import os
 import platform

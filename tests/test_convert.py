@@ -38,7 +38,7 @@ def sb3_env(game):
 
 
 def cleanrl_env(game):
-    """Gymnasium 0.29, which CleanRL pins, turns grey with OpenCV; later ones do not."""
+    """Gymnasium 0.29, which CleanRL pins, vector steps grey with OpenCV; later ones do not."""
     env = theirs.EpisodicLifeEnv(theirs.MaxAndSkipEnv(theirs.NoopResetEnv(bare(game))))
     if "FIRE" in env.unwrapped.get_action_meanings():
         env = theirs.FireResetEnv(env)

@@ -24,7 +24,7 @@ def results(policy, episodes, num_envs, seed=0):
 
 
 def twitchy(observations):
-    """Q-values that change with any pixel of any picture, and with the order of the pictures."""
+    """Q-values that change with any pixel of any frame, and with the order of the frames."""
     checksum = (observations.sum(dim=(2, 3)) * torch.tensor([1, 3, 5, 7])).sum(dim=1)
     return torch.nn.functional.one_hot(checksum % 11 % 4, 4).float()
 
@@ -62,7 +62,7 @@ def test_the_policy_sees_a_bare_emulators_stacks_and_gets_its_score():
     np.testing.assert_array_equal(seen, expected_observations)
 
 
-def test_a_policy_that_never_serves_stops_at_the_cap():
+def test_a_policy_that_never_serves_stops_at_the_time_limit():
     policy = policy_with(epsilon=0, max_episode_frames=1001)
     policy.network = lambda observations: torch.tensor([[1.0, 0, 0, 0]]).expand(
         len(observations), 4

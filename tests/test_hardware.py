@@ -68,7 +68,7 @@ def place(monkeypatch, room, layout=MILLION_STEPS, game="Pong"):
     return placement.place_replay(layout, settings(f"game={game}"))
 
 
-def test_replay_goes_on_the_card_if_it_fits_and_else_in_host_memory(monkeypatch):
+def test_replay_goes_on_the_gpu_if_it_fits_and_else_in_host_memory(monkeypatch):
     assert place(monkeypatch, {CUDA: 8 * GB, CPU: 50 * GB}) == CUDA
     assert place(monkeypatch, {CUDA: 7 * GB, CPU: 50 * GB}) == CPU
 

@@ -41,7 +41,7 @@ def test_counts_of_updates_and_syncs(monkeypatch, num_envs, steps, updates, sync
     )
     run_to_end(loop)
     assert (loop.steps, loop.updates, loop.target_syncs) == (steps, updates, 5)
-    # Update k falls due at step 100 + 4k, and is made in the turn that reaches that step.
+    # Update k falls due at step 100 + 4k, and is made in the vector step that reaches that step.
     assert made == [-(-(100 + 4 * k) // num_envs) * num_envs for k in range(1, updates + 1)]
     assert synced == sync_steps
     assert batch_sizes == [8] * updates

@@ -83,11 +83,11 @@ def test_same_padding_is_tensorflows():
 
 
 @pytest.mark.parametrize("padding", ["valid", "same"])
-def test_standardizing_subtracts_the_median_picture_and_scales_the_rest(padding):
+def test_standardizing_subtracts_the_median_frame_and_scales_the_rest(padding):
     network, observations = build("quick", padding=padding), pixels(2, 4, 84, 84)
     background = pixels(84, 84) // 2
     network.calibrate(torch.stack([background, background + 20, background, background]))
-    # One picture in four is off by 20, so the deviation is 10; less, with a border of zeros.
+    # One frame in four is off by 20, so the deviation is 10; less, with a border of zeros.
     deviation = 10 if padding == "valid" else 10 * 84 / 88
     standardized = (observations.float() - background) * 0.3 / deviation
     paddings = SAME_PADDINGS if padding == "same" else [(0, 0, 0, 0)] * 3
@@ -156,7 +156,7 @@ def test_hooks_on_the_convolutions_always_fire(screens, training, fast):
     assert backward == [network.conv3]
 
 
-def test_flattened_pictures_are_standardized_too():
+def test_flattened_frames_are_standardized_too():
     network, sample = build("quick", (2, 5, 6), flatten=True), pixels(9, 5, 6)
     network.calibrate(sample)
     background = sample.median(dim=0).values.expand(1, 2, 5, 6)

@@ -16,7 +16,7 @@ DISCOUNT = 0.5  # exact in binary, so returns can be compared with ==
 
 
 def frame(number):
-    """Every picture of a test is different, and number 0 is the blank one."""
+    """Every frame of a test is different, and number 0 is the blank one."""
     return np.array([[number // 256, number % 256]], np.uint8)
 
 
@@ -75,7 +75,7 @@ def as_tuples(batch):
 
 
 def play(layout, vector_steps, seed, ending_rate):
-    """Feeds both memories the same random games, and yields them after each turn."""
+    """Feeds both memories the same random episodes, and yields them after each vector step."""
     rng, envs = np.random.default_rng(seed), range(layout.num_envs)
     fresh = iter(range(1, 2**16))
     first_frames = [next(fresh) for _ in envs]
@@ -94,7 +94,7 @@ def play(layout, vector_steps, seed, ending_rate):
             reached, new_game = next(fresh), next(fresh)
             event = "lost life" if lost_life[env] else "none"
             if game_over[env]:
-                event, reached = "game over", 0  # nothing learns from this picture
+                event, reached = "game over", 0  # nothing learns from this frame
             elif truncated[env]:
                 event = "time-out on a lost life" if lost_life[env] else "time-out"
                 final_frames[env] = frame(reached)
@@ -136,14 +136,14 @@ def test_sampling_is_uniform_after_wrapping():
     assert list(drawn.values()) == pytest.approx([2000] * 12, abs=170)  # 4 standard deviations
 
 
-def test_a_time_out_by_hand():
+def test_a_truncation_by_hand():
     replay = Replay(ReplayLayout(10, 1, (1, 2), 2, 3, 2), DISCOUNT, CPU)
     replay.start(frame(1)[None])
     for action, reward, shown, last in [(7, 1, 2, {}), (8, 2, 4, {0: frame(3)}), (9, 100, 5, {})]:
         rewards, terminal, ended = np.float32([reward]), np.array([False]), np.array([bool(last)])
         result = StepResult(frame(shown)[None], rewards, terminal, ended, last, [])
         replay.add(np.array([action]), result)
-    # Two of the three steps, none of the next game's 100, and a bootstrap from picture 3, not 4.
+    # Two of the three steps, none of the next episode's 100, and a bootstrap from frame 3, not 4.
     assert as_tuples(replay.transitions(torch.tensor([0]))) == [((0, 1), 7, 1 + 1, 0.25, (2, 3))]
 
 
@@ -157,7 +157,7 @@ def test_a_million_steps_take_under_7_2_gb(num_envs):
 
 @settings(max_examples=60)
 @given(layouts, st.integers(1, 80), st.integers(1, 9))
-def test_exported_turns_restore_every_transition(layout, vector_steps, chunk_vector_steps):
+def test_exported_vector_steps_restore_every_transition(layout, vector_steps, chunk_vector_steps):
     *_, (replay, naive) = play(layout, vector_steps, seed=vector_steps, ending_rate=0.1)
     restored, held = (
         Replay(replace(layout, max_truncations=1), DISCOUNT, CPU),
@@ -168,7 +168,7 @@ def test_exported_turns_restore_every_transition(layout, vector_steps, chunk_vec
         restored.restore(held[first], {name: column.numpy() for name, column in rows.items()})
     assert numbers(restored.observations(restored.newest())) == naive.observations
 
-    # A cut is a time-out of each game that has begun, and changes no transition that is complete.
+    # It truncates each episode that has begun, and changes no complete transition.
     new_games = range(60_000, 60_000 + layout.num_envs)
     restored.truncate(np.stack([frame(number) for number in new_games]))
     assert numbers(restored.observations(restored.newest())) == list(

@@ -52,7 +52,7 @@ def test_frequencies_and_importance_weights_follow_the_formulas_over_wrap_around
         play(replay, vector_steps)
         newest = 2 * (
             replay.held_vector_steps[-1] - 1
-        )  # the last turn's second step is yet to come
+        )  # the last vector step's second step is yet to come
         priorities = {s: priorities.get(s, largest) for s in range(max(0, newest - 8), newest)}
         probabilities = {step: priority**0.5 for step, priority in priorities.items()}
         probabilities = {

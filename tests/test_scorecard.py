@@ -74,7 +74,9 @@ def runs(tmp_path_factory):
 
 
 @pytest.mark.slow
-def test_a_run_says_which_file_it_took_and_a_game_without_a_baseline_gets_a_notice(runs, capsys):
+def test_a_run_says_which_file_it_took_and_an_episode_without_a_baseline_gets_a_notice(
+    runs, capsys
+):
     for run, which, file in [
         ("a", "best", "best"),
         ("a", "last", "last"),
@@ -188,7 +190,7 @@ def test_what_cannot_work_is_refused_and_leaves_nothing(runs, tmp_path, place, o
     assert list(tmp_path.iterdir()) == []
 
 
-def test_the_documented_example_plays_a_game(tmp_path, capsys):
+def test_the_documented_example_plays_an_episode(tmp_path, capsys):
     (tmp_path / "runs/pong-quick-seed0").mkdir(parents=True)
     shutil.copy(VERSION_1, tmp_path / "runs/pong-quick-seed0/best.safetensors")
     exec(documented("evaluating.md"), names := {})

@@ -32,7 +32,7 @@ def records_of(policy):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("preset", ["standard", "torch", "stochastic_skip", "sb3"])
-def test_the_camera_films_the_very_game_that_is_scored_first(preset):
+def test_the_camera_records_the_very_episode_that_is_scored_first(preset):
     policy = policy_with(epsilon=0.3, sticky=0.25, max_episode_frames=4000)
     policy.info = replace(policy.info, preprocess=presets.load(preset, size=36))
     policy.network = twitchy
@@ -116,7 +116,7 @@ def test_a_failing_encoder_ends_no_run(tmp_path, monkeypatch, capsys):
     assert capsys.readouterr().out.count("no clip was logged: division by zero") == 2
 
 
-def test_another_environment_is_filmed_through_its_own_rendering(tmp_path, monkeypatch):
+def test_another_environment_is_recorded_through_its_own_rendering(tmp_path, monkeypatch):
     train(tmp_path, "game=tests.toys:VectorLanes-v0", "steps=8", base=VECTORS)
     policy, out = dqn.load_policy(tmp_path), tmp_path / "a.mp4"
     with pytest.raises(UserError, match="no rgb_array rendering"):

@@ -14,7 +14,7 @@ RAW = {"color": "rgb", "resize": "none", "stack": 1, "noop_max": 0}
 
 
 class Spy(gymnasium.Wrapper):
-    """Notes the actions that reach the game, and can end it at one of them."""
+    """Notes the actions that reach the episode, and can end it at one of them."""
 
     def __init__(self, game="Breakout", end_at=None):
         name = f"ALE/{game}-v5"
@@ -57,7 +57,7 @@ def test_the_range_of_no_ops(game, preset, counts):
 
 @pytest.mark.slow_after(1)
 @pytest.mark.parametrize("fire", ["none", "once"])
-def test_the_first_picture_is_the_screen_after_the_no_ops_and_fire(fire):
+def test_the_first_frame_is_the_screen_after_the_no_ops_and_fire(fire):
     env = dqn.make_env("Seaquest", "opencv", fire=fire, **RAW | {"noop_max": 30})
     [frame], _ = env.reset(seed=0)
     np.testing.assert_array_equal(frame, env.unwrapped.ale.getScreenRGB())
@@ -73,7 +73,7 @@ def test_the_first_picture_is_the_screen_after_the_no_ops_and_fire(fire):
         (wrappers.FireEachLife, ["reset", 1, "reset", 2]),
     ],
 )
-def test_a_game_that_ends_while_it_is_being_opened_is_started_again(wrap, actions):
+def test_an_episode_that_ends_while_it_is_being_opened_is_started_again(wrap, actions):
     spy = Spy(end_at=2)
     observation, _ = wrap(spy).reset(seed=0)
     assert spy.actions == actions
@@ -94,7 +94,7 @@ def test_fire_is_found_by_its_meaning():
         ("Backgammon", {"skip_action": "noop"}, "no NOOP action"),
     ],
 )
-def test_an_action_that_the_game_lacks_is_an_error(game, options, message):
+def test_an_action_that_the_episode_lacks_is_an_error(game, options, message):
     with pytest.raises(ValueError, match=message):
         dqn.make_env(game, **options)
 

@@ -71,7 +71,7 @@ def _describe_host() -> None:
     memory = f"{free_memory_bytes() / 1e9:.1f} of {psutil.virtual_memory().total / 1e9:.1f} GB free"
     vectors = torch.backends.cpu.get_cpu_capability()
     print(host["system"])
-    print(f"Processor: {host['processor']} ({vectors}), {host['cores']} cores, {memory}")
+    print(f"CPU: {host['processor']} ({vectors}), {host['cores']} cores, {memory}")
 
 
 def _name(device: torch.device) -> str:

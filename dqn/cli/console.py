@@ -9,7 +9,7 @@ import dqn
 
 _COMMANDS = {
     "train": "train an agent, continue a run, or sweep",
-    "evaluate": "score, film or watch trained policies",
+    "evaluate": "score, record or watch trained policies",
     "report": "compare runs in figures and tables",
     "check": "find out whether this machine gives right and fast results",
     "preview": "show what each preprocessing preset leaves of a game",

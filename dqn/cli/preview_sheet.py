@@ -1,4 +1,4 @@
-"""One labelled picture of what the agent sees under each preset."""
+"""One labelled image of what the agent sees under each preset."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -20,7 +20,7 @@ from dqn.storage.atomic import prepare_output
 
 _GAP_PIXELS = 10
 _LINE_PIXELS = 22
-_ZOOMED_PIXELS = 210  # pictures are enlarged by a whole factor, to about the height of a screen
+_ZOOMED_PIXELS = 210  # frames are enlarged by a whole factor, to about the height of a screen
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def draw_presets(config: PreviewConfig, typed: Collection[str]) -> None:
     if not capabilities(game).gives_screens:
         raise UserError(f"game={game}: its observations are not screens. Try game=Pong.")
     if config.preprocess.source != "screen":
-        raise UserError(f"preprocess={config.preprocess.name} makes no pictures to preview.")
+        raise UserError(f"preprocess={config.preprocess.name} makes no frames to preview.")
     if config.out.suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp", ".pdf"):
         raise UserError(f"out={config.out}: give a name ending in .png, .jpg, .webp or .pdf.")
 

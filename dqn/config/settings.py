@@ -439,6 +439,10 @@ class TrainConfig(Settings):
     def setup(self) -> GameSetup:
         return GameSetup(self.game, self.preprocess, self.env)
 
+    @property
+    def eval_time_limit_frames(self) -> int:
+        return min(self.eval.max_episode_frames, self.env.max_episode_frames)
+
     def __post_init__(self) -> None:
         if self.replay.warmup_steps > self.replay.capacity:
             raise UserError(

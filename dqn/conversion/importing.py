@@ -44,7 +44,7 @@ def _as_policy(source: Source, config: ConvertConfig, game: str) -> tuple[Policy
         raise Unsupported("not all of its weights are finite")
     is_convolved = "conv1.weight" in weights
     if is_convolved != games.is_atari(game):
-        kind = "pictures" if is_convolved else "vectors"
+        kind = "images" if is_convolved else "vectors"
         raise Unsupported(f"its network takes {kind}, which does not go with game={game}")
     if is_convolved:
         preprocess = _preprocessing(source, config, channels=weights["conv1.weight"].shape[1])
@@ -57,7 +57,7 @@ def _as_policy(source: Source, config: ConvertConfig, game: str) -> tuple[Policy
             f"game={games.title(game)} has {spaces.num_actions} actions, but this network has "
             f"{outputs} outputs. Name the game that it was trained on."
         )
-    # Our networks divide bytes by 255. Other people's do so with pictures, and not with vectors.
+    # Our networks divide bytes by 255. Other people's do so with images, and not with vectors.
     pixel_max = config.pixel_max or (1 if is_convolved else 255)
     if spaces.dtype == "uint8":
         first = "conv1.weight" if is_convolved else "dense.weight"

@@ -39,26 +39,26 @@ def observation_env(setup: GameSetup, render_mode: str | None = None) -> Env:
 
 
 def frame_env(setup: GameSetup, render_mode: str | None = None) -> Env:
-    """Its observations are single pictures, since replay builds the stacks itself."""
+    """Its observations are single frames, since replay builds the stacks itself."""
     build = _atari_env if games.is_atari(setup.game) else _other_env
     env = build(setup, render_mode)
     return ClipReward(env, -1, 1) if setup.preprocess.clip_reward == "sum" else env
 
 
 def time_limit_frames(setup: GameSetup) -> int:
-    """The frames after which a game is cut: whole steps, where those have a fixed length."""
+    """Rounded up to whole steps, where those have a fixed length."""
     low, high = setup.preprocess.skip_range
     frames = setup.env.max_episode_frames
     return -(-frames // low) * low if low == high else frames
 
 
 def min_truncation_steps(setup: GameSetup) -> int:
-    """No game times out in fewer of the agent's steps."""
+    """No episode is truncated in fewer of the agent's steps."""
     if not games.is_atari(setup.game):
         return 1  # it may truncate whenever it likes
     config = setup.preprocess
     steps = -(-setup.env.max_episode_frames // config.skip_range[1])
-    # Presses come at the start and at each step that loses a life, and any of them may idle too.
+    # Presses come at the start and at each lost life, and any of them may take a no-op too.
     presses = 2 * (config.fire in _FIRE_EACH_LIFE)
     each = 2 if config.lost_life == "restart" else 1
     return max(1, (steps - presses * each) // ((1 + presses) * each))
@@ -68,7 +68,7 @@ def _atari_env(setup: GameSetup, render_mode: str | None) -> Env:
     config, rules = setup.preprocess, setup.env
     if config.fire in _FIRE_EACH_LIFE and time_limit_frames(setup) <= 2 * config.skip_range[1]:
         raise UserError(
-            f"max_episode_frames={rules.max_episode_frames} ends a game before "
+            f"max_episode_frames={rules.max_episode_frames} ends an episode before "
             f"preprocess.fire={config.fire} has taken its two steps. Raise it."
         )
     atari = _emulator(setup, render_mode)
@@ -146,13 +146,13 @@ def registered_env(game: str, render_mode: str | None = None) -> Env:
     space = env.observation_space
     if not isinstance(space, Box):
         raise UserError(
-            f"game={game}: the observations must be a Box of pictures or vectors, and these are "
+            f"game={game}: the observations must be a Box of images or vectors, and these are "
             f"{space}. {_how_to_make_a_box(space)}, and give that id."
         )
     env = CheckValues(env, game)
     dtype = np.uint8 if wrappers.is_bytes(space) else np.float32
     shape = space.shape[:2] if space.shape[2:] == (1,) else space.shape or (1,)
-    # The bounds take in zero, which pads the first stacks.
+    # The bounds take in zero, which pads the first observations.
     with np.errstate(over="ignore"):
         low = np.minimum(space.low.astype(dtype), 0).reshape(shape)
         high = np.maximum(space.high.astype(dtype), 0).reshape(shape)

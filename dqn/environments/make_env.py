@@ -28,5 +28,5 @@ def make_env(
         presets.load(preprocess, **options),
         parse(GameRules, _DEFAULT_RULES | rules),
     )
-    chosen = [f"env.{key}" for key in rules] + [f"preprocess.{key}" for key in options]
-    return factory.observation_env(fit_to_game(setup, chosen), render_mode)
+    overrides = [f"env.{key}" for key in rules] + [f"preprocess.{key}" for key in options]
+    return factory.observation_env(fit_to_game(setup, overrides), render_mode)

@@ -28,7 +28,7 @@ _WITHOUT_EMULATOR = {
 }
 _WITHOUT_CONVOLUTIONS = {"network.trunk": "nature", "network.spectral_norm": False}
 _MAX_GRID_SIDE = 64
-# Whoever sets one of these takes the observations for pictures.
+# Whoever sets one of these takes the observations for images.
 _IMAGE_KEYS = {
     "network.trunk",
     *(f"preprocess.{key}" for key in ("color", "resize", "size", "stride", "dtype", "flatten")),
@@ -36,7 +36,7 @@ _IMAGE_KEYS = {
 }
 
 
-def fit_to_game(config: Config, chosen: Collection[str]) -> Config:
+def fit_to_game(config: Config, overrides: Collection[str]) -> Config:
     """Switches off what cannot apply. Where the user chose it, by these keys, it is refused."""
     source = config.preprocess.source
     if source == ("grid" if games.is_atari(config.game) else "ram"):
@@ -52,23 +52,23 @@ def fit_to_game(config: Config, chosen: Collection[str]) -> Config:
                 **_WITHOUT_CONVOLUTIONS,
             }
             config = _without_screens(
-                config, chosen, vectors | {"preprocess.dtype": "uint8"}, "is seen as its RAM"
+                config, overrides, vectors | {"preprocess.dtype": "uint8"}, "is seen as its RAM"
             )
         if config.preprocess.lost_life == "restart":  # no transition can span two stacks
             reason = "is played with preprocess.lost_life=restart"
-            return _impose(config, chosen, {"env.terminal_on_life_loss": True}, reason)
+            return _impose(config, overrides, {"env.terminal_on_life_loss": True}, reason)
         return config
     space = own_space(config.game)
-    config = _impose(config, chosen, _WITHOUT_EMULATOR, "is not an Atari game")
+    config = _impose(config, overrides, _WITHOUT_EMULATOR, "is not an Atari game")
     if source == "grid":
-        return _as_grid(config, chosen, space.shape or ())
+        return _as_grid(config, overrides, space.shape or ())
     # Three channels on so few cells are codes, as MiniGrid's are: grey would merge them.
     is_grid = (
         wrappers.is_screen(space)
         and len(shape := space.shape or ()) == 3
         and not can_convolve(shape)
     )
-    if wrappers.is_screen(space) and (not is_grid or _IMAGE_KEYS.intersection(chosen)):
+    if wrappers.is_screen(space) and (not is_grid or _IMAGE_KEYS.intersection(overrides)):
         return config
 
     values: dict[str, Any] = {"preprocess.color": "rgb", "preprocess.dtype": str(space.dtype)}
@@ -76,13 +76,13 @@ def fit_to_game(config: Config, chosen: Collection[str]) -> Config:
         values |= {"preprocess.flatten": True, **_WITHOUT_CONVOLUTIONS}
     if not wrappers.is_bytes(space):
         values["network.standardize_pixels"] = False
-    elif is_grid and "network.standardize_pixels" not in chosen:
+    elif is_grid and "network.standardize_pixels" not in overrides:
         values["network.standardize_pixels"] = True  # divided by 255, small codes would be faint
     reason = f"gives {space.dtype} arrays of shape {space.shape}, not screens"
-    return _without_screens(config, chosen, values, reason)
+    return _without_screens(config, overrides, values, reason)
 
 
-def _as_grid(config: Config, chosen: Collection[str], shape: tuple[int, ...]) -> Config:
+def _as_grid(config: Config, overrides: Collection[str], shape: tuple[int, ...]) -> Config:
     if len(shape) not in (2, 3) or not 3 <= min(shape[:2]) <= max(shape[:2]) <= _MAX_GRID_SIDE:
         raise UserError(
             f"preprocess=grid takes arrays [H, W, C] of 3 to {_MAX_GRID_SIDE} cells a side, and "
@@ -97,23 +97,25 @@ def _as_grid(config: Config, chosen: Collection[str], shape: tuple[int, ...]) ->
         "network.spectral_norm": False,
         "network.standardize_pixels": False,
     }
-    return _without_screens(config, chosen, values, "is seen as a grid")
+    return _without_screens(config, overrides, values, "is seen as a grid")
 
 
 def _without_screens(
-    config: Config, chosen: Collection[str], values: dict[str, Any], reason: str
+    config: Config, overrides: Collection[str], values: dict[str, Any], reason: str
 ) -> Config:
-    for key in {"preprocess.size", "preprocess.stride"}.intersection(chosen):
+    for key in {"preprocess.size", "preprocess.stride"}.intersection(overrides):
         raise UserError(f"{key}: {config.game} {reason}. Leave this setting out.")
     untouched = {"preprocess.subtract_background": False, "preprocess.resize": "none"}
-    return _impose(config, chosen, untouched | values, reason)
+    return _impose(config, overrides, untouched | values, reason)
 
 
-def _impose(config: Config, chosen: Collection[str], values: dict[str, Any], reason: str) -> Config:
+def _impose(
+    config: Config, overrides: Collection[str], values: dict[str, Any], reason: str
+) -> Config:
     current = dotted(config)
     changes = {key: value for key, value in values.items() if current.get(key, value) != value}
     for key in changes:
-        if key in chosen:
+        if key in overrides:
             raise UserError(
                 f"{key}={current[key]}: {config.game} {reason}, so this cannot apply. "
                 "Leave this setting out."

@@ -27,7 +27,7 @@ class Spaces(Settings):
     dtype: Literal["uint8", "float32"]  # in replay; the network divides bytes by 255
 
     def as_stored(self, observations: Array) -> Array:
-        """Pictures that `dtype=float32` left in [0, 1] become the nearest bytes."""
+        """Frames that `dtype=float32` left in [0, 1] become the nearest bytes."""
         if self.dtype == "uint8" and observations.dtype != np.uint8:
             observations = np.rint(observations * 255)
         return observations.astype(self.dtype, copy=False)

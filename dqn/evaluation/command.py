@@ -97,7 +97,7 @@ def _record(policy: Policy, config: EvaluateConfig) -> None:
     if config.video:
         points, seconds = video.record(policy, config.seed, config.video, config.show_agent)
         length = tqdm.format_interval(seconds)
-        print(f"Wrote {config.video}: the first game, which scores {points:.7g} in {length}.")
+        print(f"Wrote {config.video}: the first episode, which scores {points:.7g} in {length}.")
 
 
 def _write(out: Path | None, content: dict[str, Any]) -> None:
@@ -117,7 +117,7 @@ def _check_outputs(config: EvaluateConfig) -> None:
 
 
 def _prepare_outputs(config: EvaluateConfig) -> None:
-    """Fails now, not after the games have been played."""
+    """Fails now, not after the episodes have been played."""
     for key, path in (("out", config.out), ("video", config.video)):
         if path:
             prepare_output(path, key)

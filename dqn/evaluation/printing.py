@@ -33,9 +33,9 @@ def scores(result: Result) -> str:
     else:
         against_humans = f"Human-normalised score {normalized:.1%}, against {table_name}."
     return (
-        f"Mean score {result['mean']:.2f} over {_games(result)}{interval}, "
+        f"Mean score {result['mean']:.2f} over {_episodes(result)}{interval}, "
         f"median {result['median']:.10g}, range {_range(result)}; "
-        f"{result['timed_out']} cut by the cap.\n{against_humans}"
+        f"{result['timed_out']} truncated by the time limit.\n{against_humans}"
     )
 
 
@@ -52,7 +52,7 @@ def table(results: Sequence[Result], folder: Path) -> str:
             "95% interval": _interval(result) if result["interval_95"] else "-",
             "median": f"{result['median']:.10g}",
             "range": _range(result),
-            "cut": result["timed_out"],
+            "truncated": result["timed_out"],
             "human": "-" if (share := result["human_normalized"]) is None else f"{share:.1%}",
             "protocol": letters[_protocol(result["protocol"])],
         }
@@ -62,7 +62,7 @@ def table(results: Sequence[Result], folder: Path) -> str:
     return "\n".join(
         [
             tabulate(rows, "keys", disable_numparse=True, colalign=["left"] * 2 + ["right"] * 8),
-            f"\nEach row is {_games(first)}; 'cut' counts those that the cap ended.",
+            f"\nEach row is {_episodes(first)}; 'truncated' counts those that reached the limit.",
             f"'human' is normalised against {baselines.TABLE_NAMES[first['baseline']]}; "
             "a game that is not in it has a dash.",
             *(
@@ -76,14 +76,14 @@ def table(results: Sequence[Result], folder: Path) -> str:
 def _protocol(protocol: Mapping[str, float]) -> str:
     return (
         "epsilon {epsilon:g}, sticky actions {sticky:g}, noop_max {noop_max}, "
-        "games cut at {max_episode_frames:,} frames"
+        "episodes truncated at {max_episode_frames:,} frames"
     ).format_map(protocol) + "".join(
         f", {as_override(key, protocol[key])}" for key in VARIANT_KEYS if key in protocol
     )
 
 
-def _games(result: Result) -> str:
-    return "1 game" if result["episodes"] == 1 else f"{result['episodes']} games"
+def _episodes(result: Result) -> str:
+    return "1 episode" if result["episodes"] == 1 else f"{result['episodes']} episodes"
 
 
 def _interval(result: Result) -> str:

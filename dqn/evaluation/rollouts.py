@@ -1,7 +1,7 @@
-"""Scoring a policy on whole games, several at once.
+"""Scoring a policy on episodes, several at once.
 
 Episode k has a seed and a generator of its own, and all that are begun are played to their end. So
-short games are not favoured, and a score does not depend on the number of environments.
+short episodes are not favoured, and a score does not depend on the number of environments.
 """
 
 import math
@@ -33,7 +33,7 @@ _REPORT_SECONDS = 0.05
 
 
 class Player:
-    """What one episode has to itself: a seed for its game, a stack, and its random actions."""
+    """What one episode has to itself: a seed for the emulator, a stack, and its random actions."""
 
     def __init__(self, policy: Policy, seed: int, stream: RngStream, episode: int) -> None:
         info, self.episode = policy.info, episode
@@ -80,7 +80,7 @@ def play(
 ) -> list[Episode]:
     """Plays under the policy's own protocol. Returns the episodes in the order they began.
 
-    Each core plays a batch of games in a thread of its own. That is about twice as fast as sharing
+    Each core plays a batch of episodes in its own thread. That is about twice as fast as sharing
     out every pass of so small a batch, with the emulator and torch waiting for each other.
     """
     waiting = iter([Player(policy, seed, stream, episode) for episode in range(episodes)])
@@ -134,7 +134,7 @@ def _batch_sizes(policy: Policy, num_envs: int) -> list[int]:
 def _vector_steps(
     policy: Policy, envs: Environments, waiting: Iterator[Player]
 ) -> Iterator[dict[int, Episode]]:
-    """Plays each player's episode. After each turn, yields those that ended, by number."""
+    """Plays each player's episode. After each vector step, yields those that ended, by number."""
     playing: dict[int, Player] = {}  # by environment
     while True:
         free_envs = [env for env in range(envs.num_envs) if env not in playing]

@@ -80,7 +80,7 @@ def _counter(bar: "tqdm[Any]") -> Callable[[int], None]:
         episodes_played += ended
         bar.update(ended)
         if bar.disable and time.monotonic() - shown_at > _LINE_EVERY_SECONDS:
-            print(f"{episodes_played} of {bar.total} games played", flush=True)
+            print(f"{episodes_played} of {bar.total} episodes played", flush=True)
             shown_at = time.monotonic()
 
     return count

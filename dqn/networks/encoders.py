@@ -1,4 +1,4 @@
-"""From stacks [B, stack, *frame_shape] to features [B, features]."""
+"""From observations [B, stack, *frame_shape] to features [B, features]."""
 
 import math
 
@@ -36,7 +36,7 @@ def make_trunk(
 
 
 class StackAsChannels(nn.Module):
-    """Stacks of pictures [H, W], [H, W, C] or [C, H, W] to [B, stack * C, H, W]."""
+    """Stacks of frames [H, W], [H, W, C] or [C, H, W] to [B, stack * C, H, W]."""
 
     def forward(self, observations: Tensor) -> Tensor:
         if has_channels_last(observations.shape[2:]):

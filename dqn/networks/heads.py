@@ -16,7 +16,7 @@ from dqn.networks.layers import NoisyLinear
 class Prediction(NamedTuple):
     q_values: Tensor  # float32 [B, actions]
     outputs: Tensor  # what is trained: the Q-values, or N logits or quantiles [B, actions, N]
-    support: Tensor | None = None  # the atoms' returns [N], or the quantiles' levels [N] or [B, N]
+    support: Tensor | None = None  # the atoms [N], or quantile fractions tau [N] or [B, N]
     features: Tensor | None = None  # [B, features], the trunk's
 
 
@@ -113,7 +113,7 @@ class Categorical(nn.Module):
 
 
 class Quantiles(nn.Module):
-    """QR-DQN (Dabney et al. 2018): the return's quantiles at fixed levels."""
+    """QR-DQN (Dabney et al. 2018): the return's quantiles at fixed fractions."""
 
     def __init__(self, count: int) -> None:
         super().__init__()
@@ -125,7 +125,7 @@ class Quantiles(nn.Module):
 
 
 class ImplicitQuantiles(nn.Module):
-    """IQN (Dabney et al. 2018): quantiles at random levels; at fixed ones in evaluation mode."""
+    """IQN (Dabney et al. 2018): quantiles at random fractions; at fixed ones in evaluation mode."""
 
     def __init__(self, config: NetworkConfig, features: int, dense: nn.Module) -> None:
         super().__init__()

@@ -25,7 +25,7 @@ def make_layers(
 
 
 class QNetwork(nn.Sequential):
-    """Stacks [B, stack, *frame_shape] to Q-values float32 [B, actions].
+    """Observations [B, stack, *frame_shape] to Q-values float32 [B, actions].
 
     Pixels may be uint8, or floats in [0, 1]. Observations that are not pixels are not scaled.
     """

@@ -41,8 +41,8 @@ FORMAT_VERSION = 1
 # policies would not be equal files.
 _METADATA_KEY = "dqn"
 
-# A Q-value's last bits depend on the batch size, and one flipped action changes a whole game. So
-# the network only ever sees batches of this size, padded where need be.
+# A Q-value's last bits depend on the batch size, and one flipped action changes a whole episode.
+# So the network only ever sees batches of this size, padded where need be.
 BATCH_SIZE = 8
 
 
@@ -137,7 +137,7 @@ class Policy:
             is_scaled = observations.dtype.kind == "f" and (observations.clip(0, 1) == observations)
             if not np.all(is_scaled):
                 raise ValueError(
-                    f"expected uint8 pictures, or floats in [0, 1], got {observations.dtype} "
+                    f"expected uint8 frames, or floats in [0, 1], got {observations.dtype} "
                     f"from {observations.min()} to {observations.max()}"
                 )
         return spaces.as_stored(observations).reshape(-1, *self._stack_shape)

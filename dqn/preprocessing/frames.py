@@ -1,4 +1,4 @@
-"""From a screen to a picture, as pure functions.
+"""From a screen to a frame, as pure functions.
 
 A screen is bytes, [H, W, 3] in colour or [H, W] in grey. Every stage takes and returns values from
 0 to 255, as bytes or as float32, and only `finish` rounds or scales them.

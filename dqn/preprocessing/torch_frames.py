@@ -1,4 +1,4 @@
-"""The `torch` preset's picture stages, for a batch of screens on any device."""
+"""The `torch` preset's frame stages, for a batch of screens on any device."""
 
 import torch
 import torch.nn.functional as F
@@ -12,7 +12,7 @@ def torch_pictures(
     grey: bool = True,
     dtype: torch.dtype = torch.uint8,
 ) -> Tensor:
-    """Pooled screens uint8 [N, H, W, 3] to pictures [N, *size], or [N, *size, 3] if not grey.
+    """Pooled screens uint8 [N, H, W, 3] to frames [N, *size], or [N, *size, 3] if not grey.
 
     They stay on the screens' device, as the nearest bytes or as floats in [0, 1].
     """

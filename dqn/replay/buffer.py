@@ -28,7 +28,7 @@ from dqn.replay.layout import ReplayLayout
 class Transitions(NamedTuple):
     """A batch of B transitions, each of up to n steps."""
 
-    observations: Tensor  # [B, stack, *frame_shape], oldest picture first
+    observations: Tensor  # [B, stack, *frame_shape], oldest frame first
     actions: Tensor  # int64 [B]
     returns: Tensor  # float32 [B], the discounted sum of the k <= n rewards
     discounts: Tensor  # float32 [B], discount ** k, or 0 after a terminal step
@@ -60,18 +60,16 @@ class Replay:
         self._newest_episode_step = np.zeros(layout.num_envs, np.int64)
         self._blank_index = layout.ring_size
 
-        indices = layout.ring_size
+        size = layout.ring_size
         self.frames = frames or DenseFrames(layout, device)
         blank = torch.zeros(1, *layout.frame_shape, dtype=getattr(torch, layout.dtype))
         self.frames.write(self._blank_index, blank)
-        self._episode_step = torch.zeros(
-            indices, dtype=torch.int64, device=device
-        )  # steps into the game
-        self._actions = torch.zeros(indices, dtype=torch.int64, device=device)
-        self._rewards = torch.zeros(indices, dtype=torch.float32, device=device)
-        self._terminal = torch.zeros(indices, dtype=torch.bool, device=device)
-        # The slot of the picture that the action really led to: this one, unless the game ended.
-        self._next_index = torch.zeros(indices, dtype=torch.int64, device=device)
+        self._episode_step = torch.zeros(size, dtype=torch.int64, device=device)
+        self._actions = torch.zeros(size, dtype=torch.int64, device=device)
+        self._rewards = torch.zeros(size, dtype=torch.float32, device=device)
+        self._terminal = torch.zeros(size, dtype=torch.bool, device=device)
+        # The index of the frame that the action really led to: this one, unless the episode ended.
+        self._next_index = torch.zeros(size, dtype=torch.int64, device=device)
 
         self._steps_back = torch.arange(layout.stack - 1, -1, -1).to(device)
         self._steps_ahead = torch.arange(1, layout.n_step + 1).to(device)
@@ -96,11 +94,11 @@ class Replay:
         return len(self.complete_vector_steps) * self.layout.num_envs
 
     def start(self, frames: Array) -> None:
-        """Stores the very first pictures [E, *frame_shape]."""
+        """Stores the very first frames [E, *frame_shape]."""
         self.frames.write(self._newest_row.start, torch.from_numpy(frames))
 
     def add(self, actions: NDArray[np.int64], result: StepResult) -> None:
-        """Stores one turn: the actions [E] taken at the `newest` slots, and what came of them."""
+        """Stores a vector step: the actions [E] taken at the `newest` indices, and their result."""
         self._vector_steps += 1
         self._newest_episode_step = np.where(result.ended, 0, self._newest_episode_step + 1)
         next_index = np.where(result.ended, self._blank_index, self.newest().numpy())
@@ -123,11 +121,11 @@ class Replay:
         self.frames.write(self._newest_row.start, torch.from_numpy(frames))
 
     def newest(self) -> Tensor:
-        """The slots int64 [E] of the pictures that the environments show now."""
+        """The indices int64 [E] of the frames that the environments show now."""
         return torch.arange(self._newest_row.start, self._newest_row.stop)
 
     def draw(self, count: int, rng: np.random.Generator) -> Tensor:
-        """The slots int64 [count] of transitions drawn uniformly, with replacement."""
+        """The indices int64 [count] of transitions drawn uniformly, with replacement."""
         vector_steps, num_envs = self.complete_vector_steps, self.layout.num_envs
         steps = rng.integers(
             vector_steps.start * num_envs, vector_steps.stop * num_envs, size=count
@@ -135,11 +133,11 @@ class Replay:
         return torch.from_numpy(steps % self.layout.ring_size)
 
     def observations(self, indices: Tensor) -> Tensor:
-        """The stacks [B, stack, *frame_shape] that end at slots int64 [B]."""
+        """The observations [B, stack, *frame_shape] that end at indices int64 [B]."""
         return self._look_up(self.stack_indices(indices))
 
     def transitions(self, indices: Tensor) -> Transitions:
-        """The transitions that start at slots int64 [B]."""
+        """The transitions that start at indices int64 [B]."""
         batch = self.indexed_transitions(indices)
         observations, next_observations = (
             self._look_up(batch.observations),
@@ -148,7 +146,7 @@ class Replay:
         return batch._replace(observations=observations, next_observations=next_observations)
 
     def stack_indices(self, indices: Tensor) -> Tensor:
-        """int64 [B] to [B, stack]. Before a game's first picture comes itself, or the blank one."""
+        """int64 [B] to [B, stack]. An episode's first frame is padded by itself, or the blank."""
         episode_step = self._episode_step[indices][:, None]
         earlier = self._shift(indices[:, None], -torch.minimum(self._steps_back, episode_step))
         if self.layout.padding == "repeat":
@@ -156,14 +154,14 @@ class Replay:
         return earlier.masked_fill(self._steps_back > episode_step, self._blank_index)
 
     def indexed_transitions(self, indices: Tensor) -> Transitions:
-        """As `transitions`, with each stack as the slots int64 [B, stack] of its `frames`."""
+        """As `transitions`, with each stack as the indices int64 [B, stack] of its `frames`."""
         window = self._shift(indices[:, None], self._steps_ahead)  # [B, n]
         counts = self._is_reached(window) & self._within_horizon
         length = counts.sum(dim=1)
         returns = (self._rewards[window] * counts * self._discount_powers[:-1]).sum(dim=1)
 
         last = self._shift(indices, length)
-        # A time-out is not terminal: the game could have gone on, so its value still counts.
+        # A truncation is not terminal: the episode could have gone on, so its value still counts.
         discounts = self._discount_powers[length] * ~self._terminal[last]
         actions = self._actions[window[:, 0]]
         return Transitions(
@@ -171,7 +169,7 @@ class Replay:
         )
 
     def sequences(self, indices: Tensor, steps: int) -> Sequences:
-        """Those of `steps` steps, at most the layout's `n_step`, that start at slots int64 [B]."""
+        """Those of `steps` steps, at most the layout's `n_step`, from indices int64 [B]."""
         window = self._shift(indices[:, None], self._steps_ahead[:steps])  # [B, K]
         later = self._observation_after(window.flatten()).unflatten(0, window.shape)
         observations = self._look_up(
@@ -186,13 +184,13 @@ class Replay:
         return stops.cumsum(dim=1) == stops
 
     def _observation_after(self, steps: Tensor) -> Tensor:
-        """The slots [B, stack] of what the steps stored at slots [B] led to."""
+        """The indices [B, stack] of what the steps stored at indices [B] led to."""
         before = self.stack_indices(self._shift(steps, -1))
         return torch.cat([before[:, 1:], self._next_index[steps][:, None]], dim=1)
 
     @property
     def complete_vector_steps(self) -> range:
-        """The latest turns whose n steps have all been played: those that can be drawn."""
+        """The latest vector steps whose n steps have all been played: those that can be drawn."""
         stop = self._vector_steps + 1 - self.layout.n_step
         return range(max(0, stop - self.layout.capacity_vector_steps), stop)
 
@@ -205,7 +203,7 @@ class Replay:
 
     @property
     def held_vector_steps(self) -> range:
-        """Turn 0 is the very first pictures."""
+        """Vector step 0 is the very first frames."""
         return range(max(0, self._vector_steps + 1 - self.layout.rows), self._vector_steps + 1)
 
     def export(self, vector_steps: range) -> dict[str, Tensor]:
@@ -223,7 +221,7 @@ class Replay:
         return {name: column.cpu() for name, column in rows.items()}
 
     def restore(self, first_vector_step: int, rows: Mapping[str, Array]) -> None:
-        """Takes back what `export` gave, in order. A smaller ring keeps the newest turns."""
+        """Takes back what `export` gave, in order. A smaller ring keeps the newest vector steps."""
         tensors = {name: torch.as_tensor(rows[name], device=self.device) for name in rows}
         vector_steps = range(first_vector_step, first_vector_step + rows["ages"].shape[1])
         final_frames = tensors.pop("timeout_pictures")
@@ -263,7 +261,7 @@ class Replay:
         )
 
     def _store_final_frame(self, frame: Tensor) -> int:
-        """Stores a timed-out game's last picture, and returns its slot."""
+        """Stores a truncated episode's last frame, and returns its index."""
         index = self._blank_index + 1 + self._truncations % self.layout.spare_size
         self.frames.write(index, frame[None])
         self._truncations += 1
@@ -278,7 +276,7 @@ class Replay:
         upload(column[self._newest_row], torch.from_numpy(values))
 
     def _shift(self, indices: Tensor, steps: Tensor | int) -> Tensor:
-        """The slots of the same environments, `steps` later."""
+        """The indices of the same environments, `steps` later."""
         return (indices + steps * self.layout.num_envs) % self.layout.ring_size
 
     def _look_up(self, indices: Tensor) -> Tensor:

@@ -15,10 +15,10 @@ class FrameStore(Protocol):
         """In use now."""
 
     def write(self, first_index: int, frames: Tensor) -> None:
-        """Puts frames [N, *frame_shape] in N slots: a row of the ring, or a slot past it."""
+        """Puts frames [N, *frame_shape] at N indices: a row of the ring, or a place past it."""
 
     def read(self, indices: Tensor) -> Tensor:
-        """A copy [N, *frame_shape] of the frames in slots int64 [N]."""
+        """A copy [N, *frame_shape] of the frames at indices int64 [N]."""
 
 
 class DenseFrames:

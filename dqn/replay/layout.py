@@ -19,17 +19,17 @@ _MIN_SPARSE_FRAME_BYTES = 1024
 
 @dataclass(frozen=True)
 class ReplayLayout:
-    """Everything that sets the size of a replay memory."""
+    """Everything that sets the size of a replay buffer."""
 
-    capacity: int  # transitions, rounded up to whole turns
+    capacity: int  # transitions, rounded up to whole vector steps
     num_envs: int
     frame_shape: tuple[int, ...]
     stack: int
     n_step: int
-    min_truncation_steps: int  # no game times out sooner
+    min_truncation_steps: int  # no episode is truncated sooner
     dtype: str = "uint8"
     padding: str = "zero"
-    max_truncations: int = 0  # calls of `Replay.cut`, over the whole run
+    max_truncations: int = 0  # calls of `Replay.truncate`, over the whole run
 
     @property
     def frame_bytes(self) -> int:
@@ -41,7 +41,7 @@ class ReplayLayout:
 
     @property
     def rows(self) -> int:
-        # The oldest transition needs the pictures before it, and the newest the n after it.
+        # The oldest transition needs the frames before it, and the newest the n after it.
         return self.capacity_vector_steps + self.stack - 1 + self.n_step
 
     @property
@@ -50,12 +50,12 @@ class ReplayLayout:
 
     @property
     def spare_size(self) -> int:
-        """The most time-outs that the ring can hold at once."""
+        """The most truncations that the ring can hold at once."""
         return (-(-self.rows // self.min_truncation_steps) + self.max_truncations) * self.num_envs
 
     @property
     def size(self) -> int:
-        """The ring, the blank frame and the spare slots."""
+        """The ring, the blank frame and the spare places."""
         return self.ring_size + 1 + self.spare_size
 
     @property

@@ -21,12 +21,12 @@ class UniformSampler:
         self._replay, self._batch_size, self._rng = replay, batch_size, rng
 
     def draw(self, batches: int, steps: int) -> tuple[Tensor, Tensor]:
-        """Slots int64 [batches * B], and their weights float32 [batches * B] in a batch's loss."""
+        """Indices int64 [batches * B], and weights float32 [batches * B] in a batch's loss."""
         indices = self._replay.draw(batches * self._batch_size, self._rng)
         return indices, torch.full(indices.shape, 1 / self._batch_size)
 
     def update(self, indices: Tensor, priorities: Tensor) -> None:
-        """Takes the priorities float32 that learning from those slots gave."""
+        """Takes the priorities float32 that learning from those indices gave."""
 
     def state_dict(self) -> dict[str, Any]:
         return {"rng": self._rng.bit_generator.state}
@@ -69,7 +69,7 @@ class PrioritizedSampler(UniformSampler):
     def _draw(
         self, expired: Tensor, fresh: Tensor, randoms: Tensor, beta: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """As `draw`, from the slots int64 that left and entered replay, and int64 [batches * B]."""
+        """As `draw`, from the indices that left and entered replay, and int64 [batches * B]."""
         # A new transition gets the largest priority, so that it is soon learned from.
         weights = torch.cat([torch.zeros_like(expired), self._largest.expand(len(fresh))])
         self._tree.set(torch.cat([expired, fresh]), weights)

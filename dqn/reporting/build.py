@@ -18,13 +18,13 @@ def build_report(config: ReportConfig) -> None:
     for remark in remarks:
         print(f"Note: {remark.title}. {remark.text}", *remark.details, sep="\n  ", flush=True)
 
-    frames = figures.draw(study)
+    images = figures.draw(study)
     texts = {f"tables/{name}.csv": tables.to_csv(table) for name, table in rows.items() if table}
     texts |= {f"tables/{name}.tex": table for name, table in latex_tables(study).items()}
-    texts[output.PAGE] = page.render(study, remarks, rows, frames, list(texts))
+    texts[output.PAGE] = page.render(study, remarks, rows, images, list(texts))
     # A folder's name need not be valid UTF-8.
     files = {name: text.encode(errors="replace") for name, text in texts.items()}
-    for name, frame in frames.items():
-        files |= {f"figures/{name}.png": frame.png, f"figures/{name}.pdf": frame.pdf}
+    for name, image in images.items():
+        files |= {f"figures/{name}.png": image.png, f"figures/{name}.pdf": image.pdf}
     output.write(config.out, files)
     print(f"Wrote {config.out / output.PAGE}")

@@ -1,4 +1,4 @@
-"""Learning curves: of a run's training games, and over seeds."""
+"""Learning curves: of a run's training episodes, and over seeds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -35,9 +35,9 @@ def window_frames(budget_frames: float) -> float:
 
 
 def smooth(games: Curve, end_frames: float, end_hours: float, span_frames: float) -> Curve:
-    """At even intervals, the mean of the games that ended in the `span_frames` before.
+    """At even intervals, the mean of the episodes that ended in the `span_frames` before.
 
-    Where long games leave a window empty, the last game to have ended stands in.
+    Where long episodes leave a window empty, the last episode to have ended stands in.
     """
     frames = np.linspace(0, end_frames, _TRAINING_POINTS + 1)
     frames = frames[frames >= min(games.frames[0], end_frames)]

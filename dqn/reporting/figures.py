@@ -67,13 +67,13 @@ Styles = Mapping[str, dict[str, Any]]  # matplotlib's keywords for each label's 
 
 
 @dataclass(frozen=True)
-class Picture:
+class Image:
     png: bytes
     pdf: bytes
     width_inches: float
 
 
-def draw(study: Study) -> dict[str, Picture]:
+def draw(study: Study) -> dict[str, Image]:
     """By the stem of the file's name."""
     with mpl.rc_context(_STYLE):
         plotted = dict(plot(study))
@@ -132,12 +132,12 @@ def plot(study: Study) -> Iterator[tuple[str, Figure]]:
             yield numbered("improvement", index), _improvements(comparison, basis, styles)
 
 
-def _render(figure: Figure) -> Picture:
+def _render(figure: Figure) -> Image:
     png, pdf = io.BytesIO(), io.BytesIO()
     with mpl.rc_context(_STYLE):
         figure.savefig(png, format="png", dpi=DPI)
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})  # so reruns are equal
-    return Picture(png.getvalue(), pdf.getvalue(), figure.get_figwidth())
+    return Image(png.getvalue(), pdf.getvalue(), figure.get_figwidth())
 
 
 def _extent(game: str, ours: Sequence[Result], x: XAxis) -> float | None:

@@ -78,7 +78,9 @@ def _as_asked(run: RunRecord, settings: dict[str, Any]) -> dict[str, Any]:
     return asked | {"game": run.config.game}
 
 
-def _without_repeats(runs: Sequence[RunRecord]) -> tuple[list[RunRecord], list[tuple[RunRecord, RunRecord]]]:
+def _without_repeats(
+    runs: Sequence[RunRecord],
+) -> tuple[list[RunRecord], list[tuple[RunRecord, RunRecord]]]:
     """A copied folder is no second seed. The copy that got furthest counts."""
 
     def progress(run: RunRecord) -> tuple[bool, bool, int]:

@@ -37,7 +37,7 @@ def _left_out(study: Study) -> Iterator[Notice]:
         bias = " Leaving out a seed that diverged flatters its group." * ("failed" in reasons)
         yield Notice("Runs left out", f"Final scores and statistics leave out {counts}.{bias}")
     if unscored := sum(run.is_finished and run.final_score(kind) is None for run in runs):
-        advice = " scores=training uses the training games instead." * (kind == "evaluation")
+        advice = " scores=training uses the training episodes instead." * (kind == "evaluation")
         text = f"{words.count(unscored, 'run')} finished with no final {kind} score.{advice}"
         yield Notice("No final score", text)
     if early := [str(run.path) for run in runs if run.summary.stopped_early]:
@@ -55,12 +55,10 @@ def _left_out(study: Study) -> Iterator[Notice]:
 
 def _unlike_groups(study: Study) -> Iterator[Notice]:
     ours = [result for result in study.scored if not result.is_published]
-    contests = _comparable(ours, study.games)
-    if budgets := [line for comparable in contests for line in _differences(comparable, _budget)]:
+    comparisons = _comparable(ours, study.games)
+    if budgets := [line for results in comparisons for line in _differences(results, _budget)]:
         yield Notice("Unlike budgets", "These groups trained for different lengths.", budgets)
-    if protocols := [
-        line for comparable in contests for line in _differences(comparable, _protocol)
-    ]:
+    if protocols := [line for results in comparisons for line in _differences(results, _protocol)]:
         text = (
             f"These groups' {study.config.scores} scores come from different conditions of play, "
             "so a gap between them is not the agents' alone."

@@ -21,7 +21,7 @@ def render(
     study: Study,
     notices: Sequence[Notice],
     tables: Mapping[str, list[Row]],
-    frames: Mapping[str, figures.Picture],
+    images: Mapping[str, figures.Image],
     table_files: Sequence[str],
 ) -> str:
     environment = jinja2.Environment(
@@ -46,7 +46,7 @@ def render(
         study=study,
         notices=notices,
         tables=tables,
-        frames=frames,
+        images=images,
         table_files=table_files,
         metric_figures={name: figures.metric_name(study, name) for name in study.metrics},
         finals={(row["game"], row["group"]): row for row in tables["final_scores"]},

@@ -139,16 +139,18 @@ def _run_or_fault(path: Path) -> RunRecord | str:
 
 def _read_run(path: Path) -> RunRecord:
     config, summary = run_dir.read_config(path), _read_summary(path)
-    cap = min(config.eval.max_episode_frames, config.env.max_episode_frames)
-    rules = summary.last_eval.protocol if summary.last_eval else EvalRules(config.eval.epsilon, cap)
+    limit = config.eval_time_limit_frames
+    rules = (
+        summary.last_eval.protocol if summary.last_eval else EvalRules(config.eval.epsilon, limit)
+    )
     skip, is_closed = frames_per_step(config), summary.status == "finished"
     curves: dict[ScoreKind, Curve] = {}
 
     columns = ["step", "seconds", "mean", "epsilon", "max_episode_frames"]
-    steps, seconds, means, epsilons, caps = _read_log(
+    steps, seconds, means, epsilons, limits = _read_log(
         path / run_dir.EVALUATIONS, columns, is_closed
     )
-    alike = np.isclose(epsilons, rules.epsilon) & (caps == rules.max_episode_frames)
+    alike = np.isclose(epsilons, rules.epsilon) & (limits == rules.max_episode_frames)
     if alike.any():
         hours = seconds[alike] / _SECONDS_PER_HOUR
         curves["evaluation"] = Curve(steps[alike] * skip, hours, means[alike], frames_per_step=skip)

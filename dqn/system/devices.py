@@ -70,7 +70,7 @@ def has_native_bfloat16(device: torch.device) -> bool:
 
 
 def auto_num_envs(device: torch.device) -> int:
-    """Enough to keep the cores emulating, and to share each turn's fixed costs among updates."""
+    """Enough to keep the cores emulating, and to share a vector step's costs among updates."""
     return 16 if device.type == "cpu" else min(max(4 * usable_cores(), 32), 128)
 
 
@@ -82,7 +82,7 @@ def auto_threads() -> int:
 def configure_torch(device: torch.device, threads: int) -> None:
     """Sets the process-wide switches on which the last bits of a result depend."""
     # The optimizer's moments for a dead unit decay into subnormal numbers and stay there, which
-    # Intel processors work on many times slower. torch's threads inherit this as they start.
+    # Intel CPUs work on many times slower. torch's threads inherit this as they start.
     torch.set_flush_denormal(True)
     torch.set_num_threads(threads)
     if device.type == "cuda":
@@ -133,7 +133,7 @@ def single_threaded() -> Iterator[None]:
 
 
 def seed_device(device: torch.device, seed: int) -> None:
-    """Seeded at every turn, a device's own generator has no state that a run would have to save."""
+    """Seeded at every vector step, a device's own generator has no state to save."""
     if device.type == "cuda":
         torch.cuda.default_generators[device.index or 0].manual_seed(seed)
     elif device.type == "mps":

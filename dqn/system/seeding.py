@@ -17,7 +17,7 @@ class RngStream(IntEnum):
     EXPLORATION = 2
     REPLAY = 3
     PERIODIC_EVALUATION = 4
-    # Apart from the periodic games, so `best.safetensors` is not scored on those that chose it.
+    # Apart from the periodic episodes, so `best.safetensors` is not scored on those that chose it.
     EVALUATION = 5
     CALIBRATION = 6
     NOISE = 7  # whatever a network draws on its device

@@ -22,7 +22,7 @@ class Stopped(KeyboardInterrupt):
 
 
 def _die_of_ctrl_c() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # like any other kill, this leaves a whole save
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # like any other kill, this leaves an intact save
     signal.raise_signal(signal.SIGINT)
 
 

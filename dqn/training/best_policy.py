@@ -20,7 +20,7 @@ def current_policy(loop: TrainingLoop) -> Policy:
     protocol = EvalProtocol(
         sticky=config.env.sticky,
         noop_max=config.env.noop_max,
-        max_episode_frames=min(config.eval.max_episode_frames, config.env.max_episode_frames),
+        max_episode_frames=config.eval_time_limit_frames,
         epsilon=config.eval.epsilon,
         mode=config.env.mode,
         difficulty=config.env.difficulty,
@@ -57,7 +57,7 @@ class Policies:
         )
         conditions = {"step": self._loop.steps, "protocol": policy.info.protocol.to_plain()}
         result = self.last_eval = conditions | rollouts.summarize(episodes)
-        # A score under another protocol is no rival, and a tie goes to the longer training.
+        # Scores under different protocols are not comparable. A tie goes to the later policy.
         best = self.best_eval
         if not best or best["protocol"] != result["protocol"] or result["mean"] >= best["mean"]:
             self._best, self.best_eval, self._best_is_written = policy, result, False

@@ -1,7 +1,7 @@
 """The training state on disk (docs/formats.md).
 
-Replay is too large to write at each save. So a thread writes it in chunks as the turns go by, and a
-save writes one file, in one move: all the other state, the newest turns, and the chunks' names.
+The replay buffer is too large to write at each save, so a thread writes it in chunks as it fills.
+A save writes one file atomically: all the other state, the newest steps, and the chunks' names.
 """
 
 import hashlib
@@ -19,14 +19,14 @@ from dqn.storage.run_dir import LAST_POLICY, STATE
 from dqn.storage.serialization import UNPACKING_ERRORS, pack, unpack
 
 FORMAT_VERSION = 1
-CHUNK_BYTES = 16_000_000  # of pictures, before compression
+CHUNK_BYTES = 16_000_000  # of frames, before compression
 _CHUNK_STEPS = 65_536  # at most, for vectors
 _CHUNKS = Path(STATE).parent
 
 
 class _Chunk(NamedTuple):
     name: str
-    start: int  # turns
+    start: int  # vector steps
     stop: int
 
 
@@ -67,9 +67,9 @@ class Checkpoint:
         self._writing: Future[_Chunk] | None = None
 
     def keep_up(self) -> None:
-        """Call after each turn. It only reads replay, so its thread cannot change a result."""
+        """Call after each vector step. Its thread only reads, so it cannot change a result."""
         unwritten = self._unwritten_vector_steps()
-        # The newest turn waits for a save, since resuming may have to cut its games.
+        # The newest vector step waits for a save, since resuming may truncate its episodes.
         if len(unwritten) > self._chunk_vector_steps:
             vector_steps = unwritten[: self._chunk_vector_steps]
             self._finish_writing()

@@ -107,7 +107,7 @@ class ReplayControls:
         """Drawn uniformly, on the networks' device. It changes none of the run's own draws."""
         if not len(self):
             raise UserError(
-                "The replay buffer has no whole transition yet. Check len(trainer.replay)."
+                "The replay buffer has no complete transition yet. Check len(trainer.replay)."
             )
         replay, rng = (
             self._loop.replay,

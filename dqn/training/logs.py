@@ -61,7 +61,7 @@ class Logs:
             self.log_scalars({"train/score": game.score, "train/episode_steps": game.steps}, step)
 
     def log_evaluation(self, result: Mapping[str, Any], seconds: float) -> None:
-        # The `eval` settings may change between sittings, so each row has its own.
+        # The `eval` settings may change between launches, so each row has its own.
         values = {**result, **result["protocol"], "seconds": round(seconds, 1)}
         self._tables[EVALUATIONS].append(values[key] for key in COLUMNS[EVALUATIONS])
         self.log_scalars({"eval/mean_score": result["mean"]}, result["step"])

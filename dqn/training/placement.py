@@ -29,7 +29,7 @@ def check_network_fits(config: TrainConfig, spaces: Spaces) -> None:
         raise UserError(
             f"Training this network needs {_in_bytes(needed)}, and {_in_bytes(free)} are free. "
             f"Lower network.hidden_units={config.network.hidden_units}, "
-            f"network.channels={list(config.network.channels)} or the pictures' size."
+            f"network.channels={list(config.network.channels)} or the frames' size."
         )
 
 

@@ -50,7 +50,7 @@ class Launch:
         self._metrics, self._policies = Metrics(loop), Policies(loop, folder)
         self._checkpoint = Checkpoint(folder, loop.replay)
         machine = devices.describe(loop.learner.device)
-        # The "origin" of the next sitting, which compares its own machine with this one.
+        # The "origin" of the next launch, which compares its own machine with this one.
         self._origin = {"left_open": left_open, "versions": versions(), "hardware": machine}
         self._launch_number = 1
         self._log_lengths: Mapping[str, int] = {}
@@ -83,8 +83,8 @@ class Launch:
         self._checkpoint.load_replay(state, self._stop.check)
         if not loop_state.restore(self._loop, state["loop"], self._stop.check):
             print(
-                "Note: the environments did not repeat their games under the same seeds and "
-                "actions. The games in flight are cut, as at a time-out; all else carries over."
+                "Note: the environments did not repeat their episodes under the same seeds and "
+                "actions. The unfinished episodes are truncated, and all else carries over."
             )
         callback_set.load_states(
             self._callbacks, state.get("callbacks", {}), self._loop.learner.device
@@ -222,9 +222,8 @@ class Launch:
         self._write_summary("running")
         self._progress.pause(time.monotonic() - started)
         kept = f", saved as {run_dir.BEST_POLICY}" if result is self._policies.best_eval else ""
-        self._progress.say(
-            f"Evaluation score {result['mean']:.1f} over {self._config.eval.episodes} games{kept}"
-        )
+        episodes = self._config.eval.episodes
+        self._progress.say(f"Evaluation score {result['mean']:.1f} over {episodes} episodes{kept}")
 
     def _clip(self) -> bytes | None:
         config = self._config

@@ -1,6 +1,6 @@
-"""Evaluation, beside Stable-Baselines3's `evaluate_policy`: 30 games, Nature network.
+"""Evaluation, beside Stable-Baselines3's `evaluate_policy`: 30 episodes, Nature network.
 
-Seeding a game reloads its ROM, so the length of a game matters. Untrained, a network loses Pong in
+Seeding an episode reloads its ROM, so its length matters. Untrained, a network loses Pong in
 under 800 steps; Boxing always lasts about 1,800, as Pong does once it is learned.
 """
 
@@ -68,7 +68,7 @@ def stable_baselines3(device: str, game: str, num_envs: int) -> float:
     model = DQN("CnnPolicy", env, buffer_size=100, device=device, seed=0)
     steps = []
     started = time.perf_counter()
-    # Its resets are cheap, so fewer games give the same rate.
+    # Its resets are cheap, so fewer episodes give the same rate.
     games = max(num_envs, 4)
     evaluate_policy(model, model.get_env(), games, callback=lambda *_: steps.append(1))
     return len(steps) / (time.perf_counter() - started)

@@ -1,6 +1,6 @@
 """Saving and resuming with a full, million-step Breakout replay (needs 9 GB of memory).
 
-Each sitting is the real training command in a process of its own, with clocks put on two methods.
+Each launch is the real training command in a process of its own, with clocks put on two methods.
 """
 
 import contextlib
@@ -32,7 +32,7 @@ SETTINGS += ["exploration.final_epsilon=0.9", "checkpoint.every_seconds=10"]
 
 @dataclass(frozen=True)
 class Sitting:
-    startup_seconds: float  # from the start of the process to its first turn
+    startup_seconds: float  # from the start of the process to its first vector step
     steps_per_second: float
     longest_save_seconds: float
     peak_memory_bytes: int
@@ -47,7 +47,7 @@ def benchmark(device: torch.device, seconds: float, rounds: int) -> None:
             overrides = [f"device={device}", f"replay.warmup_steps={warmup_steps}", f"{steps=}"]
             result = in_own_process(launch_number, Path(folder, name), [*SETTINGS, *overrides])
             print(
-                f"  {name:7} to step {steps:9,}: first turn after {result.startup_seconds:4.1f} s, "
+                f"  {name:7} to step {steps:9,}: first step after {result.startup_seconds:4.1f} s, "
                 f"{result.steps_per_second:6,.0f} steps/s, longest save "
                 f"{result.longest_save_seconds:.2f} s, {result.state_bytes / 1e6:3.0f} MB on disk, "
                 f"peak memory {result.peak_memory_bytes / 1e9:.2f} GB with "

@@ -17,7 +17,7 @@ COMMANDS = {  # and the exit status of each
 
 
 def benchmark(device: torch.device, seconds: float, rounds: int) -> None:
-    print("The first is a whole run of one turn, so it includes saving and exiting.")
+    print("The first is a whole run of one vector step, so it includes saving and exiting.")
     for arguments, status in COMMANDS.items():
         command = [sys.executable, "-m", "dqn.train", f"device={device}", *arguments.split()]
         median = statistics.median(_seconds_of(command, status) for _ in range(rounds))

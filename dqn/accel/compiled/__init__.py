@@ -8,7 +8,7 @@ then a product of sparse rows with a matrix. The function computed is the torch 
     sparse_frames records           replay's frames, as what differs from a background
     network optimizer               the Python side of a forward and a backward pass
     layout workspace arena          where numbers are kept
-    team cache processor            the threads, and compiling once for each processor
+    team cache processor            the threads, and compiling once for each CPU
     passes                          the entry points of the kernels
     pixels convolutions wide steps  the layers and the optimizers
     products prefetching            the inner loops

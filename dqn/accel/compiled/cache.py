@@ -1,4 +1,4 @@
-"""Compiles the kernels once for each processor, and keeps them in Numba's cache.
+"""Compiles the kernels once for each CPU, and keeps them in Numba's cache.
 
 That is `NUMBA_CACHE_DIR` if it is set, else this package's `__pycache__`, else the user's cache
 folder: the first that can be written to.

@@ -24,7 +24,7 @@ _CAPACITY = 128  # observations in one forward pass, unless a batch has more
 class CompiledLearner(Learner):
     """The agent, with kernels for its networks and its optimizer.
 
-    They read frames where the replay buffer has them, so its stacks are indices int64 [B, stack].
+    They read frames where the replay buffer has them, so its observations are indices [B, stack].
     The torch networks and optimizer only carry the state in and out, and are otherwise stale.
     """
 

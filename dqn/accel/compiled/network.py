@@ -43,7 +43,7 @@ class CompiledNetwork:
         self._workspace.layout.unpack(self.weights, dict(self.network.named_parameters()))
 
     def predict(self, frames: Frames, indices: Longs) -> Prediction:
-        """For the stacks `frames[indices]`, from uint8 [N, *frame_shape] and int64 [B, stack]."""
+        """For `frames[indices]`, from uint8 [N, *frame_shape] and int64 [B, stack]."""
         # These are the torch network's draws, in its order.
         streams = self._streams if self._workspace.wide.is_noisy else []
         layers = [cast(NoisyLinear, each) for s in streams for each in (s.hidden, s.output)]
@@ -113,7 +113,7 @@ class CompiledNetwork:
             )
         if learns and len(indices) > self._workspace.batch_size:
             raise ValueError(
-                f"expected at most {self._workspace.batch_size} stacks to learn from, "
+                f"expected at most {self._workspace.batch_size} observations to learn from, "
                 f"got {len(indices)}"
             )
 

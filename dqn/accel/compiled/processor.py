@@ -1,4 +1,4 @@
-"""The processor that Numba compiles for: this one, unless `NUMBA_CPU_NAME` and its like are set."""
+"""The CPU that Numba compiles for: this one, unless `NUMBA_CPU_NAME` and its like are set."""
 
 import llvmlite.binding
 import numba

@@ -15,7 +15,7 @@ _ARRAYS_BYTES = 220  # what Python spends on holding a row's records
 
 
 class SparseFrames:
-    """Each slot refers to the arrays that its frame needs, so they last just as long as that."""
+    """Each index refers to the arrays that its frame needs, so they last just as long as that."""
 
     def __init__(self, layout: ReplayLayout) -> None:
         self.shape = (layout.size, *layout.frame_shape)
@@ -63,7 +63,7 @@ class SparseFrames:
         return torch.from_numpy(whole.reshape(len(indices), *self.shape[1:]))
 
     def sources(self, indices: Longs) -> Longs:
-        """[..., 2] for slots [...], as `records` describes. They hold until the next write."""
+        """[..., 2] for indices [...], as `records` describes. They hold until the next write."""
         return self._sources.take(indices, axis=0)
 
     def _follow_backgrounds(self) -> None:

@@ -1,7 +1,7 @@
 """Vectors of float32 that stay in registers, and operations on bit masks.
 
 A vector's length is a constant multiple of `LANES`. It takes `+ - *` with another, or with a
-float32. LLVM maps each 16 lanes to the registers that the processor has.
+float32. LLVM maps each 16 lanes to the registers that the CPU has.
 """
 
 import operator
@@ -169,7 +169,7 @@ def _inverse_root(builder: Any, part: Any) -> Any:
     return _over(builder, _PART([1.0] * LANES), root)
 
 
-# These two take positive numbers. A processor's divider would be the slowest part of an optimizer,
+# These two take positive numbers. A CPU's divider would be the slowest part of an optimizer,
 # so where there is an estimate they take that, with a step of Newton's method: good to about 2e-7.
 inverse_root = _elementwise(_inverse_root)
 inverse = _elementwise(lambda builder, part: _over(builder, _PART([1.0] * LANES), part))

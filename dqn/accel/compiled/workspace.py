@@ -35,7 +35,7 @@ class Workspace:
         self.layout, self.capacity, self.batch_size = layout, capacity, batch_size
         self.allocate = Arena().allocate
         # Without a backward pass, a thread uses one slot for all its observations.
-        self._indices = 1 + max(batch_size, threads)
+        self._slots = 1 + max(batch_size, threads)
         self._convs: list[Convolution] = []
         source = self._map(layout.convs[0].source)
         for number, sizes in enumerate(layout.convs, start=1):
@@ -52,7 +52,7 @@ class Workspace:
     def _map(self, shape: Shape, made_by: ConvSizes | None = None) -> Map:
         height, width, channels = shape
         is_whole = made_by is self.layout.convs[-1]
-        slots, words = 1 + self.capacity if is_whole else self._indices, -(-channels // WORD_BITS)
+        slots, words = 1 + self.capacity if is_whole else self._slots, -(-channels // WORD_BITS)
         padded = made_by.padded_result if made_by else (0, 0)  # pixels need no gradient
         return Map(
             height,

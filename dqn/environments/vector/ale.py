@@ -13,8 +13,8 @@ from dqn.environments.factory import time_limit_frames
 from dqn.environments.spec import Spaces
 from dqn.environments.vector.interface import Episode, StepResult
 
-# The emulator's own cap ends a game on a stale picture, and a time-out bootstraps from that
-# picture. So its cap is put out of reach and steps are counted here.
+# The emulator's own time limit ends an episode on a stale frame, from which the target would
+# bootstrap. So that limit is put out of reach, and steps are counted here.
 _UNREACHABLE_FRAMES = 2**30
 
 
@@ -64,7 +64,7 @@ class NativeEnvironments:
             noop_max=rules.noop_max,
             full_action_space=rules.full_action_space,
             max_num_frames_per_episode=_UNREACHABLE_FRAMES,
-            autoreset_mode=AutoresetMode.SAME_STEP,  # so that every turn is a real step
+            autoreset_mode=AutoresetMode.SAME_STEP,  # so that every vector step is a real step
             frameskip=frame_skip,
             maxpool=preprocess.pool == "max" and frame_skip > 1,
             grayscale=preprocess.color == "ale",
@@ -73,7 +73,7 @@ class NativeEnvironments:
             stack_num=1,  # replay builds the stacks
             reward_clipping=False,  # scores need the raw rewards
             use_fire_reset=False,
-            episodic_life=False,  # it would restart the whole game at each lost life
+            episodic_life=False,  # it would restart the episode at each lost life
             life_loss_info=False,  # it would look the same as game over
         )
         self.num_envs, self.spaces = num_envs, spaces

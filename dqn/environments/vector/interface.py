@@ -13,7 +13,7 @@ from dqn.environments.spec import Spaces
 
 @dataclass(frozen=True)
 class Episode:
-    """One whole game, over all its lives."""
+    """One episode, over all its lives."""
 
     env: int
     score: float  # unclipped
@@ -25,23 +25,23 @@ class Episode:
 class StepResult:
     """What came of one action in each of E environments."""
 
-    frames: Array  # [E, *frame_shape]; where a game ended, the first of the next game
+    frames: Array  # [E, *frame_shape]; where an episode ended, the first of the next episode
     rewards: NDArray[np.float32]  # [E], as the agent learns from them
     terminal: NDArray[np.bool_]  # [E]; the return stops here: game over, or a lost life
-    ended: NDArray[np.bool_]  # [E]; a new stack begins: a new game, or `lost_life=restart`
-    final_frames: dict[int, Array]  # by environment, the last picture of a timed-out game
-    episodes: list[Episode]  # one for each game that ended
+    ended: NDArray[np.bool_]  # [E]; a new stack begins: a new episode, or `lost_life=restart`
+    final_frames: dict[int, Array]  # by environment, the last frame of a truncated episode
+    episodes: list[Episode]  # one for each episode that ended
 
 
 class Environments(Protocol):
-    """An ended game restarts by itself."""
+    """An ended episode restarts by itself."""
 
     num_envs: int
     spaces: Spaces
     description: str  # what runs them, for the start-up line
 
     def reset(self, seeds: Mapping[int, int]) -> Array:
-        """Restarts the environments named, all of them at first. Returns every one's picture."""
+        """Restarts the environments named, all of them at first. Returns every one's frame."""
 
     def send(self, actions: NDArray[np.int64]) -> None:
         """Starts one step with actions [E], and returns at once."""

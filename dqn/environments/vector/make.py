@@ -18,7 +18,7 @@ from dqn.environments.vector.subprocess import WorkerEnvironments
 from dqn.environments.vector.sync import WrappedEnvironments
 from dqn.system.job_resources import current_share
 
-# A turn that is shorter than this gains less from workers than their messages cost.
+# A vector step that is shorter than this gains less from workers than their messages cost.
 _WORKERS_PAY_SECONDS = 2e-3
 _TIMED_STEPS = 20
 

@@ -25,7 +25,7 @@ class RewindableEnvironments:
     def __init__(self, envs: Environments, rng: np.random.Generator) -> None:
         self.num_envs, self.spaces, self.description = envs.num_envs, envs.spaces, envs.description
         self._envs, self._rng = envs, rng
-        self._actions: list[NDArray[np.int32]] = []  # [E] a turn, as far back as any seed
+        self._actions: list[NDArray[np.int32]] = []  # [E] a vector step, as far back as any seed
         # For each environment: its seed, and what has happened since.
         self._seeds, self._vector_steps, self._episodes_ended = np.zeros(
             (3, envs.num_envs), np.int64
@@ -33,7 +33,7 @@ class RewindableEnvironments:
         self._rewards = np.zeros(envs.num_envs)
 
     def start(self) -> Array:
-        """Begins a new game in every environment. Returns pictures [E, *frame_shape]."""
+        """Begins a new episode in every environment. Returns frames [E, *frame_shape]."""
         return self._reseed(range(self.num_envs))
 
     def send(self, actions: NDArray[np.int64]) -> None:
@@ -63,7 +63,7 @@ class RewindableEnvironments:
         }
 
     def load_state_dict(self, state: dict[str, Any], on_step: Callable[[], object]) -> bool:
-        """Returns whether the games in flight were rebuilt. If not, `start` new ones."""
+        """Returns whether the unfinished episodes were rebuilt. If not, `start` new ones."""
         self._rng.bit_generator.state = state["rng"]
         self._seeds, self._actions = state["seeds"], list(state["actions"])
         self._reset(range(self.num_envs))

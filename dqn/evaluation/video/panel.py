@@ -1,4 +1,4 @@
-"""The picture beside the screen in a video: the agent's input, and its Q-values by action."""
+"""The panel beside the screen in a video: the agent's input, and its Q-values by action."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -11,7 +11,7 @@ from dqn.evaluation.video.recorder import StepRecord
 
 WIDTH_PIXELS = 376
 _MARGIN = 12
-_TILE = 84  # pixels each way, for a picture of the stack
+_TILE = 84  # pixels each way, for a frame of the stack
 _SHOWN_FRAMES = 4
 _TEXT, _BAR, _CHOSEN = (225, 225, 225), (70, 110, 160), (240, 160, 50)
 
@@ -58,7 +58,7 @@ def _draw_q_values(panel: Image.Image, record: StepRecord, names: Sequence[str],
 
 
 def _write(panel: Image.Image, x: int, y: int, text: str) -> None:
-    """From stored letters: laying out text anew at each step takes longer than the game does."""
+    """From stored letters: laying out text anew at each step takes longer than emulating it."""
     for letter in text:
         glyph, advance = _glyph(letter)
         panel.paste(_TEXT, (x, y), glyph)

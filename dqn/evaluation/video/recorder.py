@@ -1,4 +1,4 @@
-"""One game, played as evaluation plays it, with every frame of the colour screen."""
+"""One episode, played as evaluation plays it, with every frame of the colour screen."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -81,7 +81,7 @@ def make_recorder(policy: Policy) -> Recorder:
 class _ShadowRecorder(Recorder):
     """ale-py's vector environment cannot render, and the wrappers would draw other random numbers.
 
-    So a twin with the same seed takes the same actions, a frame at a time, and gives whole screens.
+    So a shadow environment with the same seed repeats the actions, a frame at a time, in colour.
     """
 
     def __init__(self, policy: Policy) -> None:

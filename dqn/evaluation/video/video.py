@@ -30,7 +30,7 @@ _MIN_PANEL_PIXELS = 420
 
 
 def record(policy: Policy, seed: int, out: Path, show_agent: bool) -> tuple[float, float]:
-    """Films the first game of `dqn.evaluate`. Returns its score, and its length in seconds."""
+    """Records the first episode of `dqn.evaluate`. Returns its score, and its length in seconds."""
     score, count = 0.0, 0
     with closing(make_recorder(policy)) as recorder, whole_file(out) as file:
 
@@ -46,7 +46,7 @@ def record(policy: Policy, seed: int, out: Path, show_agent: bool) -> tuple[floa
 
 
 def clip(policy: Policy, seed: int, seconds: int, on_step: Callable[[], object]) -> bytes:
-    """The start of the first game of a run's evaluations, as a small GIF."""
+    """The start of the first episode of a run's evaluations, as a small GIF."""
     with closing(make_recorder(policy)) as recorder, io.BytesIO() as file:
 
         def screens() -> Iterator[Array]:
