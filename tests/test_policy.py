@@ -86,7 +86,7 @@ def test_saving_keeps_everything(tmp_path):
         (lambda metadata: metadata["network"].update(hidden_units=10**12), "size mismatch"),
         (lambda metadata: metadata["network"].update(hidden_units=10**30), "damaged"),
         (lambda metadata: metadata["preprocess"].update(size=[10**6, 10**6]), "size"),
-        (lambda metadata: metadata["spaces"].update(frame_shape=[10**6, 10**6]), "mismatch"),
+        (lambda metadata: metadata["spaces"].update(picture_shape=[10**6, 10**6]), "mismatch"),
     ],
 )
 def test_wrong_metadata_is_refused(tmp_path, edit, message):

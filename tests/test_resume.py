@@ -40,7 +40,7 @@ VECTORS += ["game=CartPole-v1", "replay.capacity=150", "log.every_steps=70"]
 @pytest.fixture(autouse=True)
 def small_chunks_and_logs(monkeypatch):
     monkeypatch.setattr(checkpoint, "_CHUNK_STEPS", 34)
-    monkeypatch.setattr(resumable, "reseed_after_turns", lambda num_envs: 100)
+    monkeypatch.setattr(resumable, "reseed_after_vector_steps", lambda num_envs: 100)
 
 
 def record(folder):

@@ -50,7 +50,7 @@ def test_a_grid_is_unscaled_and_a_discrete_observation_is_one_hot():
 def test_minatar_resumes_exactly_and_the_opening_line_says_what_is_seen(
     tmp_path, monkeypatch, capsys
 ):
-    monkeypatch.setattr("dqn.environments.vector.resumable.reseed_after_turns", lambda _: 1)
+    monkeypatch.setattr("dqn.environments.vector.resumable.reseed_after_vector_steps", lambda _: 1)
     options = ("game=MinAtar/Breakout", "recipe=minatar", "agent.update_every_steps=8")
     train(tmp_path / "whole", *options, base=SMALL)
     train_with_stops(tmp_path / "cut", range(140, 400, 20), *options, base=SMALL)
