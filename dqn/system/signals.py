@@ -22,7 +22,7 @@ class Stopped(KeyboardInterrupt):
 
 
 def _die_of_ctrl_c() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # like any other kill, this leaves a whole save
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # like any other kill, this leaves an intact save
     signal.raise_signal(signal.SIGINT)
 
 
@@ -54,7 +54,7 @@ def stop_requests(owns_process: bool) -> Iterator[StopRequest]:
         yield request
         return
     earlier = {number: signal.signal(number, request.handle) for number in STOP_SIGNALS}
-    # A sweep starts its jobs with them blocked, so that none is lost before this point.
+    # `spawn` starts a sweep's jobs with them blocked, so that none is lost before this point.
     mask = signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     try:
         yield request

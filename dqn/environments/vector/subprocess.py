@@ -5,8 +5,6 @@ neither torch nor the user's script, and it can be started from a sweep's own wo
 """
 
 import os
-import signal
-import subprocess
 import sys
 import threading
 import time
@@ -15,7 +13,7 @@ from collections.abc import Mapping
 from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import pairwise
-from multiprocessing.connection import Connection, Pipe
+from multiprocessing.connection import Connection
 from typing import Any
 
 import cv2
@@ -28,7 +26,7 @@ from dqn.environments.spec import Spaces
 from dqn.environments.vector.interface import Outcome
 from dqn.environments.vector.sync import WrappedEnvironments
 from dqn.errors import UserError
-from dqn.system.signals import STOP_SIGNALS
+from dqn.system.spawn import spawn
 
 _CLOSING_SECONDS = 2.0
 
@@ -65,7 +63,7 @@ class WorkerEnvironments:
         episodes = []
         for worker, part in zip(self._workers, parts, strict=True):
             timeout_pictures |= {worker.envs[e]: last for e, last in part.timeout_pictures.items()}
-            episodes += [replace(game, env=worker.envs[game.env]) for game in part.episodes]
+            episodes += [replace(each, env=worker.envs[each.env]) for each in part.episodes]
         pictures, rewards, terminal, ended = (
             np.concatenate([getattr(part, column) for part in parts])
             for column in ("pictures", "rewards", "terminal", "ended")
@@ -82,20 +80,8 @@ class WorkerEnvironments:
 class _Worker:
     def __init__(self, envs: range) -> None:
         self.envs = envs
-        self.connection, theirs = Pipe()
-        # Terminals and batch systems signal every process of a job, but the run still needs its
-        # workers to finish the turn. A mask is inherited, so it holds from their first instant.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-        try:
-            self.process = subprocess.Popen(
-                [sys.executable, "-m", __name__, str(theirs.fileno())],
-                stdin=subprocess.PIPE,
-                pass_fds=[theirs.fileno()],
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"},
-            )
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-            theirs.close()
+        # A worker never unblocks the stop signals: the run needs it to finish the vector step.
+        self.process, self.connection = spawn(__name__, {"OMP_NUM_THREADS": "1"})
 
     def send(self, request: object) -> None:
         with suppress(ConnectionError):  # `recv` says what became of it
@@ -114,7 +100,7 @@ class _Worker:
 
 
 def _serve(connection: Connection) -> None:
-    """Answers seeds with pictures and actions with an outcome, until the run hangs up."""
+    """Answers seeds with frames and actions with an outcome, until the run hangs up."""
     cv2.setNumThreads(1)
     with closing(WrappedEnvironments(*connection.recv())) as envs:
         while True:
