@@ -1,8 +1,8 @@
-# The defaults that Hydra's plugins have here. Override one as usual: hydra.launcher.n_jobs=2
+# The defaults of the launchers and the sweeper. Override one as usual: hydra.launcher.n_jobs=2
+# They apply when a sweep starts, so its multirun.yaml shows them and `--cfg hydra` does not.
 
 hydra/launcher/joblib:
   n_jobs: -1          # one for each GPU; with none, as many as the cores and the memory allow
-  batch_size: 1       # or the quick jobs that are already finished would make it batch the slow ones
 
 hydra/launcher/submitit_slurm:
   name: dqn

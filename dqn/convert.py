@@ -3,11 +3,12 @@
 import hydra
 from omegaconf import DictConfig
 
-from dqn.cli.common import read_settings, run_command
+from dqn.cli.common import plain_errors, read_settings, run_command
 from dqn.config.settings import ConvertConfig
 
 
 @hydra.main(config_path="pkg://dqn.conf", config_name="convert", version_base="1.3")
+@plain_errors(ConvertConfig)
 def main(composed: DictConfig) -> None:
     example = "python -m dqn.convert source=model.zip game=Pong out=pong.safetensors"
     config = read_settings(ConvertConfig, composed, example)

@@ -6,13 +6,14 @@ import hydra
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from dqn.cli.common import read_settings, run_command, typed_keys
+from dqn.cli.common import plain_errors, read_settings, run_command, typed_keys
 from dqn.config.settings import EvaluateConfig
 
 _PROTOCOL_KEYS = {"epsilon", "env.sticky", "env.noop_max", "env.max_episode_frames"}
 
 
 @hydra.main(config_path="pkg://dqn.conf", config_name="evaluate", version_base="1.3")
+@plain_errors(EvaluateConfig)
 def main(composed: DictConfig) -> None:
     example = "python -m dqn.evaluate checkpoint=runs/pong-quick-seed0"
     config = read_settings(EvaluateConfig, composed, example)

@@ -82,6 +82,7 @@ def test_a_mistake_gets_a_message_and_leaves_nothing(tmp_path, arguments, messag
     result = command(tmp_path, *arguments)
     assert result.returncode == 1
     assert "Traceback" not in result.stderr
+    assert "Error executing job" not in result.stderr
     assert message in result.stderr.partition("Error: ")[2]
     assert list(tmp_path.iterdir()) == []
 
@@ -170,7 +171,7 @@ def test_a_copy_of_a_recipe_is_not_taken_for_the_original(tmp_path):
 def test_a_wheel_holds_conf_and_trains_from_any_folder(tmp_path):
     source, installed = tmp_path / "source", tmp_path / "installed"
     source.mkdir()
-    for name in ("dqn", "conf"):
+    for name in ("dqn", "conf", "hydra_plugins"):
         shutil.copytree(ROOT / name, source / name, symlinks=True)
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
@@ -187,7 +188,7 @@ def test_a_wheel_holds_conf_and_trains_from_any_folder(tmp_path):
             )
 
     vectors = ("game=CartPole-v1", "recipe=vector", "steps=4", "eval.episodes=0", "run_dir=run")
-    result = fresh_command(tmp_path, "dqn.train", *vectors, path=installed)
+    result = fresh_command(tmp_path, "dqn.train", "-m", *vectors, path=installed)
     assert result.returncode == 0, result.stderr
     assert (tmp_path / "run/last.safetensors").is_file()
 

@@ -12,14 +12,16 @@ import optuna
 import psutil
 import pytest
 import torch
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
 
 from dqn.config.games import identify
 from dqn.errors import UserError
 from dqn.storage.run_dir import read_summary
 from dqn.sweeping import resources, table
+from dqn.sweeping.defaults import apply_defaults
 from dqn.sweeping.game_sets import GAME_SETS, expand_game_sets
-from dqn.sweeping.ledger import Record
-from dqn.sweeping.plugins import set_plugin_defaults
+from dqn.sweeping.job import Record
 from dqn.system import devices, job_resources
 from dqn.system.job_resources import Share
 from dqn.training import build
@@ -139,7 +141,7 @@ def test_a_job_that_is_killed_takes_no_other_with_it(tmp_path):
 
 @pytest.mark.slow
 def test_at_submitits_time_limit_a_job_saves_is_requeued_and_continues_exactly(tmp_path):
-    # The warning comes 30 s before the limit. The environment holds the first sitting until then.
+    # The warning comes 30 s before the limit. The environment holds the first launch until then.
     game = ("game=tests.toys:WaitingLanes-v0", "steps=1600")
     limit = ("hydra/launcher=submitit_local", "hydra.launcher.timeout_min=1")
     (tmp_path / "hold").touch()
@@ -221,6 +223,23 @@ def test_a_continued_search_with_a_seed_draws_new_trials(tmp_path):
     assert study.study_name == "cartpole-v1-vector-49f01cfb"  # as in the first release
 
 
+@pytest.mark.slow
+def test_the_grid_sampler_tries_each_point_once(tmp_path):
+    search = ("hydra/sweeper=optuna", "hydra/sweeper/sampler=grid", "optimizer.lr=-1,-2")
+    result = command(tmp_path, "dqn.train", "-m", *SMALL, *search, "agent.n_step=range(1,3)")
+    assert result.stderr == "Error: No trial gave a score.\n"
+    assert len(rows(result.stdout)) == result.stdout.count("] Error: ") == 4
+
+
+@pytest.mark.slow
+def test_a_job_gets_hydras_env_set_and_a_bug_in_it_is_named(tmp_path):
+    (tmp_path / "mine.py").write_text("import os\ndef Bad(): raise KeyError(os.environ['WORD'])")
+    own = ("+callbacks.bad._target_=mine.Bad", "+hydra.job.env_set.WORD=given")
+    result = command(tmp_path, "dqn.train", "-m", *SMALL, *own)
+    assert result.returncode == 1
+    assert "given" in result.stdout.partition("[job] failed: ")[2].splitlines()[0]
+
+
 def test_the_sets_of_games():
     assert {name: len(set(map(identify, games))) for name, games in GAME_SETS.items()} == {
         f"atari{count}": count for count in (5, 26, 49, 57)
@@ -243,7 +262,7 @@ def as_job(monkeypatch, tmp_path):
     return become
 
 
-def test_jobs_share_the_cores_and_take_the_cards_in_turn(monkeypatch, as_job):
+def test_jobs_share_the_cores_and_take_the_gpus_in_turn(monkeypatch, as_job):
     monkeypatch.setattr(job_resources, "usable_cores", lambda: 8)
     monkeypatch.setattr(devices, "_TORCH_THREADS", 8)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
@@ -273,10 +292,45 @@ def test_a_jobs_memory_check_counts_the_replay_of_another(monkeypatch, as_job):
     build.build_loop(config)  # so it was the first job's replay that left no room
 
 
-def launcher(*overrides):
-    set_plugin_defaults()
+def hydra_settings(*overrides, name="train"):
     with hydra.initialize_config_module("dqn.conf", version_base="1.3"):
-        return hydra.compose("train", list(overrides), return_hydra_config=True).hydra.launcher
+        master = hydra.compose(name, list(overrides), return_hydra_config=True)
+        apply_defaults(master, GlobalHydra.instance().config_loader())
+    return master.hydra
+
+
+def launcher(*overrides):
+    return hydra_settings(*overrides).launcher
+
+
+def test_a_given_value_beats_our_default_even_where_it_is_the_plugins_own():
+    sweeper = hydra_settings("hydra/sweeper=optuna", "hydra.sweeper.n_jobs=2").sweeper
+    assert (sweeper.n_jobs, sweeper.direction) == (2, "maximize")
+
+    store = ConfigStore.instance()
+    store.store("site", {"defaults": ["submitit_slurm"], "timeout_min": 60}, "hydra/launcher")
+    defaults = ["train", {"override hydra/launcher": "site"}, "_self_"]
+    store.store("on_site", {"defaults": defaults, "hydra": {"launcher": {"gpus_per_node": None}}})
+    slurm = hydra_settings(name="on_site").launcher
+    assert (slurm.timeout_min, slurm.gpus_per_node, slurm.max_num_timeout) == (60, None, 100)
+
+
+@pytest.mark.slow
+def test_slurm_gets_one_array_and_its_refusal_is_a_message(tmp_path, monkeypatch):
+    for name in ("srun", "sbatch"):
+        (tmp_path / name).write_text(
+            '#!/bin/sh\ncp "$1" sent.sh; echo no such partition >&2; exit 1'
+        )
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    slurm = ("hydra/launcher=submitit_slurm", "hydra.launcher.partition=gpu")
+    result = command(tmp_path, "dqn.train", "-m", *SMALL, "steps=16", "seed=0,1,2", *slurm)
+    assert (result.returncode, "Traceback" in result.stderr) == (1, False)
+    assert "Error: submitit reports: no such partition" in result.stderr
+    assert "scancel" not in result.stdout
+    script = (tmp_path / "sent.sh").read_text()
+    for part in ("array=0-2", "partition=gpu", "gpus-per-node=1", "time=30", "signal=USR2@120"):
+        assert f"#SBATCH --{part}" in script
 
 
 def test_slurm_is_asked_for_the_largest_replay_and_the_longest_run(monkeypatch):

@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import wraps
 from typing import Any, TypeVar, cast
 
 import yaml
@@ -14,6 +15,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
@@ -26,6 +28,7 @@ from dqn.system.output import outlast_lost_output
 from dqn.system.signals import Stopped
 
 T = TypeVar("T")
+_Task = Callable[[DictConfig], None]
 
 _PATH_KEYS = ("run_dir", "init_from", "checkpoint", "source", "runs", "out", "video")
 _HYDRA_FLAGS = """
@@ -45,10 +48,7 @@ def typed_keys(overrides: Iterable[str]) -> set[str]:
 
 
 def run_command(main: Callable[[], object], schema: type, name: str = "") -> None:
-    """Runs a Hydra entry point. Mistakes end in a message; bugs keep their traceback.
-
-    Only this outermost level exits: a `sys.exit` inside a job would end a whole sweep.
-    """
+    """Runs a Hydra entry point. Mistakes end in a message; bugs keep their traceback."""
     outlast_lost_output()
     os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra pass exceptions on
     os.environ["MPLBACKEND"] = "agg"  # a notebook's own may not be installed here
@@ -57,25 +57,51 @@ def run_command(main: Callable[[], object], schema: type, name: str = "") -> Non
         _refuse_flags(sys.argv[1:], schema)
         sys.argv[1:] = map(quote_paths, adopt_config_file(sys.argv[1:], name))
         main()
-    except (UserError, HydraException, OmegaConfBaseException) as error:
-        sys.exit(as_message(error, schema))
-    except RuntimeError as error:
-        if not is_users_gpu_error(error):
-            raise
-        sys.exit(f"Error: the GPU failed. {explain_gpu_error(error)}")
-    except OSError as error:
-        if error.errno not in DISK_ERRORS:
-            raise
-        place = f" {error.filename}" if error.filename else ""
-        sys.exit(f"Error: cannot write{place}: {error.strerror}. Make room, or give another place.")
     except (yaml.YAMLError, UnicodeDecodeError) as error:
         if HydraConfig.initialized():  # the job has begun, so this is not about its config
             raise
         sys.exit(f"Error: a config file is not valid YAML in UTF-8: {error}")
+    except Exception as error:
+        if message := explain(error, schema):
+            sys.exit(message)
+        raise
     except Stopped as stop:
         sys.exit(128 + stop.number)
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def plain_errors(schema: type) -> Callable[[_Task], _Task]:
+    """For a task function: exits at a mistake, before Hydra can print "Error executing job".
+
+    With `-m` that line stays. It names the job that failed, and an exit would end the others.
+    """
+
+    def decorate(task: _Task) -> _Task:
+        @wraps(task)
+        def run(composed: DictConfig) -> None:
+            try:
+                task(composed)
+            except Exception as error:
+                if HydraConfig.get().mode == RunMode.RUN and (message := explain(error, schema)):
+                    sys.exit(message)
+                raise
+
+        return run
+
+    return decorate
+
+
+def explain(error: Exception, schema: type) -> str | None:
+    """The message for a failure that the user can put right. A bug has none."""
+    if isinstance(error, UserError | HydraException | OmegaConfBaseException):
+        return as_message(error, schema)
+    if isinstance(error, RuntimeError) and is_users_gpu_error(error):
+        return f"Error: the GPU failed. {explain_gpu_error(error)}"
+    if isinstance(error, OSError) and error.errno in DISK_ERRORS:
+        place = f" {error.filename}" if error.filename else ""
+        return f"Error: cannot write{place}: {error.strerror}. Make room, or give another place."
+    return None
 
 
 def _refuse_flags(arguments: Sequence[str], schema: type) -> None:

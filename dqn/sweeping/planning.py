@@ -1,78 +1,81 @@
-"""A grid's jobs, worked out before any of them starts."""
+"""From a sweep's overrides to its jobs, before any of them starts."""
 
+import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
-import hydra
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
-from hydra.core.global_hydra import GlobalHydra
+from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig, ListConfig, OmegaConf, open_dict
 
 from dqn.cli.compose import training_request
-from dqn.config.settings import TrainConfig
 from dqn.errors import UserError
+from dqn.sweeping.job import Job, Record
 
 
-@dataclass(frozen=True)
-class PlannedJob:
-    overrides: list[str]
-    config: TrainConfig | None
-    refusal: str | None = None
+class Planner:
+    def __init__(self, master: DictConfig, loader: ConfigLoader) -> None:
+        self.master, self._loader = master, loader
+        params = [f"{key}={value}" for key, value in (master.hydra.sweeper.params or {}).items()]
+        # Those that were typed take the place of the config's.
+        parsed = OverridesParser.create(loader).parse_overrides(
+            [*params, *as_typed(master.hydra.overrides.task)]
+        )
+        by_key = {each.get_key_element(): each for each in parsed}
+        self._keys = list(by_key)
+        self.swept = {key: each for key, each in by_key.items() if each.is_sweep_override()}
+        self.fixed = {
+            key: each.get_value_element_as_str()
+            for key, each in by_key.items()
+            if key not in self.swept
+        }
+
+    def job(self, overrides: Sequence[str]) -> Job | Record:
+        """A job with a refused value has failed already, and is only a record."""
+        label = " ".join(each for each in overrides if each.partition("=")[0] in self.swept)
+        composed = self._loader.load_sweep_config(self.master, list(overrides))
+        environment = dict(composed.hydra.job.env_set)
+        with open_dict(composed):
+            hydra = composed.pop("hydra")
+        try:
+            request = training_request(composed, hydra)
+        except UserError as error:
+            return Record(label or "job", "failed", error=str(error))
+        return Job(label or "job", request, environment)
+
+    def grid(self) -> list[Job | Record]:
+        axes = [[f"{key}={value}" for value in self._values(key)] for key in self._keys]
+        jobs = [self.job(overrides) for overrides in itertools.product(*axes)]
+        refusals = {job.error if isinstance(job, Record) else None for job in jobs}
+        if len(refusals) == 1 and (refusal := refusals.pop()):
+            raise UserError(refusal)
+        self._refuse_shared_folders(jobs)
+        return jobs
+
+    def _values(self, key: str) -> list[str]:
+        if key in self.fixed:
+            return [self.fixed[key]]
+        if not self.swept[key].is_discrete_sweep():
+            raise UserError(f"{key}: a grid cannot hold an interval. Add hydra/sweeper=optuna.")
+        return list(self.swept[key].sweep_string_iterator())
+
+    def _refuse_shared_folders(self, jobs: Sequence[Job | Record]) -> None:
+        owners: dict[Path, int] = {}
+        for number, job in enumerate(jobs):
+            if isinstance(job, Record):
+                continue
+            if (owner := owners.setdefault(job.run_dir.resolve(), number)) != number:
+                keys = ["game", "recipe", "seed", *(key.lstrip("+") for key in self.swept)]
+                names = ("preprocess.name" if key == "preprocess" else key for key in keys)
+                pattern = "-".join(f"${{{name}}}" for name in dict.fromkeys(names))
+                raise UserError(
+                    f"Jobs {owner} ({jobs[owner].label}) and {number} ({job.label}) would share "
+                    f"{job.run_dir}. Leave one out, or give each a folder of its own, as in: "
+                    f"'run_dir=runs/{pattern}'"
+                )
 
 
-def sweep_overrides(master: DictConfig) -> list[Override]:
-    """Those of the config's `params`, then those that were typed, which take their place."""
-    params = [f"{key}={value}" for key, value in (master.hydra.sweeper.get("params") or {}).items()]
-    parser = OverridesParser.create(GlobalHydra.instance().config_loader())
-    parsed = parser.parse_overrides([*params, *_as_typed(master.hydra.overrides.task)])
-    return list({each.get_key_element(): each for each in parsed}.values())
-
-
-def plan_grid(master: DictConfig) -> list[PlannedJob]:
-    [grid] = BasicSweeper.split_arguments(sweep_overrides(master), max_batch_size=None)
-    jobs = [plan_job(master, overrides) for overrides in grid]
-    if len({job.refusal for job in jobs}) == 1 and jobs[0].refusal:
-        raise UserError(jobs[0].refusal)
-    _refuse_shared_folders(jobs)
-    return jobs
-
-
-def plan_job(master: DictConfig, overrides: list[str]) -> PlannedJob:
-    everything = [*_as_typed(master.hydra.overrides.hydra), *overrides]
-    composed = hydra.compose(master.hydra.job.config_name, everything, return_hydra_config=True)
-    with open_dict(composed):
-        job = composed.pop("hydra")
-    try:
-        return PlannedJob(overrides, training_request(composed, job).config)
-    except UserError as error:
-        return PlannedJob(overrides, None, str(error))
-
-
-def _refuse_shared_folders(jobs: Sequence[PlannedJob]) -> None:
-    swept = [
-        values
-        for values in zip(*(job.overrides for job in jobs), strict=True)
-        if len(set(values)) > 1
-    ]
-    owners: dict[Path, int] = {}
-    for number, job in enumerate(jobs):
-        if job.config is None:
-            continue
-        if (owner := owners.setdefault(job.config.run_dir.resolve(), number)) != number:
-            first, second = (" ".join(values[each] for values in swept) for each in (owner, number))
-            keys = ["game", "recipe", "seed", *(values[0].partition("=")[0] for values in swept)]
-            names = ("preprocess.name" if key == "preprocess" else key.lstrip("+") for key in keys)
-            pattern = "-".join(f"${{{name}}}" for name in dict.fromkeys(names))
-            raise UserError(
-                f"Jobs {owner} ({first}) and {number} ({second}) would share {job.config.run_dir}. "
-                f"Leave one out, or give each a folder of its own, as in: 'run_dir=runs/{pattern}'"
-            )
-
-
-def _as_typed(overrides: ListConfig) -> list[str]:
+def as_typed(overrides: ListConfig) -> list[str]:
     """Simply reading them would fill in each `${key}` from settings that lack the swept values."""
     return cast(list[str], OmegaConf.to_container(overrides, resolve=False))

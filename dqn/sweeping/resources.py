@@ -1,7 +1,6 @@
 """Fills in what a launcher's settings leave open, from the jobs that it is to run."""
 
 import math
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -15,15 +14,19 @@ from dqn.replay.layout import likely_share, replay_layout
 from dqn.system.cgroups import free_memory_bytes, usable_cores
 
 _PROCESS_BYTES = 1_500_000_000  # beside replay, on a CPU
-_GPU_JOB_GB = 6  # beside replay, which is in host memory if the card turns out too small
+_GPU_JOB_GB = 6  # beside replay, which is in host memory if the GPU turns out too small
 # A cautious guess for a GPU. A job that needs longer is requeued, and loses nothing.
 _SLURM_STEPS_PER_MINUTE = 2_000 * 60
 _SLURM_MINUTES = (30, 24 * 60)
 
 
+def launcher_kind(launcher: DictConfig) -> str:
+    return str(launcher["_target_"]).rpartition(".")[2]
+
+
 def fit_launcher(launcher: DictConfig, configs: Sequence[TrainConfig], count: int) -> int:
     """Changes `launcher` for `count` jobs like these. Returns how many will share a machine."""
-    kind = launcher._target_.rpartition(".")[2]
+    kind = launcher_kind(launcher)
     if kind == "JoblibLauncher":
         wanted = launcher.n_jobs
         if wanted == 0:
@@ -41,16 +44,6 @@ def fit_launcher(launcher: DictConfig, configs: Sequence[TrainConfig], count: in
     if kind == "LocalLauncher" and launcher.gpus_per_node is None:
         launcher.gpus_per_node = _gpus(configs)  # or submitit hides them all
     return count if kind == "LocalLauncher" else 1  # submitit's local one starts all at once
-
-
-def kept_environment(launcher: DictConfig) -> dict[str, str]:
-    """submitit's local launcher numbers the GPUs from 0, whichever ones the user has allowed."""
-    name, is_local = "CUDA_VISIBLE_DEVICES", launcher._target_.endswith("LocalLauncher")
-    return (
-        {name: os.environ[name]}
-        if is_local and launcher.gpus_per_node and name in os.environ
-        else {}
-    )
 
 
 def _gpus(configs: Sequence[TrainConfig]) -> int:

@@ -1,25 +1,32 @@
 """An Optuna study that the same command continues.
 
-Hydra's sweeper reopens a stored study, but it would run all of `n_trials` again, and leave the
-trials that were interrupted running for ever.
+Hydra's sweeper for Optuna would run all of `n_trials` again, and leave the trials that were
+interrupted running for ever, so only its settings are used.
 """
 
 import hashlib
 import logging
+import math
 import re
 import warnings
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from pathlib import Path
+from typing import Any
 
 import optuna
 from filelock import Timeout
-from omegaconf import DictConfig
+from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep, Transformer
+from hydra.utils import get_method, instantiate
+from omegaconf import DictConfig, OmegaConf
 from optuna.trial import TrialState
 
 from dqn.config.differences import is_result_independent
 from dqn.config.settings import LATER_DEFAULTS, TrainConfig
 from dqn.config.validation import dotted
 from dqn.errors import UserError
-from dqn.sweeping.planning import plan_job, sweep_overrides
+from dqn.sweeping.job import Job, Record
+from dqn.sweeping.planning import Planner
 from dqn.system.locks import hold_lock
 from dqn.system.seeding import Stream, draw_seed, generator
 
@@ -27,39 +34,38 @@ _INTERRUPTED = "dqn_interrupted"  # a study's attribute: the trials that were qu
 _SQLITE = "sqlite:///"
 
 
-def check_search(master: DictConfig) -> TrainConfig:
+def check_search(master: DictConfig, planner: Planner) -> TrainConfig:
     """Returns the settings that its trials have in common."""
-    overrides = sweep_overrides(master)
-    swept = [each.get_key_element() for each in overrides if each.is_sweep_override()]
+    swept = list(planner.swept)
     if not swept:
         raise UserError(
             "There is nothing to search. Add a range, such as "
             "'optimizer.lr=tag(log,interval(1e-5,1e-3))', or search=vector."
         )
-    if neutral := [key for key in swept if is_result_independent(key)]:
-        raise UserError(f"{neutral[0]} cannot be searched: it does not tell one run from another.")
-    fixed = [str(each.input_line) for each in overrides if not each.is_sweep_override()]
-    job = plan_job(master, ["game=Pong", *fixed] if "game" in swept else fixed)
-    if job.config is None:
-        raise UserError(job.refusal)
-    if job.config.eval.episodes == 0:
+    if master.hydra.sweeper.search_space:
+        raise UserError("Hydra has replaced hydra.sweeper.search_space with hydra.sweeper.params.")
+    if key := next(filter(is_result_independent, swept), None):
+        raise UserError(f"{key} cannot be searched: it does not tell one run from another.")
+    fixed = [f"{key}={value}" for key, value in planner.fixed.items()]
+    job = planner.job(["game=Pong", *fixed] if "game" in swept else fixed)
+    if isinstance(job, Record):
+        raise UserError(job.error)
+    if job.request.config.eval.episodes == 0:
         raise UserError("eval.episodes=0 leaves a search no score to maximise. Raise it.")
-    run_dir = master._get_node("run_dir")
-    if str(run_dir) != "auto" and "${" not in str(run_dir):
+    if not OmegaConf.is_interpolation(master, "run_dir") and (run_dir := master.run_dir) != "auto":
         raise UserError(
             f"run_dir={run_dir}: every trial would use this one folder. Leave it out, or put the "
             f"searched settings in it, as in: 'run_dir={run_dir}/${{{swept[0]}}}'"
         )
-    return job.config
+    return job.request.config
 
 
 class Search:
-    def __init__(self, master: DictConfig, common: TrainConfig) -> None:
-        """Changes the sweeper's settings so that it runs only the trials that are left."""
-        sweeper = master.hydra.sweeper
+    def __init__(self, sweeper: DictConfig, planner: Planner, common: TrainConfig) -> None:
+        self._sweeper, self._planner = sweeper, planner
         optuna.logging.set_verbosity(logging.WARNING)
         warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
-        sweeper.study_name = sweeper.study_name or _study_name(master, common)
+        sweeper.study_name = sweeper.study_name or _study_name(planner, common)
         self._place = f"{sweeper.study_name} in {sweeper.storage or 'memory'}"
         if str(sweeper.storage).startswith(_SQLITE):
             self._claim(Path(f"{sweeper.storage.removeprefix(_SQLITE)}.{sweeper.study_name}.lock"))
@@ -86,11 +92,29 @@ class Search:
                     f"Note: its settings or its recipe differ from those of {', '.join(others)}. "
                     "hydra.sweeper.study_name continues one of those."
                 )
+        seed = {}
         if study.trials and sweeper.sampler.get("seed") is not None:
             # The study keeps no state of its sampler, which would make its first draws again.
             rng = generator(sweeper.sampler.seed, Stream.SEARCH, len(study.trials))
-            sweeper.sampler.seed = draw_seed(rng)
-        sweeper.n_trials = max(0, sweeper.n_trials - done)
+            seed["seed"] = draw_seed(rng)
+        sampler, trials = instantiate(sweeper.sampler, **seed), sweeper.n_trials
+        if callable(sampler):  # the grid sampler, which is made from the space
+            grid = {key: _choices(override) for key, override in planner.swept.items()}
+            sampler, trials = sampler(grid), min(trials, math.prod(map(len, grid.values())))
+        study.sampler, self._trials_left = sampler, trials - done
+
+    def optimize(self, run: Callable[[list[Job | Record]], list[Record]], at_once: int) -> None:
+        for left in range(self._trials_left, 0, -at_once):
+            trials = [self._study.ask() for _ in range(min(left, at_once))]
+            scores = [record.score for record in run(list(map(self._draw, trials)))]
+            for trial, score in zip(trials, scores, strict=True):
+                state = TrialState.FAIL if score is None else TrialState.COMPLETE
+                # At its last point the grid sampler calls `study.stop`, which raises here.
+                is_grid = isinstance(self._study.sampler, optuna.samplers.GridSampler)
+                with suppress(RuntimeError) if is_grid else nullcontext():
+                    self._study.tell(trial, score, state)
+            if scores.count(None) > self._sweeper.max_failure_rate * len(scores):
+                raise UserError("More trials failed than hydra.sweeper.max_failure_rate allows.")
 
     def best(self) -> str | None:
         if not self._study.get_trials(states=(TrialState.COMPLETE,)):
@@ -98,6 +122,20 @@ class Search:
         trial = self._study.best_trial
         settings = " ".join(f"{key}={value}" for key, value in trial.params.items())
         return f"The best trial of {self._place} scores {trial.value:.2f}, with {settings}"
+
+    def save_best(self, file: Path) -> None:
+        best = {"best_params": self._study.best_params, "best_value": self._study.best_value}
+        OmegaConf.save({"name": "optuna", **best}, file)
+
+    def _draw(self, trial: optuna.Trial) -> Job | Record:
+        for key, override in self._planner.swept.items():
+            _suggest(trial, key, override)
+        for key, value in self._planner.fixed.items():
+            trial.set_user_attr(key, value)
+        if extend := self._sweeper.custom_search_space:
+            get_method(extend)(self._planner.master, trial)
+        values = trial.params | self._planner.fixed
+        return self._planner.job([f"{key}={value}" for key, value in values.items()])
 
     def _claim(self, lock_file: Path) -> None:
         """Or this command would take another's running trials for interrupted ones."""
@@ -110,11 +148,30 @@ class Search:
             ) from None
 
 
-def _study_name(master: DictConfig, common: TrainConfig) -> str:
+def _suggest(trial: optuna.Trial, key: str, override: Override) -> None:
+    """With the distributions of Hydra's sweeper, which stored studies hold."""
+    value = override.value()
+    if isinstance(value, IntervalSweep):
+        bounds: list[Any] = [value.start, value.end]
+        options: dict[str, Any] = {"log": "log" in value.tags}
+    elif isinstance(value, RangeSweep) and not value.shuffle:
+        bounds, options = [value.start, value.stop], {"step": value.step}
+    else:
+        trial.suggest_categorical(key, _choices(override))
+        return
+    is_integer = all(isinstance(each, int) for each in (*bounds, options.get("step", 1)))
+    (trial.suggest_int if is_integer else trial.suggest_float)(key, *bounds, **options)
+
+
+def _choices(override: Override) -> list[Any]:
+    if not override.is_discrete_sweep():
+        raise UserError(f"{override.input_line}: the grid sampler needs a list or a range.")
+    return list(override.sweep_iterator(Transformer.encode))
+
+
+def _study_name(planner: Planner, common: TrainConfig) -> str:
     """Another space, budget or evaluation is another study, since its scores mean another thing."""
-    space = sorted(
-        str(each.input_line) for each in sweep_overrides(master) if each.is_sweep_override()
-    )
+    space = sorted(str(each.input_line) for each in planner.swept.values())
     fixed = {
         key: value
         for key, value in dotted(common).items()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from dqn.sweeping.ledger import Record
+from dqn.sweeping.job import Record
 
 
 def news(record: Record) -> str:

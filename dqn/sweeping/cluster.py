@@ -1,0 +1,117 @@
+"""Runs a sweep's jobs through submitit. They outlive the command, and are requeued at a time limit.
+
+Hydra's launcher for submitit gives up at the first job that leaves no result, as a cancelled one
+does, so only its settings are used.
+"""
+
+import json
+import os
+import signal
+import time
+from contextlib import suppress
+from dataclasses import asdict, replace
+from itertools import cycle
+from pathlib import Path
+from typing import Any, cast
+
+import submitit
+from omegaconf import DictConfig, OmegaConf
+from submitit.core.utils import FailedJobError, UncompletedJobError
+
+from dqn.errors import UserError
+from dqn.storage.atomic import write_json
+from dqn.sweeping import resources, table
+from dqn.sweeping.child import run_in_child
+from dqn.sweeping.job import Job, Record
+from dqn.system.job_resources import Share
+from dqn.system.signals import STOP_SIGNALS
+
+_POLL_SECONDS = 2.0
+# submitit takes any other parameter only with the executor's name before it.
+_SHARED = {"name", "timeout_min", "mem_gb", "nodes", "stderr_to_stdout"}
+_SHARED |= {"cpus_per_task", "gpus_per_node", "tasks_per_node"}
+_GPUS = "CUDA_VISIBLE_DEVICES"
+
+
+class SubmititLauncher:
+    def __init__(self, launcher: DictConfig, shares: list[Share], sweep_dir: Path) -> None:
+        self._shares, self._sweep_dir = shares, sweep_dir
+        cluster = "slurm" if resources.launcher_kind(launcher) == "SlurmLauncher" else "local"
+        settings = cast(dict[str, Any], OmegaConf.to_container(launcher, resolve=True))
+        del settings["_target_"]
+        folder, requeues = settings.pop("submitit_folder"), settings.pop("max_num_timeout", 0)
+        self._executor = submitit.AutoExecutor(folder, cluster, slurm_max_num_timeout=requeues)
+        names = {key: key if key in _SHARED else f"{cluster}_{key}" for key in settings}
+        self._executor.update_parameters(**{names[key]: settings[key] for key in settings})
+        # The local executor numbers the GPUs from 0, whichever ones the user has allowed.
+        keeps_gpus = cluster == "local" and launcher.gpus_per_node and _GPUS in os.environ
+        self._environment = {_GPUS: os.environ[_GPUS]} if keeps_gpus else {}
+        print(f"The jobs' output is in {folder.removesuffix('/%j')}", flush=True)
+
+    def launch(self, jobs: dict[int, Job], records: dict[int, Record]) -> None:
+        files = {number: self._sweep_dir / f"job-{number}.json" for number in jobs}
+        for number, job in jobs.items():
+            job.environment.update(self._environment)
+            files[number].unlink(missing_ok=True)  # where `hydra.sweep.dir` is used again
+        arguments = jobs.values(), cycle(self._shares), files.values()
+        try:
+            array = self._executor.map_array(_Task(), *arguments)
+            _watch(dict(zip(jobs, array, strict=True)), files, records)
+        except FailedJobError as error:
+            raise UserError(f"submitit reports: {' '.join(str(error).split())[:400]}") from None
+        except KeyboardInterrupt:
+            print("Jobs that are in Slurm's queue go on, until scancel stops them.")
+            raise
+
+
+def _watch(pending: dict[int, Any], files: dict[int, Path], records: dict[int, Record]) -> None:
+    """Prints each change of status, since the jobs' own output goes to files."""
+    while pending:
+        time.sleep(_POLL_SECONDS)
+        for number in list(pending):
+            record = records[number]
+            with suppress(OSError):  # it has not begun
+                record = Record(**json.loads(files[number].read_bytes()))
+            if pending[number].done():
+                record = _result(pending.pop(number), record)
+            if record != records[number]:
+                records[number] = record
+                print(table.news(record), flush=True)
+
+
+def _result(submitted: submitit.Job[Record], last: Record) -> Record:
+    try:
+        return submitted.results()[0]
+    except (FailedJobError, UncompletedJobError):
+        if last.status == "finished":
+            return last
+        cause = f"it was cancelled, killed or out of requeues; its log is {submitted.paths.stdout}"
+        return replace(last, status="failed", error=cause)
+
+
+class _Task:
+    def checkpoint(self, *arguments: object) -> submitit.helpers.DelayedSubmission:
+        """What submitit is to requeue: the same call, which resumes the run."""
+        return submitit.helpers.DelayedSubmission(self, *arguments)
+
+    def __call__(self, job: Job, share: Share, status_file: Path) -> Record:
+        """submitit's handlers are called as they would have been, but only once the run is saved.
+
+        That of SIGUSR2 requeues the job and exits. That of SIGTERM returns, since Slurm's first
+        warning of a pre-emption may be all that comes, and then the run goes on.
+        """
+        received: list[int] = []
+        while True:
+            handlers = {
+                number: signal.signal(number, lambda number, _: received.append(number))
+                for number in STOP_SIGNALS
+            }
+            write_json(status_file, asdict(job.record("running")))
+            record = run_in_child(job, share, lambda: bool(received), should_kill=lambda: False)
+            write_json(status_file, asdict(record))
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+            if record.status != "interrupted" or not received:
+                return record
+            while received:
+                signal.raise_signal(received.pop(0))
