@@ -191,6 +191,7 @@ def test_a_wheel_holds_conf_and_trains_from_any_folder(tmp_path):
     result = fresh_command(tmp_path, "dqn.train", "-m", *vectors, path=installed)
     assert result.returncode == 0, result.stderr
     assert (tmp_path / "run/last.safetensors").is_file()
+    assert (installed / "hydra_plugins/dqn_sweeper.py").is_file()
 
 
 def test_setup_says_when_python_is_unsupported(tmp_path):

@@ -35,7 +35,7 @@ _GPUS = "CUDA_VISIBLE_DEVICES"
 
 class SubmititLauncher:
     def __init__(self, launcher: DictConfig, shares: list[Share], sweep_dir: Path) -> None:
-        self._shares, self._sweep_dir = shares, sweep_dir
+        self._shares, self._sweep_dir = cycle(shares), sweep_dir
         cluster = "slurm" if resources.launcher_kind(launcher) == "SlurmLauncher" else "local"
         settings = cast(dict[str, Any], OmegaConf.to_container(launcher, resolve=True))
         del settings["_target_"]
@@ -53,9 +53,8 @@ class SubmititLauncher:
         for number, job in jobs.items():
             job.environment.update(self._environment)
             files[number].unlink(missing_ok=True)  # where `hydra.sweep.dir` is used again
-        arguments = jobs.values(), cycle(self._shares), files.values()
         try:
-            array = self._executor.map_array(_Task(), *arguments)
+            array = self._executor.map_array(_Task(), jobs.values(), self._shares, files.values())
             _watch(dict(zip(jobs, array, strict=True)), files, records)
         except FailedJobError as error:
             raise UserError(f"submitit reports: {' '.join(str(error).split())[:400]}") from None
@@ -83,16 +82,13 @@ def _result(submitted: submitit.Job[Record], last: Record) -> Record:
     try:
         return submitted.results()[0]
     except (FailedJobError, UncompletedJobError):
-        if last.status == "finished":
-            return last
         cause = f"it was cancelled, killed or out of requeues; its log is {submitted.paths.stdout}"
-        return replace(last, status="failed", error=cause)
+        return last if last.status == "finished" else replace(last, status="failed", error=cause)
 
 
 class _Task:
     def checkpoint(self, *arguments: object) -> submitit.helpers.DelayedSubmission:
-        """What submitit is to requeue: the same call, which resumes the run."""
-        return submitit.helpers.DelayedSubmission(self, *arguments)
+        return submitit.helpers.DelayedSubmission(self, *arguments)  # requeues the same call
 
     def __call__(self, job: Job, share: Share, status_file: Path) -> Record:
         """submitit's handlers are called as they would have been, but only once the run is saved.

@@ -19,17 +19,12 @@ class Planner:
         self.master, self._loader = master, loader
         params = [f"{key}={value}" for key, value in (master.hydra.sweeper.params or {}).items()]
         # Those that were typed take the place of the config's.
-        parsed = OverridesParser.create(loader).parse_overrides(
-            [*params, *as_typed(master.hydra.overrides.task)]
-        )
+        lines = [*params, *as_typed(master.hydra.overrides.task)]
+        parsed = OverridesParser.create(loader).parse_overrides(lines)
         by_key = {each.get_key_element(): each for each in parsed}
         self._keys = list(by_key)
-        self.swept = {key: each for key, each in by_key.items() if each.is_sweep_override()}
-        self.fixed = {
-            key: each.get_value_element_as_str()
-            for key, each in by_key.items()
-            if key not in self.swept
-        }
+        self.swept = {key: by_key.pop(key) for key in self._keys if by_key[key].is_sweep_override()}
+        self.fixed = {key: each.get_value_element_as_str() for key, each in by_key.items()}
 
     def job(self, overrides: Sequence[str]) -> Job | Record:
         """A job with a refused value has failed already, and is only a record."""

@@ -10,7 +10,7 @@ import math
 import re
 import warnings
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -36,8 +36,7 @@ _SQLITE = "sqlite:///"
 
 def check_search(master: DictConfig, planner: Planner) -> TrainConfig:
     """Returns the settings that its trials have in common."""
-    swept = list(planner.swept)
-    if not swept:
+    if not (swept := list(planner.swept)):
         raise UserError(
             "There is nothing to search. Add a range, such as "
             "'optimizer.lr=tag(log,interval(1e-5,1e-3))', or search=vector."
@@ -85,19 +84,16 @@ class Search:
         if not study.trials and sweeper.storage:
             names = (each.study_name for each in optuna.get_all_study_summaries(sweeper.storage))
             start = sweeper.study_name.rpartition("-")[0] + "-"
-            if others := [
-                each for each in names if each.startswith(start) and each != study.study_name
-            ]:
+            if others := [n for n in names if n.startswith(start) and n != study.study_name]:
                 print(
                     f"Note: its settings or its recipe differ from those of {', '.join(others)}. "
                     "hydra.sweeper.study_name continues one of those."
                 )
-        seed = {}
         if study.trials and sweeper.sampler.get("seed") is not None:
             # The study keeps no state of its sampler, which would make its first draws again.
             rng = generator(sweeper.sampler.seed, Stream.SEARCH, len(study.trials))
-            seed["seed"] = draw_seed(rng)
-        sampler, trials = instantiate(sweeper.sampler, **seed), sweeper.n_trials
+            sweeper.sampler.seed = draw_seed(rng)
+        sampler, trials = instantiate(sweeper.sampler), sweeper.n_trials
         if callable(sampler):  # the grid sampler, which is made from the space
             grid = {key: _choices(override) for key, override in planner.swept.items()}
             sampler, trials = sampler(grid), min(trials, math.prod(map(len, grid.values())))
@@ -109,9 +105,7 @@ class Search:
             scores = [record.score for record in run(list(map(self._draw, trials)))]
             for trial, score in zip(trials, scores, strict=True):
                 state = TrialState.FAIL if score is None else TrialState.COMPLETE
-                # At its last point the grid sampler calls `study.stop`, which raises here.
-                is_grid = isinstance(self._study.sampler, optuna.samplers.GridSampler)
-                with suppress(RuntimeError) if is_grid else nullcontext():
+                with suppress(RuntimeError):  # the grid sampler's `study.stop`, at its last point
                     self._study.tell(trial, score, state)
             if scores.count(None) > self._sweeper.max_failure_rate * len(scores):
                 raise UserError("More trials failed than hydra.sweeper.max_failure_rate allows.")
@@ -122,10 +116,6 @@ class Search:
         trial = self._study.best_trial
         settings = " ".join(f"{key}={value}" for key, value in trial.params.items())
         return f"The best trial of {self._place} scores {trial.value:.2f}, with {settings}"
-
-    def save_best(self, file: Path) -> None:
-        best = {"best_params": self._study.best_params, "best_value": self._study.best_value}
-        OmegaConf.save({"name": "optuna", **best}, file)
 
     def _draw(self, trial: optuna.Trial) -> Job | Record:
         for key, override in self._planner.swept.items():
@@ -164,8 +154,6 @@ def _suggest(trial: optuna.Trial, key: str, override: Override) -> None:
 
 
 def _choices(override: Override) -> list[Any]:
-    if not override.is_discrete_sweep():
-        raise UserError(f"{override.input_line}: the grid sampler needs a list or a range.")
     return list(override.sweep_iterator(Transformer.encode))
 
 

@@ -54,7 +54,7 @@ def _run_search(master: DictConfig, planner: Planner) -> None:
     from dqn.sweeping.search import Search, check_search  # Optuna is an extra
 
     settings, common = master.hydra.sweeper, check_search(master, planner)
-    sweep = _Sweep(master, [common], count=settings.n_jobs or settings.n_trials)
+    sweep = _Sweep(master, [common], count=settings.n_jobs or settings.n_trials or 1)
     search = Search(settings, planner, common)
     at_once = _TRIALS_AT_ONCE_ON_SUBMITIT if sweep.on_submitit else sweep.jobs_at_once
     try:
@@ -64,30 +64,28 @@ def _run_search(master: DictConfig, planner: Planner) -> None:
     # Some trials are bound to diverge, so a search fails only if they all do.
     if not search.best():
         raise UserError("No trial gave a score.")
-    search.save_best(sweep.folder / "optimization_results.yaml")
 
 
 class _Sweep:
     def __init__(self, master: DictConfig, configs: list[TrainConfig], count: int) -> None:
         """For up to `count` jobs at a time, with settings like `configs`."""
-        launcher, self.folder = master.hydra.launcher, Path(master.hydra.sweep.dir)
+        launcher, folder = master.hydra.launcher, Path(master.hydra.sweep.dir).absolute()
         self.on_submitit = "submitit_folder" in launcher
         self.jobs_at_once = at_once = resources.fit_launcher(launcher, configs, count)
         self.records: dict[int, Record] = {}
         try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            OmegaConf.save(master, self.folder / "multirun.yaml")
+            folder.mkdir(parents=True, exist_ok=True)
+            OmegaConf.save(master, folder / "multirun.yaml")
         except OSError as error:
             raise UserError(
-                f"hydra.sweep.dir={self.folder}: cannot write there ({error.strerror}). "
+                f"hydra.sweep.dir={folder}: cannot write there ({error.strerror}). "
                 "Give a folder that you may write to."
             ) from None
-        lock_file = str(self.folder.absolute() / "memory.lock")
-        shares = [Share(at_once, slot, lock_file) for slot in range(at_once)]
+        shares = [Share(at_once, slot, str(folder / "memory.lock")) for slot in range(at_once)]
         if self.on_submitit:
             from dqn.sweeping.cluster import SubmititLauncher  # submitit is an extra
 
-            self._launch = SubmititLauncher(launcher, shares, self.folder.absolute()).launch
+            self._launch = SubmititLauncher(launcher, shares, folder).launch
         else:
             self._launch = LocalLauncher(launcher, shares).launch
 
