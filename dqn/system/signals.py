@@ -54,7 +54,7 @@ def stop_requests(owns_process: bool) -> Iterator[StopRequest]:
         yield request
         return
     earlier = {number: signal.signal(number, request.handle) for number in STOP_SIGNALS}
-    # A sweep starts its jobs with them blocked, so that none is lost before this point.
+    # `spawn` starts a sweep's jobs with them blocked, so that none is lost before this point.
     mask = signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     try:
         yield request
