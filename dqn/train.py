@@ -14,13 +14,14 @@ from dqn.sweeping.game_sets import expand_game_sets
 
 @hydra.main(config_path="pkg://dqn.conf", config_name="train", version_base="1.3")
 @plain_errors(TrainConfig)
-def main(composed: DictConfig) -> None:
-    """One run. With `-m`, Hydra calls `dqn.sweeping` instead."""
+def main(composed: DictConfig) -> float | None:
+    """One run, and its score for a sweeper. With `-m`, `dqn.sweeping` usually takes its place."""
     request = training_request(composed, HydraConfig.get())
     # Importing torch takes seconds, which `--help` and a refused setting need not wait for.
     from dqn.api.trainer import train_as_command
+    from dqn.sweeping.job import final_score
 
-    train_as_command(request)
+    return final_score(train_as_command(request))
 
 
 def _command() -> None:

@@ -8,6 +8,7 @@ from hypothesis import settings
 # The tests run in several processes, and idle threads that spin would starve each other.
 os.environ["OMP_NUM_THREADS"] = "1"
 
+pytest.register_assert_rewrite("tests.support")
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 

@@ -29,7 +29,7 @@ def fresh_command(folder, *arguments, path=ROOT):
 
 def command(folder, *arguments):
     """The same, sooner."""
-    if any("hydra/launcher" in each for each in arguments):  # which start processes their own way
+    if any("submitit" in each for each in arguments):  # which starts processes its own way
         return fresh_command(folder, *arguments)
     with tempfile.TemporaryDirectory() as streams:
         files = [Path(streams, name) for name in ("out", "err")]

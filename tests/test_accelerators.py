@@ -16,9 +16,9 @@ from dqn.system import devices
 from dqn.system.job_resources import Share
 from dqn.training.best_policy import current_policy
 from tests.helpers import CPU, catch_loop, run_to_end, train, weights
-from tests.test_capture import VARIANTS
-from tests.test_loop import CATCH
-from tests.test_resume import BUSY, record, small_chunks_and_logs, train_with_stops  # noqa: F401
+from tests.support.agents import CATCH
+from tests.support.graphs import VARIANTS
+from tests.support.resuming import BUSY, record, small_chunks_and_logs, train_with_stops  # noqa: F401
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA card")
 needs_mps = pytest.mark.skipif(not torch.backends.mps.is_available(), reason="no Apple GPU")

@@ -6,21 +6,12 @@ import torch
 import torch.nn.functional as F
 
 from dqn.algorithm.optimizers import make_optimizer
-from dqn.replay.buffer import Transitions
 from tests.helpers import catch_loop, weights
+from tests.support.agents import random_transitions
 
 
 def even(count):
     return torch.full((count,), 1 / 8)
-
-
-def random_transitions(count):
-    generator = torch.Generator().manual_seed(0)
-    observations = torch.randint(256, (2, count, 4, 36, 36), dtype=torch.uint8, generator=generator)
-    actions = torch.randint(3, (count,), generator=generator)
-    returns = 2 * torch.randn(count, generator=generator)
-    discounts = 0.9 * (torch.rand(count, generator=generator) < 0.8)
-    return Transitions(observations[0], actions, returns, discounts, observations[1])
 
 
 @pytest.mark.slow_after(1)

@@ -14,10 +14,10 @@ from dqn.errors import UserError
 from dqn.networks.q_network import QNetwork
 from dqn.training import build
 from dqn.training.checkpoint import read_state
-from tests.helpers import TINY, run_to_end, settings, train
+from tests.helpers import run_to_end, settings, train
 from tests.processes import command
+from tests.support.inputs import SMALL
 
-SMALL = [each for each in TINY if not each.startswith("preprocess")]
 SHORT = ("env.max_episode_frames=80", "steps=120", "env.num_envs=2", "eval.episodes=1")
 
 

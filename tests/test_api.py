@@ -13,8 +13,8 @@ import torch
 import dqn
 from dqn.training import checkpoint
 from tests.helpers import documented, fit, train
-from tests.test_resume import VECTORS, record
-from tests.test_scorecard import evaluate
+from tests.support.policies import evaluate
+from tests.support.resuming import VECTORS, record
 
 
 def switches():

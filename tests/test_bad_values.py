@@ -12,7 +12,7 @@ from dqn.storage.run_dir import read_summary
 from dqn.training.checkpoint import read_state
 from tests import toys
 from tests.helpers import train
-from tests.test_resume import VECTORS
+from tests.support.resuming import VECTORS
 
 
 @pytest.mark.slow_after(2)

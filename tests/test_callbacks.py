@@ -17,9 +17,9 @@ from dqn.training import callback_set
 from dqn.training.controls import Controls
 from dqn.training.diagnostics import diagnose
 from tests.helpers import catch_loop, fit, run_to_end, scalars, train, weights
-from tests.test_agent import random_transitions
-from tests.test_capture import RecordedGraph, pretend_cuda
-from tests.test_resume import VECTORS, record, train_with_stops
+from tests.support.agents import random_transitions
+from tests.support.graphs import RecordedGraph, pretend_cuda
+from tests.support.resuming import VECTORS, record, train_with_stops
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 

@@ -14,7 +14,7 @@ from PIL import Image
 from dqn.cli.common import quote_paths
 from tests.helpers import TINY
 from tests.processes import ROOT, command, fresh_command
-from tests.test_policy import VERSION_1
+from tests.support.policies import VERSION_1
 
 
 @pytest.mark.slow

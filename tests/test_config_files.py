@@ -16,8 +16,8 @@ from dqn.errors import UserError
 from dqn.storage.run_dir import read_config
 from tests.helpers import train
 from tests.processes import command
-from tests.test_resume import VECTORS
-from tests.test_sweeps import rows
+from tests.support.resuming import VECTORS
+from tests.support.sweeps import rows
 
 renamed_loss = lambda q_values, actions, targets: q_values[:, 0] - targets  # noqa: E731
 CLEAN = "defaults: [train, override recipe: quick, _self_]\ngame: Pong\noptimizer:\n  lr: 1e-4\n"

@@ -15,26 +15,17 @@ import torch
 from gymnasium.wrappers import FrameStackObservation, ResizeObservation, TransformObservation
 from stable_baselines3 import A2C, DQN
 from stable_baselines3.common import atari_wrappers as theirs
-from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecTransposeImage
+from stable_baselines3.common.vec_env import DummyVecEnv
 from torch import nn
 
 import dqn
-from dqn.config.games import title
 from dqn.config.settings import ConvertConfig
 from dqn.conversion.command import convert
 from dqn.errors import UserError
 from tests.helpers import train
 from tests.processes import command
-from tests.test_resume import VECTORS
-
-
-def bare(game):
-    return gymnasium.make(f"{title(game)}NoFrameskip-v4")
-
-
-def sb3_env(game):
-    env = DummyVecEnv([lambda: theirs.AtariWrapper(bare(game))])
-    return VecTransposeImage(VecFrameStack(env, 4))
+from tests.support.conversion import assert_same_q_values, bare, converted, observations_of, sb3_env
+from tests.support.resuming import VECTORS
 
 
 def cleanrl_env(game):
@@ -69,30 +60,12 @@ def test_a_preset_equals_that_librarys_wrappers_over_lost_lives(preset, make, ga
     assert lost == lives
 
 
-def converted(source, game, out=None, **options):
-    out = out or source.with_name("out.safetensors")
-    convert(ConvertConfig(source, game, None, out, **options))
-    return dqn.load_policy(out)
-
-
-def observations_of(policy):
-    env = policy.make_env()
-    return np.stack([env.reset(seed=0)[0]] + [env.step(1)[0] for _ in range(5)])
-
-
 @pytest.fixture(scope="module")
 def sb3_file(tmp_path_factory):
     model = DQN("CnnPolicy", sb3_env("breakout"), buffer_size=50, learning_starts=8, seed=0)
     path = tmp_path_factory.mktemp("sb3") / "model.zip"
     model.learn(24).save(path)
     return model, path
-
-
-def assert_same_q_values(policy, network):
-    observations = observations_of(policy)
-    with torch.no_grad():
-        expected = network(torch.from_numpy(observations))
-    np.testing.assert_allclose(policy.q_values(observations), expected, atol=1e-5)
 
 
 @pytest.mark.slow

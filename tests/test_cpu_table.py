@@ -7,7 +7,7 @@ from scripts.cpu_table import curves
 from scripts.cpu_table.__main__ import plan
 from scripts.cpu_table.experiments import EXPERIMENTS, least_agreeing_score, published_at_end
 from tests.helpers import composed
-from tests.test_report import make_run
+from tests.support.reports import make_run
 
 DOPAMINE, NATURE_HE, *_ = EXPERIMENTS
 

@@ -13,7 +13,7 @@ from dqn.training.checkpoint import read_state
 from tests import helpers
 from tests.helpers import documented
 from tests.processes import command
-from tests.test_resume import record, train_with_stops
+from tests.support.resuming import record, train_with_stops
 
 NETWORK, LOSS = (
     "network.custom._target_=my_idea.SmallNet",

@@ -1,32 +1,17 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
 
 from dqn.environments.vector.interface import Episode
 from dqn.evaluation.rollouts import play, summarize
-from dqn.policies.policy import load_policy
 from dqn.system.seeding import RngStream
-from tests.helpers import CPU, BareEmulator
-from tests.test_policy import VERSION_1
-
-
-def policy_with(**protocol):
-    policy = load_policy(VERSION_1, CPU)
-    policy.info = replace(policy.info, protocol=replace(policy.info.protocol, **protocol))
-    return policy
+from tests.helpers import BareEmulator
+from tests.support.policies import policy_with, twitchy
 
 
 def results(policy, episodes, num_envs, seed=0):
     played = play(policy, episodes, seed=seed, stream=RngStream.EVALUATION, num_envs=num_envs)
     return [(episode.score, episode.steps, episode.truncated) for episode in played]
-
-
-def twitchy(observations):
-    """Q-values that change with any pixel of any frame, and with the order of the frames."""
-    checksum = (observations.sum(dim=(2, 3)) * torch.tensor([1, 3, 5, 7])).sum(dim=1)
-    return torch.nn.functional.one_hot(checksum % 11 % 4, 4).float()
 
 
 @pytest.mark.slow

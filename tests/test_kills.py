@@ -14,7 +14,8 @@ from dqn.storage.run_dir import read_summary
 from dqn.training.checkpoint import read_state
 from tests.helpers import TINY, train
 from tests.processes import ROOT
-from tests.test_resume import BUSY, record
+from tests.support.resuming import BUSY, record
+from tests.support.sweeps import assert_ended
 
 pytestmark = pytest.mark.slow
 
@@ -64,22 +65,6 @@ def paused_in(folder, place, *overrides):
             return process
         lines.append(line)
     pytest.fail("".join(lines))
-
-
-def assert_ended(workers):
-    assert workers
-    _, alive = psutil.wait_procs(workers, timeout=0)
-    deadline = time.monotonic() + 20
-    while any(is_alive(worker) for worker in alive):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 @pytest.fixture(scope="module")

@@ -17,7 +17,7 @@ from dqn.training import build
 from dqn.training.resume_rules import Request, continue_settings
 from tests.helpers import CPU, composed, settings, tiny, train
 from tests.learner_pairs import make_frames
-from tests.test_stored_runs import FIXTURES
+from tests.support.policies import FIXTURES
 
 SERVED = "nature dopamine cleanrl quick double prioritized c51 qrdqn munchausen rainbow"
 

@@ -17,8 +17,8 @@ from dqn.storage.tables import read_columns
 from dqn.system import locks
 from dqn.training.checkpoint import read_state
 from tests.helpers import contents, train
-from tests.test_report import flags
-from tests.test_resume import VECTORS, record
+from tests.support.reports import flags
+from tests.support.resuming import VECTORS, record
 
 BASE = [*VECTORS, "eval.episodes=2", "eval.every_steps=100", "steps=200"]
 

@@ -5,16 +5,7 @@ import torch
 from dqn.algorithm.exploration import epsilon_at
 from dqn.config.settings import ExplorationConfig
 from tests.helpers import catch_loop, run_to_end, weights
-
-
-def record_calls(monkeypatch, log, owner, method, note):
-    original = getattr(owner, method)
-
-    def recording(*arguments):
-        log.append(note(*arguments))
-        return original(*arguments)
-
-    monkeypatch.setattr(owner, method, recording)
+from tests.support.agents import CATCH, record_calls
 
 
 @pytest.mark.slow_after(1)
@@ -106,19 +97,6 @@ def test_a_seed_repeats():
     first, again, other = (weights(loop.learner.online) for loop in loops)
     assert torch.equal(first, again)
     assert not torch.equal(first, other)
-
-
-CATCH = (
-    "steps=8000",
-    "env.num_envs=8",
-    "network.channels=[8,16,32]",
-    "network.hidden_units=64",
-    "agent.batch_size=32",
-    "replay.capacity=3000",
-    "exploration.decay_steps=4000",
-    "exploration.final_epsilon=0",
-    "optimizer.lr=1e-3",
-)
 
 
 @pytest.mark.slow

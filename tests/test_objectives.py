@@ -13,7 +13,7 @@ from dqn.networks.heads import Prediction
 from dqn.replay.buffer import Transitions
 from dqn.training import build
 from tests.helpers import catch_loop, run_to_end, settings, tiny, weights
-from tests.test_agent import random_transitions
+from tests.support.agents import random_transitions
 
 B, ACTIONS, N = 5, 3, 4
 ATOMS = [-3.0, -1.0, 1.0, 3.0]

@@ -11,7 +11,7 @@ from dqn.storage import serialization
 from dqn.storage.run_dir import CONFIG, STATE
 from dqn.training.checkpoint import read_state
 from tests.helpers import train
-from tests.test_resume import VECTORS
+from tests.support.resuming import VECTORS
 
 LOSS = "agent.custom_loss._target_=my_loss.loss"
 SOURCE = """

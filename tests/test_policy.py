@@ -1,6 +1,5 @@
 import json
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,9 +14,7 @@ from dqn.networks.q_network import QNetwork
 from dqn.policies.policy import Policy, load_policy
 from dqn.system.seeding import RngStream
 from tests.helpers import CPU, settings
-
-# Files of the first release. They must open and play for good: never regenerate them.
-VERSION_1 = Path(__file__).parent / "fixtures" / "policy_v1.safetensors"
+from tests.support.policies import VERSION_1
 
 
 def edited(tmp_path, edit):

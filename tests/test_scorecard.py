@@ -4,29 +4,17 @@ import json
 import shutil
 import time
 
-import hydra
 import pygame
 import pytest
 import torch
 
 import dqn
-from dqn.cli.common import read_settings
-from dqn.config.settings import EvaluateConfig
 from dqn.errors import UserError
-from dqn.evaluation.command import score_checkpoint
 from dqn.reporting.runs import find_runs
 from tests.helpers import documented, train
 from tests.processes import command
-from tests.test_policy import VERSION_1
-from tests.test_resume import VECTORS
-
-
-def evaluate(checkpoint, *overrides):
-    with hydra.initialize_config_module("dqn.conf", version_base="1.3"):
-        composed = hydra.compose("evaluate", [f"checkpoint='{checkpoint}'", *overrides])
-    config = read_settings(EvaluateConfig, composed, "")
-    score_checkpoint(config)
-    return config.out and json.loads(config.out.read_text())
+from tests.support.policies import VERSION_1, evaluate
+from tests.support.resuming import VECTORS
 
 
 @pytest.fixture(autouse=True)

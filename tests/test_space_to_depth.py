@@ -8,7 +8,7 @@ import torch
 from dqn.accel.space_to_depth import ByteConv, SpaceToDepthConv, accelerate
 from dqn.networks.input_layers import PixelConv
 from tests.helpers import catch_loop
-from tests.test_network import PIXEL_NETWORKS, build, calibrated, pixels
+from tests.support.networks import PIXEL_NETWORKS, build, calibrated, pixels
 
 
 def accelerated(network):

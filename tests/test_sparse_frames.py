@@ -21,7 +21,7 @@ from dqn.storage.run_dir import read_summary
 from dqn.training import memory_watch
 from dqn.training.checkpoint import read_state
 from tests.helpers import CPU, train
-from tests.test_resume import record
+from tests.support.resuming import record
 
 
 def changing_frames(layout, rng, moving_share, new_scene_rate):

@@ -10,7 +10,7 @@ from torch import nn
 
 import dqn
 from dqn.errors import UserError
-from tests.test_convert import assert_same_q_values, converted, sb3_env
+from tests.support.conversion import assert_same_q_values, converted, sb3_env
 
 
 class Theirs(nn.Module):

@@ -4,7 +4,6 @@ Never regenerate them. Both were stopped at step 240 of 400, with replay wrapped
 """
 
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,8 +15,7 @@ from dqn.storage.run_dir import LAST_POLICY
 from dqn.system.seeding import RngStream
 from dqn.training.checkpoint import read_state
 from tests.helpers import scalars, train
-
-FIXTURES = Path(__file__).parent / "fixtures"
+from tests.support.policies import FIXTURES
 
 
 @pytest.mark.slow

@@ -3,7 +3,7 @@ import pytest
 
 import dqn
 from tests.helpers import BareEmulator
-from tests.test_presets import PRESETS, by_hand
+from tests.support.presets import PRESETS, by_hand
 
 
 @pytest.mark.slow_after(1)

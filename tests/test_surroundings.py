@@ -15,10 +15,10 @@ from dqn.storage.run_dir import read_summary
 from dqn.training.checkpoint import read_state
 from tests.helpers import train
 from tests.processes import ROOT, command
-from tests.test_policy import VERSION_1
-from tests.test_report import make_run
-from tests.test_resume import VECTORS
-from tests.test_sweeps import SMALL, rows, wait_for_training
+from tests.support.policies import VERSION_1
+from tests.support.reports import make_run
+from tests.support.resuming import VECTORS
+from tests.support.sweeps import SMALL, rows, wait_for_training
 
 pytestmark = pytest.mark.slow
 

@@ -27,19 +27,11 @@ from dqn.system.job_resources import Share
 from dqn.training import build
 from dqn.training.checkpoint import read_state
 from tests.helpers import composed, settings, train
-from tests.processes import ROOT, command
-from tests.test_kills import assert_ended
-from tests.test_resume import record
+from tests.processes import ROOT, command, fresh_command
+from tests.support.resuming import record
+from tests.support.sweeps import SMALL, assert_ended, rows, wait_for_training
 
-SMALL = ("game=CartPole-v1", "recipe=vector", "eval.episodes=2", "log.every_steps=320")
 JOBLIB = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
-
-
-def rows(output):
-    """The closing table, as job: (status, score, folder)."""
-    lines = output.partition("\n---")[2].partition("\n\n")[0].splitlines()[1:]
-    cells = ([cell.strip() for cell in line.split("  ") if cell] for line in lines)
-    return {job: tuple(rest) for job, *rest in cells}
 
 
 def start(folder, *arguments):
@@ -52,14 +44,6 @@ def start(folder, *arguments):
         text=True,
         start_new_session=True,
     )
-
-
-def wait_for_training(process, runs, count):
-    deadline = time.monotonic() + 120
-    while sum(read_summary(run).get("steps", 0) > 0 for run in runs.glob("[!.]*/")) < count:
-        assert process.poll() is None, process.stdout.read()
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 @pytest.mark.slow
@@ -207,6 +191,29 @@ def test_a_trial_drawn_twice_at_once_is_trained_once(tmp_path):
     assert result.returncode == 0, result.stdout
     assert result.stdout.count("already finished") == 1
     assert "failed" not in result.stdout
+    [best] = tmp_path.glob("runs/.sweeps/*/optimization_results.yaml")
+    assert "best_params:\n  agent.n_step: 3" in best.read_text()
+
+
+OTHER_LAUNCHER = """
+from hydra._internal.core_plugins.basic_launcher import BasicLauncher
+
+class Other(BasicLauncher):
+    def launch(self, *arguments, **keywords):
+        jobs = super().launch(*arguments, **keywords)
+        print("returned", [job.return_value for job in jobs])
+        return jobs
+"""
+
+
+@pytest.mark.slow
+def test_another_launcher_runs_the_jobs_itself_and_gets_their_scores(tmp_path):
+    (tmp_path / "hydra_plugins").mkdir()
+    (tmp_path / "hydra_plugins/other.py").write_text(OTHER_LAUNCHER)
+    other = "hydra.launcher._target_=hydra_plugins.other.Other"
+    result = fresh_command(tmp_path, "dqn.train", "-m", *SMALL, "steps=320", "seed=0,1", other)
+    scores = [read_summary(run)["last_eval"]["mean"] for run in sorted(tmp_path.glob("runs/c*"))]
+    assert len(scores) == 2 and f"returned {scores}" in result.stdout, result.stderr
 
 
 @pytest.mark.slow

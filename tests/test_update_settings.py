@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 
 from tests.helpers import catch_loop, weights
-from tests.test_loop import record_calls
+from tests.support.agents import record_calls
 
 ADAM = ("recipe=cleanrl", "agent.loss=huber", "agent.double=true", "optimizer.lr=1e-3", "steps=120")
 ADAM += ("optimizer.eps=1e-4",)  # a tiny one magnifies the rounding of gradients that cancel

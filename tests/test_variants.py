@@ -7,9 +7,9 @@ import pytest
 import dqn
 from tests import toys
 from tests.helpers import train
-from tests.test_any_input import SMALL
-from tests.test_resume import record, train_with_stops
-from tests.test_scorecard import evaluate
+from tests.support.inputs import SMALL
+from tests.support.policies import evaluate
+from tests.support.resuming import record, train_with_stops
 
 
 def test_a_variants_ram_is_that_of_ales_own_environment():

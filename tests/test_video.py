@@ -19,8 +19,8 @@ from dqn.preprocessing import frames as frames
 from dqn.preprocessing import presets
 from dqn.system.seeding import RngStream
 from tests.helpers import train
-from tests.test_evaluation import policy_with, twitchy
-from tests.test_resume import VECTORS
+from tests.support.policies import policy_with, twitchy
+from tests.support.resuming import VECTORS
 
 
 def records_of(policy):

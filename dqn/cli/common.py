@@ -29,7 +29,7 @@ from dqn.system.output import outlast_lost_output
 from dqn.system.signals import Stopped
 
 T = TypeVar("T")
-_Task = Callable[[DictConfig], None]
+_Task = Callable[[DictConfig], object]
 
 _PATH_KEYS = ("run_dir", "init_from", "checkpoint", "source", "runs", "out", "video")
 _HYDRA_FLAGS = """
@@ -81,9 +81,9 @@ def plain_errors(schema: type) -> Callable[[_Task], _Task]:
 
     def decorate(task: _Task) -> _Task:
         @wraps(task)
-        def run(composed: DictConfig) -> None:
+        def run(composed: DictConfig) -> object:
             try:
-                task(composed)
+                return task(composed)
             except Exception as error:
                 if HydraConfig.get().mode == RunMode.RUN and (message := explain(error, schema)):
                     sys.exit(message)

@@ -32,9 +32,7 @@ class Job:
         return Record(self.label, status, str(self.run_dir), score, error)
 
     def finished(self, summary: dict[str, Any]) -> Record:
-        last_eval = summary["last_eval"]  # an old one, if the run was extended without evaluation
-        is_final = last_eval and last_eval["step"] == summary["steps"]
-        return self.record("finished", last_eval["mean"] if is_final else None)
+        return self.record("finished", final_score(summary))
 
     def skip(self) -> Record | None:
         """Its record, if its folder already holds the run, or one that it cannot continue."""
@@ -46,6 +44,11 @@ class Job:
         except UserError as error:
             say(self.label, f"Error: {error}")
             return self.record("failed", error=str(error))
+
+
+def final_score(summary: dict[str, Any]) -> float | None:
+    last_eval = summary["last_eval"]  # an old one, if the run was extended without evaluation
+    return last_eval["mean"] if last_eval and last_eval["step"] == summary["steps"] else None
 
 
 def say(label: str, text: str) -> None:

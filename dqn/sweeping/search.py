@@ -117,6 +117,12 @@ class Search:
         settings = " ".join(f"{key}={value}" for key, value in trial.params.items())
         return f"The best trial of {self._place} scores {trial.value:.2f}, with {settings}"
 
+    def write_best(self, path: Path) -> None:
+        """As Hydra's sweeper for Optuna does."""
+        trial = self._study.best_trial
+        best = {"name": "optuna", "best_params": trial.params, "best_value": trial.value}
+        OmegaConf.save(OmegaConf.create(best), path)
+
     def _draw(self, trial: optuna.Trial) -> Job | Record:
         for key, override in self._planner.swept.items():
             _suggest(trial, key, override)

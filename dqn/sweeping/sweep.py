@@ -16,17 +16,11 @@ from dqn.sweeping.local import LocalLauncher
 from dqn.sweeping.planning import Planner
 from dqn.system.job_resources import Share
 
-_SUPPORTED = "BasicSweeper OptunaSweeper BasicLauncher JoblibLauncher LocalLauncher SlurmLauncher"
 _TRIALS_AT_ONCE_ON_SUBMITIT = 4
 
 
 def run_sweep(master: DictConfig, loader: ConfigLoader) -> None:
     sweeper, launcher = master.hydra.sweeper.chosen, resources.launcher_kind(master.hydra.launcher)
-    if unknown := {sweeper, launcher}.difference(_SUPPORTED.split()):
-        raise UserError(
-            f"{unknown.pop()} is not supported. Beside Hydra's defaults there are "
-            "hydra/launcher=joblib, submitit_slurm or submitit_local, and hydra/sweeper=optuna."
-        )
     if launcher == "SlurmLauncher" and not shutil.which("srun"):
         raise UserError(
             "hydra/launcher=submitit_slurm: there is no srun here. Run this on a cluster's "
@@ -64,6 +58,7 @@ def _run_search(master: DictConfig, planner: Planner) -> None:
     # Some trials are bound to diverge, so a search fails only if they all do.
     if not search.best():
         raise UserError("No trial gave a score.")
+    search.write_best(Path(master.hydra.sweep.dir) / "optimization_results.yaml")
 
 
 class _Sweep:
