@@ -33,3 +33,12 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_collection_finish():
     gc.freeze()  # or each full collection would go through all that torch and its peers imported
+
+
+@pytest.fixture
+def small_chunks_and_logs(monkeypatch):
+    """So that a short run writes replay in several chunks, and reseeds its environments."""
+    monkeypatch.setattr("dqn.training.checkpoint._CHUNK_STEPS", 34)
+    monkeypatch.setattr(
+        "dqn.environments.vector.resumable.reseed_after_vector_steps", lambda _: 100
+    )

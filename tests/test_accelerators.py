@@ -18,9 +18,10 @@ from dqn.training.best_policy import current_policy
 from tests.helpers import CPU, catch_loop, run_to_end, train, weights
 from tests.support.agents import CATCH
 from tests.support.graphs import VARIANTS
-from tests.support.resuming import BUSY, record, small_chunks_and_logs, train_with_stops  # noqa: F401
+from tests.support.resuming import BUSY, record, train_with_stops
 
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA card")
+pytestmark = pytest.mark.usefixtures("small_chunks_and_logs")
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
 needs_mps = pytest.mark.skipif(not torch.backends.mps.is_available(), reason="no Apple GPU")
 on_each = pytest.mark.parametrize(
     "device", [pytest.param("cuda", marks=needs_cuda), pytest.param("mps", marks=needs_mps)]

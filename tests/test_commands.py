@@ -35,7 +35,7 @@ def test_train_then_evaluate_from_the_weights_alone(tmp_path):
         evaluated = command(tmp_path, "dqn.evaluate", *arguments)
         assert (evaluated.returncode, evaluated.stderr) == (0, "")
         results.append(json.loads((tmp_path / "new/scores.json").read_text()))
-        assert f"Mean score {results[-1]['mean']:.2f} over 3 games" in evaluated.stdout
+        assert f"Mean score {results[-1]['mean']:.2f} over 3 episodes" in evaluated.stdout
         shutil.rmtree(tmp_path / "runs", ignore_errors=True)
     assert results[0]["scores"] == results[1]["scores"]
     assert len(results[0]["scores"]) == 3

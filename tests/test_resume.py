@@ -16,6 +16,8 @@ from dqn.training import checkpoint
 from tests.helpers import contents, train
 from tests.support.resuming import BUSY, VECTORS, record, train_with_stops
 
+pytestmark = pytest.mark.usefixtures("small_chunks_and_logs")
+
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
@@ -131,10 +133,10 @@ def test_other_hardware_gets_a_notice_and_a_precision_that_suits_it(tmp_path, mo
 
 
 @pytest.mark.slow
-def test_episodes_that_do_not_repeat_are_cut_and_the_rest_carries_over(tmp_path, capsys):
+def test_episodes_that_do_not_repeat_are_truncated_and_the_rest_carries_over(tmp_path, capsys):
     game = "game=tests.toys:UnseededLanes-v0"
     train_with_stops(tmp_path, [200, 204, 208], game, base=VECTORS)
-    assert capsys.readouterr().out.count("The games in flight are cut") == 3
+    assert capsys.readouterr().out.count("The unfinished episodes are truncated") == 3
     assert read_summary(tmp_path)["updates"] == 75
 
 
@@ -187,7 +189,7 @@ def test_a_new_run_starts_from_trained_weights(finished, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("game", "is_kept"), [("Pong", True), ("SpaceInvaders", False)])
-def test_trained_weights_get_the_background_of_a_new_episode(tmp_path, game, is_kept):
+def test_trained_weights_get_the_background_of_a_new_game(tmp_path, game, is_kept):
     short = ("recipe=quick", "steps=4")
     train(tmp_path / "old", *short, "seed=1")
     train(tmp_path / "fresh", *short, f"game={game}")

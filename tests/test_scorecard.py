@@ -62,9 +62,7 @@ def runs(tmp_path_factory):
 
 
 @pytest.mark.slow
-def test_a_run_says_which_file_it_took_and_an_episode_without_a_baseline_gets_a_notice(
-    runs, capsys
-):
+def test_a_run_says_which_file_it_took_and_a_game_without_a_baseline_gets_a_notice(runs, capsys):
     for run, which, file in [
         ("a", "best", "best"),
         ("a", "last", "last"),
@@ -123,7 +121,7 @@ def test_a_folder_may_mix_environments_and_networks(tmp_path, capsys):
     assert [result["protocol"]["sticky"] for result in results] == [0, 0]
     said = capsys.readouterr().out
     assert "cannot apply. It is played without" in said
-    assert "cut at 200 frames" in said  # by MountainCar itself
+    assert "truncated at 200 frames" in said  # by MountainCar itself
 
 
 def one_layer(observation_shape, num_actions):

@@ -47,4 +47,4 @@ def test_a_version_1_run_opens_plays_and_continues(tmp_path, capsys, name, q_val
     assert (summary["status"], summary["steps"], summary["updates"]) == ("finished", 400, 75)
     assert (run / "episodes.csv").read_text().startswith(games)
     assert [step for step, _ in scalars(run)["eval/mean_score"]] == [200, 240, 400]
-    assert "games in flight are cut" not in capsys.readouterr().out
+    assert "unfinished episodes are truncated" not in capsys.readouterr().out

@@ -32,7 +32,7 @@ def records_of(policy):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("preset", ["standard", "torch", "stochastic_skip", "sb3"])
-def test_the_camera_records_the_very_episode_that_is_scored_first(preset):
+def test_the_recorder_records_the_very_episode_that_is_scored_first(preset):
     policy = policy_with(epsilon=0.3, sticky=0.25, max_episode_frames=4000)
     policy.info = replace(policy.info, preprocess=presets.load(preset, size=36))
     policy.network = twitchy

@@ -94,7 +94,7 @@ def test_fire_is_found_by_its_meaning():
         ("Backgammon", {"skip_action": "noop"}, "no NOOP action"),
     ],
 )
-def test_an_action_that_the_episode_lacks_is_an_error(game, options, message):
+def test_an_action_that_the_game_lacks_is_an_error(game, options, message):
     with pytest.raises(ValueError, match=message):
         dqn.make_env(game, **options)
 

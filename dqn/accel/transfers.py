@@ -5,13 +5,20 @@ from torch import Tensor
 
 from dqn.system.job_resources import current_share
 
+# Below this numpy copies, since torch's threads would go on spinning on the emulator's cores.
+_THREADED_BYTES = 4_000_000
+
 
 def upload(destination: Tensor, source: Tensor) -> None:
     """Queues the copy behind the GPU's work, without waiting. `source` may be reused at once."""
     if destination.is_cuda and not source.is_cuda:
         # torch keeps each pinned buffer until its copy has run, so none is overwritten too soon.
         pinned = torch.empty(source.shape, dtype=destination.dtype, pin_memory=True)
-        destination.copy_(pinned.copy_(source), non_blocking=True)
+        if source.nbytes < _THREADED_BYTES:
+            pinned.numpy()[...] = source.numpy()
+        else:
+            pinned.copy_(source)
+        destination.copy_(pinned, non_blocking=True)
     else:
         destination.copy_(source)
 

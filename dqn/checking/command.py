@@ -41,7 +41,7 @@ def check_machine(config: CheckConfig) -> None:
     for recipe in ("quick", "nature"):
         rate, steps = _steps_per_second(recipe, device), _settings(recipe, device).steps
         hours = steps / rate / 3600
-        length = f"{hours:.1f} hours" if hours > 2 else f"{60 * hours:.0f} minutes"
+        length = f"{hours:.1f} hours" if hours > 2 else f"{60 * hours:.1f} minutes"
         print(f"  {recipe}: {rate:,.0f} steps/s, so {length} for its {steps:,} steps", flush=True)
     if failures:
         other = "learner=torch" if device.type == "cpu" else "device=cpu"

@@ -11,6 +11,7 @@ from dqn.system import devices
 from scripts.speed import (
     evaluation,
     games,
+    gpu,
     presets,
     recipes,
     replay,
@@ -25,6 +26,7 @@ from scripts.speed import (
 
 PARTS = {
     "training": training,
+    "gpu": gpu,
     "games": games,
     "stages": stages,
     "tricks": tricks,

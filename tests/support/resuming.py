@@ -5,7 +5,6 @@ import signal
 import pytest
 
 from dqn.algorithm.loop import TrainingLoop
-from dqn.environments.vector import resumable
 from dqn.storage import serialization
 from dqn.storage.run_dir import read_summary
 from dqn.system.signals import Stopped
@@ -28,12 +27,6 @@ BUSY = (
 )
 VECTORS = [each for each in TINY if not each.startswith("preprocess")]
 VECTORS += ["game=CartPole-v1", "replay.capacity=150", "log.every_steps=70"]
-
-
-@pytest.fixture(autouse=True)
-def small_chunks_and_logs(monkeypatch):
-    monkeypatch.setattr(checkpoint, "_CHUNK_STEPS", 34)
-    monkeypatch.setattr(resumable, "reseed_after_vector_steps", lambda num_envs: 100)
 
 
 def record(folder):
