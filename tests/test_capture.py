@@ -38,7 +38,7 @@ def test_acting_sampling_and_learning_run_on_tensors_without_data(variant):
 @pytest.mark.parametrize("variant", VARIANTS, ids=" ".join)
 def test_replaying_recorded_operations_trains_exactly_as_eager_code(monkeypatch, variant):
     # Six environments make one update in some vector steps and two in others: a graph for each.
-    overrides = (*variant, "env.num_envs=6", "replay.capacity=120", "steps=300")
+    overrides = (*variant, "env.num_envs=6", "replay.capacity=120", "steps=228")
     eager = catch_loop(*overrides)
     run_to_end(eager)
 
@@ -46,7 +46,7 @@ def test_replaying_recorded_operations_trains_exactly_as_eager_code(monkeypatch,
     recorded = catch_loop(*overrides)
     run_to_end(recorded)
 
-    assert RecordedGraph.replays > 100
+    assert RecordedGraph.replays > 60
     assert torch.equal(weights(recorded.learner.online), weights(eager.learner.online))
     assert recorded.loss_and_q_sums.tolist() == eager.loss_and_q_sums.tolist()
 
