@@ -22,18 +22,17 @@ def main() -> None:
 
     summary = json.loads((arguments.run / SUMMARY).read_text())
     steps, scores = read(arguments.run / EPISODES, "score")
-    recent = [np.mean(scores[: end + 1][-RECENT_EPISODES:]) for end in range(len(scores))]
+    window = max(RECENT_EPISODES, len(scores) // 2000 * 20)
+    recent = [np.mean(scores[max(0, end - window) : end]) for end in range(1, len(scores) + 1)]
 
     figure, axes = plt.subplots(figsize=(7, 3.4), layout="constrained")
-    axes.plot(steps, scores, ".", color="tab:blue", alpha=0.3, label="training episode")
-    axes.plot(steps, recent, color="tab:blue", label=f"mean of the last {RECENT_EPISODES}")
+    if window == RECENT_EPISODES:  # thousands of dots would hide the curve
+        axes.plot(steps, scores, ".", color="tab:blue", alpha=0.3, label="training episode")
+    axes.plot(steps, recent, color="tab:blue", label=f"mean of the last {window} episodes")
     axes.plot(
         *read(arguments.run / EVALUATIONS, "mean"), "o", color="tab:orange", label="evaluation"
     )
-    axes.set_title(
-        f"{title(summary['game'])}, recipe={summary['recipe']}, seed={summary['seed']}: "
-        f"{summary['seconds'] / 60:.0f} minutes"
-    )
+    axes.set_title(f"{title(summary['game'])}, recipe={summary['recipe']}, seed={summary['seed']}")
     axes.set(xlabel="steps", ylabel="score", xlim=(0, None))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.spines[["top", "right"]].set_visible(False)
