@@ -46,9 +46,8 @@ TINY = (
 
 @cache
 def composed(*overrides):
-    if any(
-        "target_tau" in each or each == "recipe=drq" for each in overrides
-    ):  # which has no period
+    # A Polyak target has no period.
+    if any("target_tau" in each or each == "recipe=drq" for each in overrides):
         overrides = [each for each in overrides if "target_sync" not in each]
     return compose_settings(list(overrides))
 

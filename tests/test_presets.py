@@ -110,9 +110,8 @@ def test_floats_are_the_bytes_over_255_but_not_rounded(color, resize):
         assert results[-1].dtype == dtype
     as_bytes, floats = results
     assert 0.999 < floats.max() <= 1
-    np.testing.assert_allclose(
-        floats * 255, as_bytes, atol=2
-    )  # Pillow truncates, then rounds twice
+    # Pillow truncates, then rounds twice.
+    np.testing.assert_allclose(floats * 255, as_bytes, atol=2)
     is_whole = color in ("ale", "rgb") and resize in ("stride", "none")
     assert np.allclose(floats * 255, np.rint(floats * 255), atol=1e-3) == is_whole
 

@@ -50,9 +50,8 @@ def test_frequencies_and_importance_weights_follow_the_formulas_over_wrap_around
     priorities, largest = {}, 1.0  # by step
     for vector_steps in (2, 1, 2, 3, 1, 9, 2):
         play(replay, vector_steps)
-        newest = 2 * (
-            replay.held_vector_steps[-1] - 1
-        )  # the last vector step's second step is yet to come
+        # The last vector step's second step is yet to come.
+        newest = 2 * (replay.held_vector_steps[-1] - 1)
         priorities = {s: priorities.get(s, largest) for s in range(max(0, newest - 8), newest)}
         probabilities = {step: priority**0.5 for step, priority in priorities.items()}
         probabilities = {

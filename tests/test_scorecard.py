@@ -35,9 +35,8 @@ def test_a_named_protocol_is_used_and_stated(monkeypatch, capsys, name, protocol
     monkeypatch.setattr("dqn.evaluation.rollouts.Player.choose", lambda *_: 1)  # serves, and loses
     result = evaluate(VERSION_1, f"protocol={name}", "episodes=2", "out=scores.json")
     assert list(result["protocol"].values()) == protocol
-    assert (
-        result["timed_out"] == 0 < result["episode_steps"][0] - 100
-    )  # the stored cap is 100 steps
+    # The stored time limit is 100 steps.
+    assert result["timed_out"] == 0 < result["episode_steps"][0] - 100
     assert result["human_normalized"] == pytest.approx((result["mean"] - 1.7) / (human - 1.7))
     output = capsys.readouterr().out
     assert f"Protocol ({name}): epsilon {protocol[3]}, sticky actions {protocol[0]}" in output

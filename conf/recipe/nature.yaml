@@ -23,7 +23,7 @@ network:
   dueling: false
 
 agent:
-  discount: 0.99                    # per step [paper]
+  discount: 0.99                    # gamma, per step [paper]
   n_step: 1                         # steps
   double: false
   loss: huber                       # [paper]

@@ -28,6 +28,6 @@ def download(tensor: Tensor) -> Tensor:
     if tensor.is_cuda and current_share().jobs > 1:
         # CUDA waits by spinning, on a core that the other jobs' emulators could use.
         done = torch.cuda.Event(blocking=True)
-        done.record()
+        done.record(torch.cuda.current_stream(tensor.device))
         done.synchronize()
     return tensor.cpu()

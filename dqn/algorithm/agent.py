@@ -17,7 +17,7 @@ from dqn.replay.buffer import Transitions
 
 
 class Agent:
-    """Its methods read nothing back from the device, so that a CUDA graph can capture them."""
+    """Q and its target network. No method reads from the device, so a CUDA graph can capture it."""
 
     def __init__(self, network: QNetwork, config: TrainConfig) -> None:
         self.device = torch.device(config.device)
@@ -35,7 +35,7 @@ class Agent:
             return self._predict(self.online, observations).q_values.argmax(dim=1)
 
     def learn(self, weights: Tensor, *transitions: Tensor) -> tuple[Tensor, Tensor]:
-        """Makes one update from each minibatch of B, out of N `Transitions`.
+        """Splits N `Transitions` into minibatches of B, and takes a gradient step on each.
 
         `weights` [N] are their shares of a minibatch's loss: 1 / B, unless replay is prioritized.
         Returns float32 [2], the loss and the mean Q(s, a), each summed over the updates; and the

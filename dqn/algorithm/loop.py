@@ -60,7 +60,7 @@ class TrainingLoop:
 
     def _choose_actions(self) -> NDArray[np.int64]:
         """With probability epsilon a random action, and otherwise the greedy one: [E]."""
-        seed_device(self.learner.device, draw_seed(self.noise_rng))  # for networks that draw
+        seed_device(self.learner.device, draw_seed(self.noise_rng))  # for noisy layers and IQN
         num_envs, num_actions = self.envs.num_envs, self.envs.spaces.num_actions
         explore = self.exploration_rng.random(num_envs) < self.epsilon
         random_actions = self.exploration_rng.integers(num_actions, size=num_envs)
@@ -86,7 +86,7 @@ class TrainingLoop:
             self._sync_target()
 
     def _update(self, minibatches: int) -> None:
-        """Samples that many from the replay buffer, and takes a gradient step on each."""
+        """Samples minibatches from the replay buffer, and takes a gradient step on each."""
         if self.config.optimizer.final_lr is not None:
             self.learner.optimizer.lr = scheduled_lr(self.steps, self.config.optimizer)
         indices, weights = self.sampler.draw(minibatches, self.steps)
@@ -101,10 +101,10 @@ class TrainingLoop:
 
     def _move_target_after_update(self) -> None:
         agent = self.config.agent
-        its_step = self.config.replay.warmup_steps + self.updates * self._steps_per_update
+        update_step = self.config.replay.warmup_steps + self.updates * self._steps_per_update
         if agent.target_tau is not None:
             self.learner.blend_target(agent.target_tau)
-        elif its_step % agent.target_sync_every_steps < self._steps_per_update:
+        elif update_step % agent.target_sync_every_steps < self._steps_per_update:
             self._sync_target()
 
     @property

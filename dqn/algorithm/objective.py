@@ -12,7 +12,7 @@ Predict = Callable[[Tensor], Prediction]  # a network, from observations
 
 
 class Objective:
-    """Nature DQN's. Those of later agents, in `extensions/objectives.py`, override its methods."""
+    """Nature DQN's target and loss. Later agents override them in `extensions/objectives.py`."""
 
     def targets(self, batch: Transitions, online: Predict, target: Predict) -> Tensor:
         """The TD targets [B]:
@@ -42,7 +42,7 @@ class Objective:
         return (targets - q_taken).abs()
 
     def saved_modules(self) -> dict[str, nn.Module]:
-        """Those with a state of their own, by their keys in a checkpoint."""
+        """Modules with a state of their own, by their keys in a checkpoint."""
         return {}
 
 

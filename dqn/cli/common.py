@@ -54,7 +54,6 @@ def run_command(main: Callable[[], object], schema: type, name: str = "") -> Non
     os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra pass exceptions on
     os.environ["MPLBACKEND"] = "agg"  # a notebook's own may not be installed here
     atexit.register(gc.freeze)  # or Python spends a second collecting torch's objects as it exits
-    gc.set_threshold(50_000)  # and half a second on them as they are imported
     register_help(schema)
     try:
         _refuse_flags(sys.argv[1:], schema)

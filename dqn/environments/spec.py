@@ -22,7 +22,7 @@ MIN_CONVOLVED_SIDE = 36  # pixels; the three convolutions reduce such a side to 
 @dataclass(frozen=True)
 class Spaces(Settings):
     num_actions: PositiveCount
-    # One observation before stacking, a vector too. The alias is its key in policy files.
+    # Before stacking; a vector counts as a frame. The alias is its key in policy files.
     frame_shape: Annotated[tuple[PositiveCount, ...], Field(min_length=1, alias="picture_shape")]
     dtype: Literal["uint8", "float32"]  # in replay; the network divides bytes by 255
 

@@ -153,8 +153,8 @@ def _vector_steps(
         frames = result.frames
         for env in playing.keys() & np.flatnonzero(result.ended).tolist():
             playing[env].window.reset()
-        ended = [game for game in result.episodes if game.env in playing]
-        yield {playing.pop(game.env).episode: game for game in ended}
+        ended = [each for each in result.episodes if each.env in playing]
+        yield {playing.pop(each.env).episode: each for each in ended}
 
 
 def summarize(episodes: Sequence[Episode]) -> dict[str, Any]:

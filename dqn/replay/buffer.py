@@ -1,7 +1,7 @@
 """The replay buffer: each frame once, with stacks and n-step returns made by indexing.
 
 The ring has a row per vector step and a column per environment, flattened, so the same
-environment's next frame is `num_envs` indices on. An index holds a frame, and the action and reward
+environment's next frame is `num_envs` indices on. An entry holds a frame, and the action and reward
 that led to it. Past the ring lie one blank frame, which pads an episode's first observations, and a
 few spare places for the final frames of truncated episodes, whose place in the ring goes to the
 next episode's first frame. So every index starts a real transition, and sampling rejects none.

@@ -99,9 +99,8 @@ class PrioritizedSampler(UniformSampler):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
         layout = self._replay.layout
-        self._vector_steps = range(*state["turns"])[
-            -layout.capacity_vector_steps :
-        ]  # it may have been lowered
+        # The capacity may have been lowered.
+        self._vector_steps = range(*state["turns"])[-layout.capacity_vector_steps :]
         stored = state["weights"][
             len(state["weights"]) - len(self._vector_steps) * layout.num_envs :
         ]

@@ -46,9 +46,8 @@ def _label(group: Values, groups: Sequence[Values], choices: list[str]) -> str:
     if recipe is None:
         recipe = next(peer for peer in peers if peer["recipe"] == group["recipe"])
     overrides = [key for key in differing if group[key] not in (recipe.get(key), IGNORED)]
-    if (
-        not overrides and not choices
-    ):  # the baseline, of a sweep over one key or of several ablations
+    # The baseline, of a sweep over one key or of several ablations.
+    if not overrides and not choices:
         overrides = differing if len(differing) == 1 else ["recipe"]
 
     sharers = Counter(key for key in overrides for peer in peers if peer[key] == group[key])

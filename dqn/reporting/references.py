@@ -7,7 +7,7 @@ import numpy as np
 
 from dqn import baselines
 from dqn.reporting.curves import Curve
-from dqn.reporting.results import Protocol, Result
+from dqn.reporting.results import Result, ScoreProtocol
 from dqn.reporting.settings import Reference
 
 _DOPAMINE = {
@@ -45,7 +45,7 @@ def _nature() -> Result:
         "evaluation",
         is_published=True,
         frames=200_000_000,
-        protocol=Protocol(sticky=0.0, noop_max=30, max_episode_frames=18_000, epsilon=0.05),
+        protocol=ScoreProtocol(sticky=0.0, noop_max=30, max_episode_frames=18_000, epsilon=0.05),
         finals={game: np.array([score]) for game, score in baselines.nature_scores().items()},
         has_runs=False,
         credit="Nature DQN: Mnih et al. 2015.",
@@ -59,7 +59,7 @@ def _atari_100k(agent: str) -> Result:
         "evaluation",
         is_published=True,
         frames=400_000,
-        protocol=Protocol(sticky=0.0, noop_max=30, max_episode_frames=108_000, epsilon=0.001),
+        protocol=ScoreProtocol(sticky=0.0, noop_max=30, max_episode_frames=108_000, epsilon=0.001),
         finals={game: np.array(runs) for game, runs in baselines.atari100k_runs(agent).items()},
         credit="The Atari-100k runs: Agarwal et al. 2021.",
         caveat="It is another variant than recipe=der." * (agent == "der"),
@@ -70,7 +70,7 @@ def _dopamine(agent: str, our_frames: float) -> Result:
     return Result(
         f"Dopamine {_DOPAMINE[agent]}",
         "training",
-        protocol=Protocol(sticky=0.25, noop_max=0, max_episode_frames=108_000, epsilon=0.01),
+        protocol=ScoreProtocol(sticky=0.25, noop_max=0, max_episode_frames=108_000, epsilon=0.01),
         credit="Dopamine's curves: Castro et al. 2018, copyright The Dopamine Authors, "
         "Apache License 2.0.",
         **_of_curves(baselines.dopamine_curves(agent), our_frames, seeds=5),
@@ -81,7 +81,7 @@ def _nnabla(agent: str, our_frames: float) -> Result:
     return Result(
         f"nnabla-rl {_NNABLA[agent]}",
         "evaluation",
-        protocol=Protocol(0.0, 30, "unknown", _NNABLA_EPSILONS.get(agent, "unknown")),
+        protocol=ScoreProtocol(0.0, 30, "unknown", _NNABLA_EPSILONS.get(agent, "unknown")),
         credit="nnabla-rl's curves: copyright Sony Group Corporation, Apache License 2.0.",
         **_of_curves(baselines.nnabla_curves(agent), our_frames, seeds=3),
     )

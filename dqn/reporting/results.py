@@ -14,7 +14,7 @@ from dqn.reporting.settings import ScoreKind
 
 
 @dataclass(frozen=True)
-class Protocol:
+class ScoreProtocol:
     """The conditions of play that a score depends on, whatever the agent."""
 
     sticky: float
@@ -36,7 +36,7 @@ class Result:
     kind: ScoreKind
     is_published: bool
     frames: float  # of training, at the final scores
-    protocol: Protocol
+    protocol: ScoreProtocol
     finals: dict[str, Floats]  # [seeds]; or without `has_runs`, their mean alone, [1]
     curves: dict[str, Curve] = field(default_factory=dict)  # over the finished seeds
     unfinished: dict[str, list[Curve]] = field(default_factory=dict)
@@ -65,7 +65,7 @@ def of_group(group: Group, kind: ScoreKind) -> Result:
     config, rules = group.runs[0].config, group.runs[0].eval_rules
     is_training = kind == "training"
     last_epsilon = epsilon_at(config.steps - 1, config.exploration, config.replay.warmup_steps)
-    protocol = Protocol(
+    protocol = ScoreProtocol(
         sticky=config.env.sticky,
         noop_max=config.env.noop_max,
         max_episode_frames=(config.env if is_training else rules).max_episode_frames,

@@ -108,7 +108,7 @@ def _policies_of(run: Path, which: str) -> list[Path]:
 
 
 def _policies_in(folder: Path) -> list[Path]:
-    return sorted(folder.glob("[!.]*.safetensors"))  # macOS leaves hidden twins on some disks
+    return sorted(folder.glob("[!.]*.safetensors"))  # macOS leaves hidden files on some disks
 
 
 def _nothing_at(path: Path, key: str) -> UserError:

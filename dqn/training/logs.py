@@ -55,10 +55,19 @@ class Logs:
             self._log_hyperparameters(config)
 
     def log_episodes(self, episodes: Iterable[Episode], step: int, seconds: float) -> None:
-        for game in episodes:
-            row = [step, game.score, game.steps, int(game.truncated), game.env, round(seconds, 1)]
+        for episode in episodes:
+            row = [
+                step,
+                episode.score,
+                episode.steps,
+                int(episode.truncated),
+                episode.env,
+                round(seconds, 1),
+            ]
             self._tables[EPISODES].append(row)
-            self.log_scalars({"train/score": game.score, "train/episode_steps": game.steps}, step)
+            self.log_scalars(
+                {"train/score": episode.score, "train/episode_steps": episode.steps}, step
+            )
 
     def log_evaluation(self, result: Mapping[str, Any], seconds: float) -> None:
         # The `eval` settings may change between launches, so each row has its own.

@@ -30,7 +30,7 @@ from dqn.training.metrics import Metrics, versions
 from dqn.training.opening import opening_lines
 from dqn.training.progress import Progress
 
-# Between checks of the loss, each of which waits for the GPU. Nothing is written without one.
+# Between checks of the loss, each of which waits for the GPU. Every save has one too.
 _CUDA_CHECK_STEPS = 4_096
 
 

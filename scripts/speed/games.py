@@ -76,7 +76,7 @@ def two_seeds(device: str, seconds: float, *, num_envs: int, game: str) -> Measu
 def _start(device: str, share: Share, num_envs: int, game: str) -> None:
     global _loop
     os.environ.update(share.as_environment())
-    _loop = trials.our_loop(device, f"seed={share.index}", f"env.num_envs={num_envs}", game=game)
+    _loop = trials.our_loop(device, f"seed={share.slot}", f"env.num_envs={num_envs}", game=game)
 
 
 def _time(seconds: float) -> Measurement:

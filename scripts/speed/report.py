@@ -62,15 +62,15 @@ def write_run(config: TrainConfig, level: float, rng: np.random.Generator) -> No
     )
     steps = np.arange(1, config.steps // config.eval.every_steps + 1) * config.eval.every_steps
     means = scores(steps, 0.1).tolist()
-    epsilon, cap = config.eval.epsilon, config.eval.max_episode_frames
+    epsilon, time_limit = config.eval.epsilon, config.eval.max_episode_frames
     (config.run_dir / run_dir.EVALUATIONS).write_text(
         "step,mean,episodes,timed_out,epsilon,max_episode_frames,seconds\n"
         + "".join(
-            f"{step},{mean},10,0,{epsilon},{cap},{step / STEPS_PER_SECOND}\n"
+            f"{step},{mean},10,0,{epsilon},{time_limit},{step / STEPS_PER_SECOND}\n"
             for step, mean in zip(steps, means, strict=True)
         )
     )
-    protocol = {"epsilon": epsilon, "max_episode_frames": cap}
+    protocol = {"epsilon": epsilon, "max_episode_frames": time_limit}
     summary = {
         "status": "finished",
         "steps": config.steps,

@@ -31,7 +31,7 @@ SETTINGS += ["exploration.final_epsilon=0.9", "checkpoint.every_seconds=10"]
 
 
 @dataclass(frozen=True)
-class Sitting:
+class LaunchTimes:
     startup_seconds: float  # from the start of the process to its first vector step
     steps_per_second: float
     longest_save_seconds: float
@@ -43,9 +43,9 @@ class Sitting:
 def benchmark(device: torch.device, seconds: float, rounds: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
 
-        def sit(name: str, warmup_steps: int, steps: int) -> Sitting:
+        def measure(name: str, warmup_steps: int, steps: int) -> LaunchTimes:
             overrides = [f"device={device}", f"replay.warmup_steps={warmup_steps}", f"{steps=}"]
-            result = in_own_process(launch_number, Path(folder, name), [*SETTINGS, *overrides])
+            result = in_own_process(timed_launch, Path(folder, name), [*SETTINGS, *overrides])
             print(
                 f"  {name:7} to step {steps:9,}: first step after {result.startup_seconds:4.1f} s, "
                 f"{result.steps_per_second:6,.0f} steps/s, longest save "
@@ -56,13 +56,13 @@ def benchmark(device: torch.device, seconds: float, rounds: int) -> None:
             )
             return result
 
-        sit("wrapped", CAPACITY, CAPACITY)
-        rate = sit("early", EARLY_WARMUP_STEPS, 3_000).steps_per_second
+        measure("wrapped", CAPACITY, CAPACITY)
+        rate = measure("early", EARLY_WARMUP_STEPS, 3_000).steps_per_second
         steps = round(3 * seconds * rate) + 128 * SETTLING_VECTOR_STEPS  # at most 128 environments
         ratios = []
         for step in range(1, rounds + 1):  # in turns, since a machine drifts
-            early = sit("early", EARLY_WARMUP_STEPS, 3_000 + step * steps)
-            wrapped = sit("wrapped", CAPACITY, CAPACITY + step * steps)
+            early = measure("early", EARLY_WARMUP_STEPS, 3_000 + step * steps)
+            wrapped = measure("wrapped", CAPACITY, CAPACITY + step * steps)
             ratios.append(wrapped.steps_per_second / early.steps_per_second)
     print(
         f"  With a wrapped replay it runs at {statistics.median(ratios):.0%} of the early rate "
@@ -70,9 +70,9 @@ def benchmark(device: torch.device, seconds: float, rounds: int) -> None:
     )
 
 
-def launch_number(run_dir: Path, overrides: list[str]) -> Sitting:
+def timed_launch(run_dir: Path, overrides: list[str]) -> LaunchTimes:
     vector_steps_at, save_seconds = [], []
-    step, save = Launch._vector_step, Launch._save
+    step, save = Launch._step, Launch._save
 
     def timed_step(run: Launch) -> None:
         vector_steps_at.append((time.time(), run._loop.steps))
@@ -85,7 +85,7 @@ def launch_number(run_dir: Path, overrides: list[str]) -> Sitting:
 
     request = Request(replace(compose_settings(overrides), run_dir=run_dir), typed_keys(overrides))
     with (
-        patch.multiple(Launch, _vector_step=timed_step, _save=timed_save),
+        patch.multiple(Launch, _step=timed_step, _save=timed_save),
         contextlib.redirect_stdout(io.StringIO()),
     ):
         summary = launch.train(request)
@@ -93,7 +93,7 @@ def launch_number(run_dir: Path, overrides: list[str]) -> Sitting:
         vector_steps_at[SETTLING_VECTOR_STEPS],
         vector_steps_at[-1],
     )
-    return Sitting(
+    return LaunchTimes(
         startup_seconds=vector_steps_at[0][0] - psutil.Process().create_time(),
         steps_per_second=(last_step - first_step) / (ended - started),
         longest_save_seconds=max(save_seconds),

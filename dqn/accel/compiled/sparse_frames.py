@@ -15,7 +15,7 @@ _ARRAYS_BYTES = 220  # what Python spends on holding a row's records
 
 
 class SparseFrames:
-    """Each index refers to the arrays that its frame needs, so they last just as long as that."""
+    """Each entry refers to the arrays that its frame needs, so they last just as long as that."""
 
     def __init__(self, layout: ReplayLayout) -> None:
         self.shape = (layout.size, *layout.frame_shape)

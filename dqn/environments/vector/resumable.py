@@ -43,7 +43,7 @@ class RewindableEnvironments:
     def recv(self) -> StepResult:
         result = self._recv()
         long_logs = self._vector_steps >= reseed_after_vector_steps(self.num_envs)
-        if due := [game.env for game in result.episodes if long_logs[game.env]]:
+        if due := [each.env for each in result.episodes if long_logs[each.env]]:
             return replace(result, frames=self._reseed(due))
         return result
 

@@ -100,7 +100,7 @@ class _Worker:
 
 
 def _serve(connection: Connection) -> None:
-    """Answers seeds with frames and actions with an outcome, until the run hangs up."""
+    """Answers seeds with frames and actions with a result, until the run hangs up."""
     cv2.setNumThreads(1)
     with closing(WrappedEnvironments(*connection.recv())) as envs:
         while True:

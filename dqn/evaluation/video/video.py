@@ -37,7 +37,7 @@ def record(policy: Policy, seed: int, out: Path, show_agent: bool) -> tuple[floa
         def frames() -> Iterator[Array]:
             nonlocal score, count
             records = recorder.records(Player(policy, seed, RngStream.EVALUATION, 0))
-            for record in tqdm(records, "Filming", unit=" steps", leave=False, disable=None):
+            for record in tqdm(records, "Recording", unit=" steps", leave=False, disable=None):
                 score, count = record.score, count + len(record.screens)
                 yield from frames_of(record, recorder, show_agent)
 
