@@ -42,3 +42,11 @@ def small_chunks_and_logs(monkeypatch):
     monkeypatch.setattr(
         "dqn.environments.vector.resumable.reseed_after_vector_steps", lambda _: 100
     )
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_waiting_for_the_disk():
+    """Only a power cut would show a missing fsync. Commands in other processes still call it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda descriptor: None)
+        yield

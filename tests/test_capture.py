@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch._subclasses.fake_tensor import DataDependentOutputException, FakeCopyMode, FakeTensorMode
 
+from dqn.accel.transfers import upload
 from dqn.algorithm.agent import Agent
 from dqn.replay.buffer import Replay
 from tests.helpers import CPU, catch_loop, run_to_end, weights
@@ -72,3 +73,27 @@ def test_what_cannot_be_captured_runs_eagerly_from_intact_state(monkeypatch, cap
     run_to_end(fallen_back := catch_loop("recipe=rainbow", "steps=160"))
     assert capsys.readouterr().out.count(cause) == 1
     assert torch.equal(weights(fallen_back.learner.online), weights(eager.learner.online))
+
+
+class Queue:
+    """Stands for a tensor on a GPU, whose copies run later."""
+
+    is_cuda = True
+
+    def __init__(self, dtype):
+        self.dtype = dtype
+
+    def copy_(self, source, non_blocking):
+        self.queued = source
+
+
+@pytest.mark.parametrize("shape", [(), (0,), (6, 5), (2000, 2001)])
+@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.int64, torch.float32])
+def test_an_upload_queues_a_copy_that_later_changes_do_not_reach(monkeypatch, shape, dtype):
+    empty, destination = torch.empty, Queue(dtype)
+    monkeypatch.setattr(torch, "empty", lambda shape, dtype, pin_memory: empty(shape, dtype=dtype))
+    source = torch.randint(2, shape, generator=torch.Generator().manual_seed(3)).to(dtype).t()
+    expected = source.clone()
+    upload(destination, source)
+    source.copy_(source == 0)
+    assert torch.equal(destination.queued, expected)
