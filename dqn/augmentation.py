@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from dqn.algorithm.extensions.callbacks import Callback
@@ -31,16 +32,16 @@ class RandomShift(Callback):
         """[B, stack, *frame_shape], as bytes or floats, to floats on the scale of [0, 1]."""
         if observations.ndim < 4:
             raise UserError("RandomShift needs images. Leave it out: callbacks.NAME._target_=null")
-        count, device = len(observations), observations.device
-        for dim in (
-            (2, 3) if self._is_grid or has_channels_last(observations.shape[2:]) else (-2, -1)
-        ):
-            size, shape = observations.shape[dim], [count] + [1] * (observations.ndim - 1)
-            shifts = torch.randint(-self.pixels, self.pixels + 1, (count, 1), device=device)
-            sources = (torch.arange(size, device=device) + shifts).clamp(0, size - 1)
-            shape[dim] = size
-            observations = observations.gather(dim, sources.view(shape).expand_as(observations))
-        noise = torch.randn(count, *[1] * (observations.ndim - 1), device=device).clamp(-2, 2)
-        return observations * (
-            (1 + self.intensity * noise) / (1 if observations.is_floating_point() else 255)
-        )
+        count, device, margin = len(observations), observations.device, self.pixels
+        channels_last = self._is_grid or has_channels_last(observations.shape[2:])
+        images = observations.movedim(-1, 2) if channels_last else observations
+        height, width = images.shape[-2:]
+        padded = F.pad(images.flatten(1, -3), [margin] * 4, mode="replicate")
+        crops = padded.unfold(2, height, 1).unfold(3, width, 1)  # a view of every possible one
+        top, left = (torch.randint(2 * margin + 1, (count,), device=device) for _ in range(2))
+        images = crops[torch.arange(count, device=device), :, top, left].view(images.shape)
+        shifted = images.movedim(2, -1) if channels_last else images
+
+        noise = torch.randn(count, *[1] * (shifted.ndim - 1), device=device).clamp(-2, 2)
+        brightness = 1 + self.intensity * noise
+        return shifted * (brightness if shifted.is_floating_point() else brightness / 255)

@@ -36,6 +36,15 @@ def test_values_and_gradients_equal_the_plain_networks(kind, standardize, as_flo
     assert torch.equal(observations, before)
 
 
+def test_a_gradient_reaches_pixels_that_ask_for_one():
+    plain, observations = calibrated("nature", False)
+    floats = (observations / 255).requires_grad_()
+    fast, slow = (
+        torch.autograd.grad(each(floats).sum(), floats) for each in (accelerated(plain), plain)
+    )
+    torch.testing.assert_close(fast, slow, atol=1e-8, rtol=1e-4)
+
+
 @pytest.mark.parametrize("trunk, fast", [("nature", SpaceToDepthConv), ("impala", ByteConv)])
 def test_it_keeps_the_parameters_the_state_dict_and_the_hooks(trunk, fast):
     network, calls = build("quick", (4, 36, 36), trunk=trunk), []
@@ -52,10 +61,12 @@ def test_it_keeps_the_parameters_the_state_dict_and_the_hooks(trunk, fast):
     assert calls == [1]
 
 
+@pytest.mark.parametrize("as_floats", [False, True])
 @pytest.mark.parametrize("standardize", [False, True])
 @pytest.mark.parametrize("kind", ["nature", "data_efficient"])
-def test_bfloat16_gives_nearly_the_same_values(kind, standardize):
+def test_bfloat16_gives_nearly_the_same_values(kind, standardize, as_floats):
     plain, observations = calibrated(kind, standardize)
+    observations = observations / 255 if as_floats else observations
     network = accelerated(plain)
     with torch.autocast("cpu", torch.bfloat16):
         q_values = network(observations)

@@ -7,6 +7,9 @@ from torch import Tensor
 from dqn.networks.input_layers import PixelConv
 from dqn.networks.q_network import QNetwork
 
+# For each type of pixel, a type as wide as four of them. No gradient passes through such a view.
+_FOUR_PIXELS = {torch.uint8: torch.int32, torch.float32: torch.complex128}
+
 
 def accelerate(network: QNetwork) -> None:
     """Changes how the network computes, in place, and its results only by rounding.
@@ -30,8 +33,10 @@ class ByteConv(PixelConv):
     """Scales the few weights and not the many pixels, which as bytes are exact even in bfloat16."""
 
     def forward(self, pixels: Tensor) -> Tensor:
-        if pixels.dtype != torch.uint8:
+        if pixels.dtype not in _FOUR_PIXELS or pixels.requires_grad:
             return super().forward(pixels)
+        if pixels.is_floating_point():  # an augmented batch
+            return self._convolve(self._arrange(self.normalize(pixels)), self.weight)
         inputs = self._arrange(pixels).to(self._working_dtype())
         if not self.standardizes:
             return self._convolve(inputs, self.weight * (1 / 255))
@@ -40,7 +45,7 @@ class ByteConv(PixelConv):
         return self._convolve(inputs, self.weight * self.scale)
 
     def _arrange(self, pixels: Tensor) -> Tensor:
-        """uint8 [B, C, H, W], as `_convolve` takes it."""
+        """[B, C, H, W], as `_convolve` takes it."""
         return pixels
 
     def _convolve(self, inputs: Tensor, weight: Tensor) -> Tensor:
@@ -61,16 +66,16 @@ class SpaceToDepthConv(ByteConv):
     """
 
     def _arrange(self, pixels: Tensor) -> Tensor:
-        """uint8 [B, C, H, W] to [B, H // 4, W // 4, C * 16]."""
+        """[B, C, H, W] to [B, H // 4, W // 4, C * 16]."""
         batch, channels, height, width = pixels.shape
         rows, columns = height // 4, width // 4
         # A stride of 4 never reaches the pixels past the last whole block.
         pixels = pixels[:, :, : rows * 4, : columns * 4].contiguous()
-        # Seen as one int32, the four pixels of a block's row move in a single copy.
-        words = pixels.view(torch.int32).view(batch, channels, rows, 4, columns)
+        # Seen as one number, the four pixels of a block's row move in a single copy.
+        words = pixels.view(_FOUR_PIXELS[pixels.dtype]).view(batch, channels, rows, 4, columns)
         # Two plain transpositions take under half the time of the one permutation they add up to.
         by_row = words.transpose(1, 2).reshape(batch, rows, channels * 4, columns)
-        return by_row.transpose(2, 3).contiguous().view(torch.uint8)
+        return by_row.transpose(2, 3).contiguous().view(pixels.dtype)
 
     def _convolve(self, inputs: Tensor, weight: Tensor) -> Tensor:
         by_block = weight.view(self.out_channels, self.in_channels, 2, 4, 2, 4)
