@@ -219,6 +219,30 @@ def test_a_shift_is_a_crop_of_the_padded_stack_and_never_reaches_acting():
     assert kinds == {(4, torch.uint8), (8, torch.float32)}
 
 
+def test_a_shift_moves_the_channels_of_a_colour_frame_together():
+    observations, shifted = torch.randint(256, (20, 2, 3, 9, 7), dtype=torch.uint8), []
+    for each in (observations, observations.movedim(2, 4), observations.flatten(1, 2)):
+        torch.manual_seed(0)
+        shifted.append(RandomShift()(each))
+    first, last, as_grey = shifted
+    assert torch.equal(first.flatten(1, 2), as_grey)
+    assert torch.equal(last.movedim(4, 2), first)
+
+
+@pytest.mark.slow
+def test_double_dqn_changes_nothing_while_the_target_is_a_copy():
+    def weights(*settings):
+        loop = catch_loop(
+            "recipe=drq", "steps=140", "optimizer.lr=0.01", "agent.n_step=1", *settings
+        )
+        run_to_end(loop)
+        return torch.cat([each.flatten() for each in loop.learner.online.parameters()])
+
+    assert torch.equal(weights(), weights("agent.double=false"))
+    lagging = "agent.target_tau=0.01"
+    assert not torch.equal(weights(lagging), weights(lagging, "agent.double=false"))
+
+
 def test_the_diagnostics_by_hand():
     agent, batch = catch_loop("recipe=cleanrl").learner, random_transitions(8)
     with torch.no_grad():

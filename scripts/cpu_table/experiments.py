@@ -13,6 +13,8 @@ from dqn.reporting.settings import ScoreKind
 FRAMES_PER_STEP = 4
 _NNABLA_EVALUATION = "eval.every_steps=250000 eval.episodes=30 eval.max_episode_frames=108000"
 
+_ATARI100K_EVALUATION = "eval.every_steps=50000 eval.episodes=30"
+
 
 @dataclass(frozen=True)
 class Experiment:
@@ -41,8 +43,8 @@ def _nnabla(agent: str, game: str) -> PublishedCurve:
     return baselines.nnabla_curves(agent)[game]
 
 
-def _der(game: str) -> PublishedCurve:
-    runs = np.array(baselines.atari100k_runs("der")[game])
+def _atari100k(agent: str, game: str) -> PublishedCurve:
+    runs = np.array(baselines.atari100k_runs(agent)[game])
     return PublishedCurve([400_000], [runs.mean()], [runs.std(ddof=1)])
 
 
@@ -84,10 +86,21 @@ EXPERIMENTS = [
         ("kung_fu_master", "road_runner", "alien"),
         seeds=3,
         frames=400_000,
-        settings="recipe=der eval.every_steps=50000 eval.episodes=30",
+        settings=f"recipe=der {_ATARI100K_EVALUATION}",
         kind="evaluation",
         source="Dopamine's variant, 100 runs",
-        published=_der,
+        published=partial(_atari100k, "der"),
+    ),
+    Experiment(
+        "drq",
+        ("assault", "seaquest"),
+        seeds=2,
+        frames=400_000,
+        # Its target network is a copy of the online one, so Double DQN would only take time.
+        settings=f"recipe=drq agent.double=false {_ATARI100K_EVALUATION}",
+        kind="evaluation",
+        source="DrQ(ε), 100 runs",
+        published=partial(_atari100k, "drq_eps"),
     ),
     Experiment(
         "nature",
