@@ -6,16 +6,9 @@ from dqn import baselines
 from dqn.config import games
 from dqn.errors import UserError
 
-# Those of Atari-100k (Kaiser et al. 2020).
-_ATARI_26 = """
-    alien amidar assault asterix bank_heist battle_zone boxing breakout chopper_command
-    crazy_climber demon_attack freeway frostbite gopher hero jamesbond kangaroo krull kung_fu_master
-    ms_pacman pong private_eye qbert road_runner seaquest up_n_down
-"""
-
 GAME_SETS = {
     "atari5": list(baselines.ATARI5_WEIGHTS),
-    "atari26": _ATARI_26.split(),
+    "atari26": list(baselines.atari100k_runs("der")),  # Atari-100k (Kaiser et al. 2020)
     "atari49": baselines.games_in("nature"),
     "atari57": baselines.games_in("atari57"),
 }

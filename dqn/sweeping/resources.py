@@ -33,8 +33,8 @@ def fit_launcher(launcher: DictConfig, configs: Sequence[TrainConfig], count: in
             raise UserError("hydra.launcher.n_jobs=0: give 1 or more, or -1 for as many as fit.")
         if wanted < 0:  # joblib's own meaning, one for each core, would seldom fit in memory
             wanted = max(1, _jobs_that_fit(configs) + 1 + wanted)
-        launcher.n_jobs = at_once = min(wanted, count)
-        return int(at_once)
+        launcher.n_jobs = min(wanted, count)
+        return int(launcher.n_jobs)
     if kind == "SlurmLauncher":
         if launcher.mem_gb == 0:
             launcher.mem_gb = math.ceil(_largest_replay_bytes(configs) / 2**30) + _GPU_JOB_GB
