@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from dqn.algorithm.agent import Agent
 from dqn.config.settings import TrainConfig
 from dqn.networks.q_network import QNetwork
-from dqn.replay.buffer import Replay
+from dqn.replay.buffer import Replay, Transitions
 
 
 class Learner(Agent):
@@ -25,6 +26,11 @@ class Learner(Agent):
         """As `learn`, for the transitions that start at indices int64 [N]."""
         columns = (weights, *self._replay.transitions(indices))
         return self.learn(*(column.to(self.device) for column in columns))
+
+    def sample(self, count: int, rng: np.random.Generator) -> Transitions:
+        """Uniformly, on the networks' device, for uses other than an update."""
+        batch = self._replay.transitions(self._replay.draw(count, rng).to(self._replay.device))
+        return Transitions(*(column.to(self.device) for column in batch))
 
     def lend(self) -> Agent:
         """The networks and optimizer, up to date, for others to read or change."""

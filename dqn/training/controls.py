@@ -109,12 +109,8 @@ class ReplayControls:
             raise UserError(
                 "The replay buffer has no complete transition yet. Check len(trainer.replay)."
             )
-        replay, rng = (
-            self._loop.replay,
-            generator(int(torch.randint(2**31, ())), RngStream.CALLBACKS),
-        )
-        batch = replay.transitions(replay.draw(count, rng).to(replay.device))
-        return Transitions(*(column.to(self._loop.learner.device) for column in batch))
+        rng = generator(int(torch.randint(2**31, ())), RngStream.CALLBACKS)
+        return self._loop.learner.sample(count, rng)
 
     def set_horizon(self, n_step: int, discount: float) -> None:
         """For the updates from now on."""

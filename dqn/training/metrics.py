@@ -14,7 +14,6 @@ from dqn import __version__
 from dqn.algorithm.loop import TrainingLoop
 from dqn.environments.vector.interface import Episode
 from dqn.errors import UserError
-from dqn.replay.buffer import Transitions
 from dqn.system.devices import seed_device
 from dqn.system.seeding import RngStream, draw_seed, generator
 from dqn.system.stopwatch import shares
@@ -85,8 +84,7 @@ class Metrics:
     def _diagnose(self) -> dict[str, float]:
         loop, config = self._loop, self._loop.config
         rng, device = generator(config.seed, RngStream.DIAGNOSTICS, loop.steps), loop.learner.device
-        indices = loop.replay.draw(config.agent.batch_size, rng).to(loop.replay.device)
-        batch = Transitions(*(column.to(device) for column in loop.replay.transitions(indices)))
+        batch = loop.learner.sample(config.agent.batch_size, rng)
         seed_device(device, draw_seed(rng))  # which the next vector step seeds anew
         try:
             return diagnose(loop.learner.lend(), batch, is_categorical=config.network.head == "c51")

@@ -1,15 +1,13 @@
-"""The `training` part in under a minute, for a rented GPU: fixed settings, and no search."""
+"""The `training` part in short, for a rented GPU: fixed settings, and no search."""
 
 import torch
 
-from dqn.system.cgroups import usable_cores
 from scripts.speed import training, trials
 
 
 def benchmark(device: torch.device, seconds: float, rounds: int) -> None:
     ours = {"num_envs": int(trials.our_settings(str(device)).env.num_envs)}
-    workers = 4 * -(-usable_cores() // 4)  # a multiple of 4 makes whole updates
-    peers = {"num_envs": workers, "processes": True, "threads": 1}
+    peers = {"num_envs": training.peer_workers(), "processes": True, "threads": 1}
     ceiling = training.run("emulator alone", trials.emulator, device, seconds, ours)
     one_env = {"num_envs": 1, "processes": False, "threads": 1}
     training.run("Stable-Baselines3", trials.stable_baselines3, device, seconds, one_env)

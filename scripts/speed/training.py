@@ -56,9 +56,12 @@ def in_turns(
     return results
 
 
+def peer_workers() -> int:
+    return min(4 * -(-usable_cores() // 4), 32)  # a multiple of 4 makes whole updates
+
+
 def peer_settings(device: torch.device) -> list[Settings]:
-    threads = devices.auto_threads()
-    workers = min(4 * -(-usable_cores() // 4), 32)  # a multiple of 4 makes whole updates
+    threads, workers = devices.auto_threads(), peer_workers()
     layouts = [(1, False, threads), (4, False, threads), (16, False, threads)]
     layouts += [(workers, True, threads), (workers, True, 1)]
     if device.type == "cuda" and free_memory_bytes() > 64e9:  # each worker imports torch
