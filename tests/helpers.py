@@ -14,12 +14,12 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import dqn
 from dqn.cli.common import typed_keys
-from dqn.cli.compose import compose_settings
 from dqn.environments.spec import Spaces
 from dqn.environments.vector.interface import Episode, StepResult
 from dqn.training import build, launch
 from dqn.training.callback_set import make_callbacks
 from dqn.training.resume_rules import Request
+from tests.support.composing import composed
 
 CPU = torch.device("cpu")
 
@@ -42,14 +42,6 @@ TINY = (
     "exploration.decay_steps=100",
     "eval.episodes=0",
 )
-
-
-@cache
-def composed(*overrides):
-    # A Polyak target has no period.
-    if any("target_tau" in each or each == "recipe=drq" for each in overrides):
-        overrides = [each for each in overrides if "target_sync" not in each]
-    return compose_settings(list(overrides))
 
 
 @cache

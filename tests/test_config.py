@@ -8,7 +8,8 @@ from dqn.config.settings import TrainConfig
 from dqn.config.validation import dotted, flatten, parse, to_plain
 from dqn.errors import UserError
 from dqn.storage.run_name import run_name
-from tests.helpers import settings
+from tests.helpers import TINY, settings
+from tests.support.composing import composed
 
 # Published values: the Nature paper with its code, Dopamine's dqn.gin, CleanRL's dqn_atari.py.
 PUBLISHED = {
@@ -174,3 +175,14 @@ def test_a_removed_callback_is_an_override():
     config = replace(recipe, callbacks={})
     assert "callbacks.augment._target_" in overrides_of(config, recipe)
     assert run_name(config, recipe) == "pong-drq-seed0-no_augment"
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        (*TINY, "recipe=rainbow", "steps=1e3", "network.value_range=[-1,1]", "preprocess=sb3"),
+        ("game=CartPole-v1", "seed=3", "run_dir=runs/${seed}", "exploration.decay_steps=5%"),
+    ],
+)
+def test_the_tests_own_way_to_compose_equals_the_commands(overrides):
+    assert composed(*overrides) == compose_settings(list(overrides))

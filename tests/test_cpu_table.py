@@ -6,7 +6,7 @@ from dqn.errors import UserError
 from scripts.cpu_table import curves
 from scripts.cpu_table.__main__ import plan
 from scripts.cpu_table.experiments import EXPERIMENTS, least_agreeing_score, published_at_end
-from tests.helpers import composed
+from tests.support.composing import composed
 from tests.support.reports import make_run
 
 DOPAMINE, NATURE_HE, *_ = EXPERIMENTS

@@ -15,8 +15,9 @@ from dqn.system import devices
 from dqn.system.seeding import RngStream
 from dqn.training import build
 from dqn.training.resume_rules import Request, continue_settings
-from tests.helpers import CPU, composed, settings, tiny, train
+from tests.helpers import CPU, settings, tiny, train
 from tests.learner_pairs import make_frames
+from tests.support.composing import composed
 from tests.support.policies import FIXTURES
 
 SERVED = "nature dopamine cleanrl quick double prioritized c51 qrdqn munchausen rainbow"

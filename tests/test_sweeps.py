@@ -26,8 +26,9 @@ from dqn.system import devices, job_resources
 from dqn.system.job_resources import Share
 from dqn.training import build
 from dqn.training.checkpoint import read_state
-from tests.helpers import composed, settings, train
+from tests.helpers import settings, train
 from tests.processes import ROOT, command, fresh_command
+from tests.support.composing import composed
 from tests.support.resuming import record
 from tests.support.sweeps import SMALL, assert_ended, rows, wait_for_training
 
