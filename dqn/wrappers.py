@@ -11,11 +11,11 @@ from gymnasium.spaces import Box, Discrete
 from gymnasium.utils import RecordConstructorArgs
 from gymnasium.wrappers import FrameStackObservation
 
-from dqn.arrays import Array
 from dqn.config.settings import PreprocessConfig
 from dqn.errors import UserError
 from dqn.preprocessing import frames as processing
 from dqn.preprocessing import presets
+from dqn.system.arrays import Array
 
 __all__ = [
     "FireEachLife",

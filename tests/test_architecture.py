@@ -13,7 +13,7 @@ ROOT = Path(__file__).parent.parent
 
 # A module may import from its own line and from those before it. The longest prefix places it.
 ORDER = [
-    ["errors", "arrays"],
+    ["errors"],
     ["config", "baselines"],
     ["system", "storage"],
     ["accel", "accel.cuda_graphs", "accel.transfers"],

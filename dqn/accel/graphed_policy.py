@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from dqn.accel import cuda_graphs
 from dqn.accel.transfers import download
-from dqn.arrays import Array
 from dqn.policies.policy import Policy, in_batches
+from dqn.system.arrays import Array
 
 
 class GraphedPolicy(Policy):

@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 import torch
 
-from dqn.arrays import Array
 from dqn.config.settings import TARGET
 from dqn.config.validation import read_only
 from dqn.errors import UserError
@@ -15,6 +14,7 @@ from dqn.replay.buffer import Transitions
 from dqn.storage import run_dir
 from dqn.storage.finding import find_policy
 from dqn.storage.tables import read_columns, read_metrics
+from dqn.system.arrays import Array
 from dqn.training import stored_replay
 from dqn.training.score_table import COLUMNS, FRACTIONAL
 

@@ -7,7 +7,6 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from dqn import wrappers
-from dqn.arrays import Array
 from dqn.config import games
 from dqn.config.settings import GameSetup, PreviewConfig
 from dqn.config.validation import to_plain
@@ -17,6 +16,7 @@ from dqn.environments.spec import capabilities
 from dqn.errors import UserError
 from dqn.preprocessing import presets
 from dqn.storage.atomic import prepare_output
+from dqn.system.arrays import Array
 
 _GAP_PIXELS = 10
 _LINE_PIXELS = 22

@@ -10,11 +10,11 @@ import numpy as np
 from pydantic import Field
 
 from dqn import wrappers
-from dqn.arrays import Array
 from dqn.config import games
 from dqn.config.settings import GameSetup
 from dqn.config.validation import PositiveCount, Settings
 from dqn.environments import factory
+from dqn.system.arrays import Array
 
 MIN_CONVOLVED_SIDE = 36  # pixels; the three convolutions reduce such a side to one
 

@@ -16,7 +16,6 @@ import numpy as np
 
 from dqn.accel.compiled.support import choose_learner, obstacle
 from dqn.accel.graphed_policy import GraphedPolicy
-from dqn.arrays import Array
 from dqn.config.settings import LearnerName
 from dqn.config.validation import Auto
 from dqn.environments.spec import capabilities
@@ -25,6 +24,7 @@ from dqn.environments.vector.make import make_environments
 from dqn.evaluation.student import margin_95
 from dqn.policies.policy import BATCH_SIZE, Policy
 from dqn.preprocessing.streams import SlidingWindow
+from dqn.system.arrays import Array
 from dqn.system.devices import single_threaded
 from dqn.system.job_resources import current_share
 from dqn.system.seeding import RngStream, draw_seed, generator

@@ -16,7 +16,6 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from dqn.accel.space_to_depth import accelerate
-from dqn.arrays import Array
 from dqn.config import games
 from dqn.config.settings import (
     TARGET,
@@ -34,6 +33,7 @@ from dqn.networks.q_network import QNetwork
 from dqn.storage.atomic import check_version, write_whole
 from dqn.storage.finding import find_policy
 from dqn.system import devices
+from dqn.system.arrays import Array
 from dqn.wrappers import Env
 
 FORMAT_VERSION = 1

@@ -10,8 +10,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from dqn.arrays import Array
 from dqn.config.settings import PreprocessConfig
+from dqn.system.arrays import Array
 
 Size = tuple[int, int]  # height, width
 

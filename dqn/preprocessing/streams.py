@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from dqn.arrays import Array
 from dqn.preprocessing import frames, presets
+from dqn.system.arrays import Array
 
 
 class SlidingWindow:

@@ -19,10 +19,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from dqn.accel.transfers import upload
-from dqn.arrays import Array
 from dqn.environments.vector.interface import StepResult
 from dqn.replay.frames import DenseFrames, FrameStore
 from dqn.replay.layout import ReplayLayout
+from dqn.system.arrays import Array
 
 
 class Transitions(NamedTuple):

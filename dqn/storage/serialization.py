@@ -16,7 +16,7 @@ import zstandard
 from safetensors import SafetensorError
 from torch import Tensor
 
-from dqn.arrays import Array
+from dqn.system.arrays import Array
 
 UNPACKING_ERRORS = (zstandard.ZstdError, SafetensorError, MemoryError, KeyError, ValueError)
 

@@ -7,12 +7,12 @@ from contextlib import suppress
 
 import numpy as np
 
-from dqn.arrays import Array
 from dqn.errors import UserError
 from dqn.storage.atomic import sync
 from dqn.storage.folder import Folder
 from dqn.storage.run_dir import EPISODES, EVALUATIONS, METRICS
 from dqn.storage.tables import salvage_columns
+from dqn.system.arrays import Array
 
 COLUMNS = {
     EPISODES: ["step", "score", "episode_steps", "timed_out", "env", "seconds"],

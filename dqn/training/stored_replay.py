@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from dqn.arrays import Array
 from dqn.errors import UserError
 from dqn.replay.buffer import Transitions
 from dqn.storage import run_dir
 from dqn.storage.folder import Folder
+from dqn.system.arrays import Array
 from dqn.training.checkpoint import read_chunks, read_state
 
 

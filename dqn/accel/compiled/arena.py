@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import DTypeLike
 
-from dqn.arrays import Array
+from dqn.system.arrays import Array
 
 _LINE_BYTES = 64
 _CHUNK_BYTES = 64 * 2**20  # a page costs nothing until it is written to

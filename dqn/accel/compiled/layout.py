@@ -12,11 +12,11 @@ from torch import Tensor, nn
 from dqn.accel.compiled.pointers import Floats
 from dqn.accel.compiled.products import HALVES
 from dqn.accel.compiled.structs import BLOCK_SIDE, LANES
-from dqn.arrays import Array
 from dqn.environments.spec import has_channels_last
 from dqn.networks.heads import DuelingHead, Head
 from dqn.networks.layers import NoisyLinear
 from dqn.networks.q_network import QNetwork
+from dqn.system.arrays import Array
 
 Shape = tuple[int, int, int]  # height, width, channels
 

@@ -10,8 +10,8 @@ from dqn.accel.compiled.cache import kernels
 from dqn.accel.compiled.layout import Layout
 from dqn.accel.compiled.network import CompiledNetwork
 from dqn.accel.compiled.workspace import Workspace
-from dqn.arrays import Array
 from dqn.policies.policy import Policy, in_batches
+from dqn.system.arrays import Array
 
 _CAPACITY = 32  # observations in one forward pass
 

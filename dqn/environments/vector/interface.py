@@ -7,8 +7,8 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from dqn.arrays import Array
 from dqn.environments.spec import Spaces
+from dqn.system.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from dqn.arrays import Array
 from dqn.environments.spec import Spaces
 from dqn.environments.vector.interface import Environments, StepResult
 from dqn.preprocessing.torch_frames import torch_pictures
+from dqn.system.arrays import Array
 
 
 class OnDeviceEnvironments:

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dqn.arrays import Array
 from dqn.environments.vector.interface import Environments, StepResult
+from dqn.system.arrays import Array
 from dqn.system.seeding import draw_seed
 
 

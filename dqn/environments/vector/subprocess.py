@@ -20,12 +20,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from dqn.arrays import Array
 from dqn.config.settings import GameSetup
 from dqn.environments.spec import Spaces
 from dqn.environments.vector.interface import StepResult
 from dqn.environments.vector.sync import WrappedEnvironments
 from dqn.errors import UserError
+from dqn.system.arrays import Array
 from dqn.system.spawn import spawn
 
 _CLOSING_SECONDS = 2.0

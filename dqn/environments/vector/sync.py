@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from dqn.arrays import Array
 from dqn.config.settings import GameSetup
 from dqn.environments.factory import frame_env
 from dqn.environments.spec import Spaces, capabilities
 from dqn.environments.vector.interface import Episode, StepResult
+from dqn.system.arrays import Array
 
 
 class WrappedEnvironments:

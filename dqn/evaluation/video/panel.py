@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from dqn.arrays import Array
 from dqn.evaluation.video.recorder import StepRecord
+from dqn.system.arrays import Array
 
 WIDTH_PIXELS = 376
 _MARGIN = 12

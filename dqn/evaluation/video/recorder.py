@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 import gymnasium
 import numpy as np
 
-from dqn.arrays import Array
 from dqn.config.settings import GameSetup
 from dqn.environments import factory
 from dqn.environments.spec import capabilities
@@ -17,6 +16,7 @@ from dqn.errors import UserError
 from dqn.evaluation.rollouts import Player
 from dqn.policies.policy import Policy
 from dqn.preprocessing import presets
+from dqn.system.arrays import Array
 from dqn.system.devices import single_threaded
 
 ATARI_FRAMES_PER_SECOND = 60

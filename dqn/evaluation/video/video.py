@@ -14,12 +14,12 @@ import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
-from dqn.arrays import Array
 from dqn.evaluation.rollouts import Player
 from dqn.evaluation.video.panel import draw_panel
 from dqn.evaluation.video.recorder import Recorder, StepRecord, make_recorder
 from dqn.policies.policy import Policy
 from dqn.storage.atomic import whole_file
+from dqn.system.arrays import Array
 from dqn.system.seeding import RngStream
 
 # A GIF's delays are whole hundredths of a second, and browsers slow down the shortest ones. This is

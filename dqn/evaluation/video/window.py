@@ -8,13 +8,13 @@ os.environ["PYGAME_HIDE_SUPPORT_PROMPT"] = "1"  # or importing it prints a banne
 
 import pygame
 
-from dqn.arrays import Array
 from dqn.config import games
 from dqn.errors import UserError
 from dqn.evaluation.rollouts import Player
 from dqn.evaluation.video.recorder import make_recorder
 from dqn.evaluation.video.video import frames_of
 from dqn.policies.policy import Policy
+from dqn.system.arrays import Array
 from dqn.system.seeding import RngStream
 
 
