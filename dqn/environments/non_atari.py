@@ -38,13 +38,13 @@ _IMAGE_KEYS = {
 
 def fit_to_game(config: Config, overrides: Collection[str]) -> Config:
     """Switches off what cannot apply. Where the user chose it, by these keys, it is refused."""
-    source = config.preprocess.source
-    if source == ("grid" if games.is_atari(config.game) else "ram"):
-        kind = "is an Atari game" if source == "grid" else "is not an Atari game"
+    source, is_atari = config.preprocess.source, games.is_atari(config.game)
+    if source == ("grid" if is_atari else "ram"):
+        kind = "is an Atari game" if is_atari else "is not an Atari game"
         raise UserError(
             f"preprocess.source={source}: {config.game} {kind}. Use another preset or recipe."
         )
-    if games.is_atari(config.game):
+    if is_atari:
         if source == "ram":
             vectors = {
                 "preprocess.flatten": True,

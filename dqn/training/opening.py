@@ -8,7 +8,7 @@ from dqn.algorithm.extensions.callbacks import Callback
 from dqn.algorithm.loop import TrainingLoop
 from dqn.config import games
 from dqn.config.settings import TrainConfig
-from dqn.environments.spec import Spaces
+from dqn.environments.spec import Spaces, capabilities
 from dqn.replay.frames import DenseFrames
 from dqn.replay.layout import likely_share
 from dqn.system.cgroups import free_memory_bytes
@@ -41,11 +41,8 @@ def opening_lines(loop: TrainingLoop, callbacks: Mapping[str, Callback]) -> str:
         )
     if cause := _why_no_update(config):
         lines.append(f"Note: {cause}, so it will learn nothing. Raise steps, or lower that.")
-    if (
-        len(loop.envs.spaces.frame_shape) == 1
-        and not games.is_atari(config.game)
-        and config.recipe != "vector"
-    ):
+    is_vector = len(loop.envs.spaces.frame_shape) == 1
+    if is_vector and not capabilities(config.game).gives_screens and config.recipe != "vector":
         lines.append(f"Note: recipe={config.recipe} is made for Atari. Try recipe=vector.")
     return "\n".join(lines)
 

@@ -11,7 +11,6 @@ from tqdm import tqdm
 from dqn.algorithm.extensions.callbacks import Callback
 from dqn.algorithm.extensions.hooked_agent import HookedAgent
 from dqn.algorithm.loop import TrainingLoop
-from dqn.config import games
 from dqn.config.validation import to_plain
 from dqn.environments.checks import BadValue
 from dqn.errors import UserError
@@ -261,12 +260,9 @@ class Launch:
         return {"format_version": run_dir.FORMAT_VERSION, **summary}
 
     def _divergence(self) -> UserError:
-        config = self._config
-        scale = (
-            "" if games.is_atari(config.game) else ", or scale down large rewards or observations"
-        )
         return UserError(
             f"Training diverged by step {self._loop.steps:,}: the loss or the weights are no "
             "longer finite. The last good state and policies are kept. "
-            f"Try a value below optimizer.lr={config.optimizer.lr}{scale}."
+            f"Try a value below optimizer.lr={self._config.optimizer.lr}, or scale down any large "
+            "rewards or observations."
         )
