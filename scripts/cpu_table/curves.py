@@ -86,7 +86,7 @@ def draw(curves: Path, out: Path) -> None:
         axes.set(xlabel="frames", ylabel=f"{experiment.kind} score", xlim=(0, None))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.spines[["top", "right"]].set_visible(False)
-        axes.legend(frameon=False, fontsize=7, loc="upper left")
+        axes.legend(frameon=False, fontsize=7)
     figure.savefig(out, dpi=120)
 
 
