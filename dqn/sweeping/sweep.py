@@ -96,7 +96,8 @@ class _Sweep:
             batch: dict[int, Job] = {}
             for number, job in list(waiting.items()):
                 # A search may draw a trial twice at once. The second waits, and takes its score.
-                if len(batch) == batch_size or job.run_dir in (j.run_dir for j in batch.values()):
+                is_duplicate = any(job.run_dir == other.run_dir for other in batch.values())
+                if is_duplicate or len(batch) == batch_size:
                     continue
                 if record := waiting.pop(number).skip():
                     self.records[number] = record
