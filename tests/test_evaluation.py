@@ -1,9 +1,12 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 import torch
 
+from dqn.environments.vector.ale import NativeEnvironments
 from dqn.environments.vector.interface import Episode
-from dqn.evaluation.rollouts import play, summarize
+from dqn.evaluation.rollouts import Player, play, summarize
 from dqn.system.seeding import RngStream
 from tests.helpers import BareEmulator
 from tests.support.policies import policy_with, twitchy
@@ -45,6 +48,27 @@ def test_the_policy_sees_a_bare_emulators_stacks_and_gets_its_score():
         expected.append((score, len(frames) - 4, not over))
     assert played == expected
     np.testing.assert_array_equal(seen, expected_observations)
+
+
+@pytest.mark.slow
+def test_one_long_episode_keeps_its_score_and_not_the_other_emulators(monkeypatch):
+    policy = policy_with(epsilon=0.3, sticky=0.25, max_episode_frames=8000)
+    policy.network = twitchy
+    choose, send, choices, widths = Player.choose, NativeEnvironments.send, Counter(), Counter()
+
+    def serve_late_in_the_third(player, q_values):
+        choices[player] += 1
+        action = choose(player, q_values)
+        return 0 if player.episode == 2 and choices[player] < 1000 else action
+
+    monkeypatch.setattr(Player, "choose", serve_late_in_the_third)
+    alone = results(policy, 4, num_envs=1)
+    monkeypatch.setattr(
+        NativeEnvironments, "send", lambda *call: widths.update([len(call[1])]) or send(*call)
+    )
+    assert results(policy, 4, num_envs=4) == alone
+    *_, second_longest, longest = sorted(steps for _, steps, _ in alone)
+    assert widths == {4: 3 * second_longest + 1, 1: longest}
 
 
 def test_a_policy_that_never_serves_stops_at_the_time_limit():

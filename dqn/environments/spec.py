@@ -51,6 +51,7 @@ class Capabilities:
     gives_color: bool = True
     has_lives: bool = True  # elsewhere, that key of `info` may mean anything
     reports_frames: bool = True  # each skipped one, in `info`; others have to be rendered
+    repeats_from_seed: bool = True
     is_thread_safe: bool = True
     is_known_to_workers: bool = True
 
@@ -66,6 +67,7 @@ def capabilities(game: str) -> Capabilities:
         gives_color=(space.shape or ())[2:] == (3,),
         has_lives=False,
         reports_frames=False,
+        repeats_from_seed=False,
         is_thread_safe=False,
         # A plain id may have been registered by a script, of which a worker knows nothing.
         is_known_to_workers=games.imports_code(game),

@@ -7,7 +7,7 @@ short episodes are not favoured, and a score does not depend on the number of en
 import math
 import statistics
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from typing import Any
@@ -30,6 +30,8 @@ from dqn.system.job_resources import current_share
 from dqn.system.seeding import RngStream, draw_seed, generator
 
 _REPORT_SECONDS = 0.05
+_IDLE_SHARE = 1 / 4  # a vector step is idle if no more of its environments than this are playing
+_IDLE_PER_BUSY_STEP = 2
 
 
 class Player:
@@ -83,7 +85,11 @@ def play(
     Each core plays a batch of episodes in its own thread. That is about twice as fast as sharing
     out every pass of so small a batch, with the emulator and torch waiting for each other.
     """
-    waiting = iter([Player(policy, seed, stream, episode) for episode in range(episodes)])
+
+    def players(numbers: Iterable[int]) -> Iterator[Player]:
+        return iter([Player(policy, seed, stream, episode) for episode in numbers])
+
+    waiting = players(range(episodes))
     first, *others = _batch_sizes(policy, min(num_envs, episodes))
     cores = current_share().cores // (1 + len(others))
     # The wrappers hold Python's lock, so beside other batches they need processes.
@@ -92,13 +98,18 @@ def play(
     reported, is_over = 0, threading.Event()
 
     def play_batch(size: int, after_step: Callable[[], object] = lambda: None) -> None:
-        setup, device = policy.info.setup, policy.device
-        with closing(make_environments(setup, size, device, workers=workers, cores=cores)) as envs:
-            for ended in _vector_steps(policy, envs, waiting):
-                finished.update(ended)
-                after_step()
-                if is_over.is_set():
-                    return
+        setup, device, queue = policy.info.setup, policy.device, waiting
+        while size:
+            envs = make_environments(setup, size, device, workers=workers, cores=cores)
+            unfinished: list[int] = []
+            with closing(envs):
+                for ended, going_on in _vector_steps(policy, envs, queue):
+                    finished.update(ended)
+                    unfinished = going_on
+                    after_step()
+                    if is_over.is_set():
+                        return
+            size, queue = len(unfinished), players(unfinished)
 
     def report() -> None:
         nonlocal reported
@@ -133,16 +144,26 @@ def _batch_sizes(policy: Policy, num_envs: int) -> list[int]:
 
 def _vector_steps(
     policy: Policy, envs: Environments, waiting: Iterator[Player]
-) -> Iterator[dict[int, Episode]]:
-    """Plays each player's episode. After each vector step, yields those that ended, by number."""
+) -> Iterator[tuple[dict[int, Episode], list[int]]]:
+    """After each vector step, yields the episodes that ended and those that go on, by number.
+
+    An environment with no episode left to play is still stepped. So where a few episodes last far
+    longer than the rest, this gives up, and they are played again from their seeds on their own.
+    """
     playing: dict[int, Player] = {}  # by environment
-    while True:
+    may_give_up = capabilities(policy.info.game).repeats_from_seed
+    busy_steps = idle_steps = 0
+    while not (may_give_up and idle_steps > _IDLE_PER_BUSY_STEP * busy_steps):
         free_envs = [env for env in range(envs.num_envs) if env not in playing]
         if starting := dict(zip(free_envs, waiting, strict=False)):
             frames = envs.reset({env: player.episode_seed for env, player in starting.items()})
             playing |= starting
         if not playing:
             return
+        if len(playing) > _IDLE_SHARE * envs.num_envs:
+            busy_steps += 1
+        else:
+            idle_steps += 1
 
         observations = np.stack([player.window(frames[env]) for env, player in playing.items()])
         q_values = policy.q_values(observations.reshape(-1, *policy.observation_shape))
@@ -154,7 +175,8 @@ def _vector_steps(
         for env in playing.keys() & np.flatnonzero(result.ended).tolist():
             playing[env].window.reset()
         ended = [each for each in result.episodes if each.env in playing]
-        yield {playing.pop(each.env).episode: each for each in ended}
+        by_number = {playing.pop(each.env).episode: each for each in ended}
+        yield by_number, [player.episode for player in playing.values()]
 
 
 def summarize(episodes: Sequence[Episode]) -> dict[str, Any]:
