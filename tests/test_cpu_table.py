@@ -1,11 +1,14 @@
 """`scripts/reproduce cpu`: its runs, its published figures and its verdicts."""
 
 import pytest
+import torch
 
+import dqn
 from dqn.errors import UserError
 from scripts.cpu_table import curves
 from scripts.cpu_table.__main__ import plan
 from scripts.cpu_table.experiments import EXPERIMENTS, least_agreeing_score, published_at_end
+from scripts.cpu_table.first_weights import XavierConvolutions
 from tests.support.composing import composed
 from tests.support.reports import make_run
 
@@ -51,3 +54,22 @@ def test_a_verdict_takes_the_last_million_frames_of_every_seed(tmp_path, scores,
         cell.strip() for cell in curves.verdicts(tmp_path / "curves").splitlines()[2].split("|")
     ]
     assert (cells[4], cells[7]) == ("; ".join(f"{score}.0" for score in scores), verdict)
+
+
+@pytest.mark.slow
+def test_rainbows_runs_start_from_nnablas_weights(tmp_path):
+    seen = []
+
+    class Watching(XavierConvolutions):
+        def on_step(self, trainer):
+            seen.extend(each.state_dict() for each in (trainer.agent.online, trainer.agent.target))
+            trainer.stop()
+
+    settings = {"run_dir": tmp_path, "env.num_envs": 1, "eval.episodes": 0, "steps": 30_000}
+    dqn.Trainer("Breakout", "rainbow", settings, [Watching()]).fit()
+    online, target = seen
+    torch.testing.assert_close(online, target, rtol=0, atol=0)
+    largest = [each.abs().max().item() for name, each in online.items() if "sigma" not in name]
+    xavier = [(6 / (taps * maps)) ** 0.5 for taps, maps in [(64, 4 + 32), (16, 96), (9, 128)]]
+    expected = [xavier[0], 0, xavier[1], 0, xavier[2], 0, 3136**-0.5]
+    assert largest[:7] == pytest.approx(expected, rel=0.01)

@@ -54,7 +54,8 @@ EXPERIMENTS = [
         ("breakout", "ms_pacman"),
         seeds=3,
         frames=3_000_000,
-        settings="recipe=dopamine eval.episodes=0",
+        # A training score lags by an episode of each environment, so a GPU gets no more of them.
+        settings="recipe=dopamine env.num_envs=16 eval.episodes=0",
         kind="training",
         source="Dopamine, 10 seeds",
         published=_dopamine,
@@ -75,8 +76,10 @@ EXPERIMENTS = [
         ("breakout", "seaquest"),
         seeds=2,
         frames=2_000_000,
-        settings="recipe=rainbow network.noise_scale=0.5 optimizer.eps=1.5e-4 "
-        f"replay.beta_steps=50000000 {_NNABLA_EVALUATION}",
+        settings="recipe=rainbow network.noise_scale=0.5 network.output_bias=true "
+        "+callbacks.init._target_=scripts.cpu_table.first_weights.XavierConvolutions "
+        "optimizer.eps=1.5e-4 optimizer.max_gradient_norm=null replay.beta_steps=50000000 "
+        + _NNABLA_EVALUATION,
         kind="evaluation",
         source="nnabla-rl, 3 seeds",
         published=partial(_nnabla, "rainbow"),
