@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import dqn
+from dqn import baselines
 from dqn.errors import UserError
 from scripts.cpu_table import curves
 from scripts.cpu_table.__main__ import plan
@@ -54,6 +55,14 @@ def test_a_verdict_takes_the_last_million_frames_of_every_seed(tmp_path, scores,
         cell.strip() for cell in curves.verdicts(tmp_path / "curves").splitlines()[2].split("|")
     ]
     assert (cells[4], cells[7]) == ("; ".join(f"{score}.0" for score in scores), verdict)
+
+
+def test_a_seed_is_placed_among_the_published_runs(tmp_path):
+    runs = sorted(baselines.atari100k_runs("drq_eps")["assault"])
+    for seed, score in enumerate([runs[0] - 1, (runs[29] + runs[30]) / 2]):
+        (tmp_path / f"drq-assault-seed{seed}.csv").write_text(f"frames,score\n400000,{score}\n")
+    (row,) = curves.places(tmp_path).splitlines()[2:]
+    assert row.split("|")[4].strip() == "0%; 30%"
 
 
 @pytest.mark.slow

@@ -26,7 +26,7 @@ def main() -> int:
         status = train(folder, arguments.settings)
         curves.collect(folder / "runs", folder / "curves")
     curves.draw(folder / "curves", folder / "curves.png")
-    print(curves.verdicts(folder / "curves"))
+    print(curves.verdicts(folder / "curves"), curves.places(folder / "curves"), sep="\n\n")
     return status
 
 

@@ -48,7 +48,7 @@ def collect(runs: Path, curves: Path) -> None:
 def verdicts(curves: Path) -> str:
     rows = []
     for experiment, game in _panels():
-        scores = [np.interp(experiment.frames, *curve) for curve in _read(curves, experiment, game)]
+        scores = _final_scores(curves, experiment, game)
         least = least_agreeing_score(experiment, game)
         if len(scores) < experiment.seeds:
             verdict = f"open: {len(scores)} of {experiment.seeds} seeds run"
@@ -67,6 +67,23 @@ def verdicts(curves: Path) -> str:
                 "Verdict": verdict,
             }
         )
+    return tabulate(rows, "keys", "github", disable_numparse=True)
+
+
+def places(curves: Path) -> str:
+    """Where each seed falls among the published runs, for the games that have them all."""
+    rows = []
+    for experiment, game in _panels():
+        runs = np.array(experiment.published_runs(game))
+        if len(runs) and (scores := _final_scores(curves, experiment, game)):
+            rows.append(
+                {
+                    "Runs": f"`{experiment.name}`",
+                    "Game": title(game),
+                    "Published runs": f"{_number(runs.min())} to {_number(runs.max())}",
+                    "Each seed is above": "; ".join(f"{np.mean(runs < it):.0%}" for it in scores),
+                }
+            )
     return tabulate(rows, "keys", "github", disable_numparse=True)
 
 
@@ -97,6 +114,8 @@ def _draw_published(axes: Axes, experiment: Experiment, game: str) -> None:
     frames, mean, std = points[:, points[0] <= experiment.frames]
     axes.errorbar(frames, mean, std, color="#444444", marker=".", label=experiment.source)
     axes.fill_between(frames, mean - std, mean + std, color="#444444", alpha=0.2, linewidth=0)
+    if runs := experiment.published_runs(game):
+        axes.plot([experiment.frames] * len(runs), runs, "_", color="#444444", alpha=0.3)
 
 
 def _panels() -> list[tuple[Experiment, str]]:
@@ -120,6 +139,10 @@ def _read(curves: Path, experiment: Experiment, game: str) -> list[Floats]:
     names = (run_name(experiment, game, seed) for seed in range(experiment.seeds))
     files = (curves / f"{name}.csv" for name in names)
     return [read_columns(each.read_bytes(), ["frames", "score"]) for each in files if each.exists()]
+
+
+def _final_scores(curves: Path, experiment: Experiment, game: str) -> list[float]:
+    return [np.interp(experiment.frames, *curve) for curve in _read(curves, experiment, game)]
 
 
 def _number(value: float) -> str:

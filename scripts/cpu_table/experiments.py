@@ -1,6 +1,6 @@
 """The runs that fit a CPU, the published figures for each, and the rule of agreement."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -27,6 +27,7 @@ class Experiment:
     source: str
     published: Callable[[str], PublishedCurve]  # by game
     is_judged: bool = True
+    published_runs: Callable[[str], Sequence[float]] = lambda game: ()  # their final scores
 
 
 def _dopamine(game: str) -> PublishedCurve:
@@ -43,8 +44,12 @@ def _nnabla(agent: str, game: str) -> PublishedCurve:
     return baselines.nnabla_curves(agent)[game]
 
 
+def _atari100k_runs(agent: str, game: str) -> Sequence[float]:
+    return baselines.atari100k_runs(agent)[game]
+
+
 def _atari100k(agent: str, game: str) -> PublishedCurve:
-    runs = np.array(baselines.atari100k_runs(agent)[game])
+    runs = np.array(_atari100k_runs(agent, game))
     return PublishedCurve([400_000], [runs.mean()], [runs.std(ddof=1)])
 
 
@@ -93,6 +98,7 @@ EXPERIMENTS = [
         kind="evaluation",
         source="Dopamine's variant, 100 runs",
         published=partial(_atari100k, "der"),
+        published_runs=partial(_atari100k_runs, "der"),
     ),
     Experiment(
         "drq",
@@ -104,6 +110,7 @@ EXPERIMENTS = [
         kind="evaluation",
         source="DrQ(ε), 100 runs",
         published=partial(_atari100k, "drq_eps"),
+        published_runs=partial(_atari100k_runs, "drq_eps"),
     ),
     Experiment(
         "nature",
