@@ -70,8 +70,10 @@ EXPERIMENTS = [
         ("breakout", "pong"),
         seeds=2,
         frames=6_000_000,
+        # nnabla-rl's loss is d**2 where the paper's is d**2 / 2. To RMSProp, twice the gradient is
+        # the same as a quarter of epsilon.
         settings="recipe=nature network.init=he exploration.decay_after_warmup=false "
-        + _NNABLA_EVALUATION,
+        f"optimizer.eps={0.01 / 32**2 / 4} {_NNABLA_EVALUATION}",
         kind="evaluation",
         source="nnabla-rl, 3 seeds",
         published=partial(_nnabla, "dqn"),
