@@ -23,7 +23,7 @@ ORDER = [
     ["environments.vector"],
     ["networks", "replay"],
     ["algorithm"],
-    ["accel.space_to_depth", "augmentation"],
+    ["accel.space_to_depth", "accel.cpu_layers", "augmentation"],
     ["policies"],
     ["accel.compiled", "accel.torch_learner", "accel.graphed_policy"],
     ["evaluation", "conversion"],

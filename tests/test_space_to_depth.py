@@ -8,18 +8,13 @@ import torch
 from dqn.accel.space_to_depth import ByteConv, SpaceToDepthConv, accelerate
 from dqn.networks.input_layers import PixelConv
 from tests.helpers import catch_loop
-from tests.support.networks import PIXEL_NETWORKS, build, calibrated, pixels
+from tests.support.networks import PIXEL_NETWORKS, build, calibrated, pixels, values_and_gradients
 
 
 def accelerated(network):
     network = copy.deepcopy(network)
     accelerate(network)
     return network
-
-
-def values_and_gradients(network, observations):
-    q_values = network(observations)
-    return q_values, torch.autograd.grad(q_values.square().sum(), list(network.parameters()))
 
 
 @pytest.mark.parametrize("as_floats", [False, True])

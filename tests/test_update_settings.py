@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from tests.helpers import catch_loop, weights
+from tests.helpers import catch_loop, run_to_end, weights
 from tests.support.agents import record_calls
 
 ADAM = ("recipe=cleanrl", "agent.loss=huber", "agent.double=true", "optimizer.lr=1e-3", "steps=120")
@@ -59,3 +59,19 @@ def test_the_loop_equals_textbook_double_dqn_one_update_at_a_time(monkeypatch, l
         assert (weights(ours) - weights(textbook)).norm() < 1e-3 * (
             weights(textbook) - first
         ).norm()
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_putting_off_the_copy_of_the_target_network_changes_no_bit(monkeypatch, precision):
+    monkeypatch.setattr("dqn.accel.cpu_layers._LARGE_WEIGHTS", 1)
+
+    def final_state(copies_at_once):
+        loop = catch_loop("recipe=drq", "steps=108", f"precision={precision}")
+        if copies_at_once:
+            loop.learner.take_back()
+        run_to_end(loop)
+        online, target = loop.learner.online, loop.learner.target
+        assert torch.equal(weights(online), weights(target)) == copies_at_once
+        return loop.learner.state_dict()
+
+    torch.testing.assert_close(final_state(False), final_state(True), atol=0, rtol=0)

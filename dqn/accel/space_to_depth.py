@@ -8,7 +8,11 @@ from dqn.networks.input_layers import PixelConv
 from dqn.networks.q_network import QNetwork
 
 # For each type of pixel, a type as wide as four of them. No gradient passes through such a view.
-_FOUR_PIXELS = {torch.uint8: torch.int32, torch.float32: torch.complex128}
+_FOUR_PIXELS = {
+    torch.uint8: torch.int32,
+    torch.bfloat16: torch.int64,
+    torch.float32: torch.complex128,
+}
 
 
 def accelerate(network: QNetwork) -> None:
@@ -33,10 +37,11 @@ class ByteConv(PixelConv):
     """Scales the few weights and not the many pixels, which as bytes are exact even in bfloat16."""
 
     def forward(self, pixels: Tensor) -> Tensor:
-        if pixels.dtype not in _FOUR_PIXELS or pixels.requires_grad:
+        if pixels.requires_grad or not {pixels.dtype, self._working_dtype()} <= _FOUR_PIXELS.keys():
             return super().forward(pixels)
         if pixels.is_floating_point():  # an augmented batch
-            return self._convolve(self._arrange(self.normalize(pixels)), self.weight)
+            inputs = self.normalize(pixels) if self.standardizes else pixels
+            return self._convolve(self._arrange(inputs.to(self._working_dtype())), self.weight)
         inputs = self._arrange(pixels).to(self._working_dtype())
         if not self.standardizes:
             return self._convolve(inputs, self.weight * (1 / 255))

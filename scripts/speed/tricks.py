@@ -25,10 +25,12 @@ _loop: TrainingLoop  # of the row that this process runs
 
 
 WITHOUT = {
-    "whole frames in replay": ("dqn.replay.layout.ReplayLayout.can_be_sparse", False),
-    "the plain network": ("dqn.accel.torch_learner.accelerate", lambda _: None),
-    "freed memory given back": ("dqn.system.devices.keep_freed_memory", lambda: None),
-    "no CUDA graphs": ("dqn.accel.torch_learner.graphed", eager),
+    "whole frames in replay": patch("dqn.replay.layout.ReplayLayout.can_be_sparse", False),
+    "the plain network": patch.multiple(
+        "dqn.accel.torch_learner", accelerate=lambda _: None, adapt_to_cpu=lambda _: None
+    ),
+    "freed memory given back": patch("dqn.system.devices.keep_freed_memory", lambda: None),
+    "no CUDA graphs": patch("dqn.accel.torch_learner.graphed", eager),
 }
 
 
@@ -93,7 +95,7 @@ def start(device: str, overrides: Sequence[str] = (), without: str = "", cores: 
     if cores:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
     if without:
-        patch(*WITHOUT[without]).start()
+        WITHOUT[without].start()
     _loop = trials.our_loop(device, *overrides)
     trials.settle(_loop)
 

@@ -41,3 +41,8 @@ def calibrated(kind, standardize):
     if standardize:
         network.calibrate(pixels(7, *options["shape"][1:]))
     return network, pixels(3, *options["shape"])
+
+
+def values_and_gradients(network, observations):
+    q_values = network(observations)
+    return q_values, torch.autograd.grad(q_values.square().sum(), list(network.parameters()))
