@@ -39,12 +39,7 @@ class RandomShift(Callback):
         padded = F.pad(images.flatten(1, -3), [margin] * 4, mode="replicate")
         crops = padded.unfold(2, height, 1).unfold(3, width, 1)  # a view of every possible one
         top, left = (torch.randint(2 * margin + 1, (count,), device=device) for _ in range(2))
-        if device.type == "cpu":  # slices are copied by the row, and an index by the pixel
-            corners = enumerate(zip(top.tolist(), left.tolist(), strict=True))
-            chosen = torch.stack([crops[each, :, row, column] for each, (row, column) in corners])
-        else:
-            chosen = crops[torch.arange(count, device=device), :, top, left]
-        images = chosen.view(images.shape)
+        images = crops[torch.arange(count, device=device), :, top, left].view(images.shape)
         shifted = images.movedim(2, -1) if channels_last else images
 
         noise = torch.randn(count, *[1] * (shifted.ndim - 1), device=device).clamp(-2, 2)
