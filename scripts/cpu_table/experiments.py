@@ -121,7 +121,7 @@ EXPERIMENTS = [
         frames=10_000_000,
         settings=f"recipe=nature {_NNABLA_EVALUATION}",
         kind="evaluation",
-        source="nnabla-rl, 3 seeds, from other first weights",
+        source="nnabla-rl's variant, 3 seeds",
         published=partial(_nnabla, "dqn"),
         is_judged=False,
     ),
