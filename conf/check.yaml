@@ -4,6 +4,7 @@ defaults:
   - command
 
 device: auto
+learner: auto
 
 hydra:
   help:

@@ -8,6 +8,11 @@ from hypothesis import settings
 # The tests run in several processes, and idle threads that spin would starve each other.
 os.environ["OMP_NUM_THREADS"] = "1"
 
+import torch
+
+if not torch.cuda.is_available():  # Triton then runs its kernels in numpy
+    os.environ["TRITON_INTERPRET"] = "1"
+
 pytest.register_assert_rewrite("tests.support")
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -33,6 +38,10 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_collection_finish():
     gc.freeze()  # or each full collection would go through all that torch and its peers imported
+
+
+def pytest_unconfigure():
+    gc.unfreeze()  # or Triton's bindings report its objects as leaked
 
 
 @pytest.fixture

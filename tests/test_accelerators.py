@@ -26,6 +26,15 @@ needs_mps = pytest.mark.skipif(not torch.backends.mps.is_available(), reason="no
 on_each = pytest.mark.parametrize(
     "device", [pytest.param("cuda", marks=needs_cuda), pytest.param("mps", marks=needs_mps)]
 )
+on_each_learner = pytest.mark.parametrize(
+    "place",
+    [
+        pytest.param(["device=cuda", "learner=torch"], marks=needs_cuda),
+        pytest.param(["device=cuda", "learner=triton"], marks=needs_cuda),
+        pytest.param(["device=mps"], marks=needs_mps),
+    ],
+    ids=" ".join,
+)
 
 
 def trained_weights(*overrides):
@@ -45,6 +54,16 @@ def test_graphs_equal_eager_code(monkeypatch, variant, precision):
 
 
 @needs_cuda
+@pytest.mark.parametrize("recipe", ["nature", "quick", "rainbow"])
+def test_graphs_of_the_triton_kernels_equal_eager_code(monkeypatch, capsys, recipe):
+    overrides = ("device=cuda", f"recipe={recipe}", "learner=triton", "precision=auto")
+    captured = trained_weights(*overrides)
+    assert "could not" not in capsys.readouterr().out
+    monkeypatch.setattr(cuda_graphs, "EAGER_CALLS", 10**9)
+    assert torch.equal(captured, trained_weights(*overrides))
+
+
+@needs_cuda
 def test_replay_in_host_memory_changes_nothing(monkeypatch):
     on_gpu = trained_weights("device=cuda")
     monkeypatch.setattr(devices, "room_for_replay", lambda device, *_: {device: 0, CPU: 10**9})
@@ -60,26 +79,28 @@ def test_float32_agrees_with_the_cpu(device):
     torch.testing.assert_close(actual, expected, atol=1e-4, rtol=0)
 
 
-@on_each
-def test_it_learns_to_catch(device):
-    episodes = run_to_end(catch_loop(*CATCH, f"device={device}", "precision=auto"))
+@on_each_learner
+def test_it_learns_to_catch(place):
+    episodes = run_to_end(catch_loop(*CATCH, *place, "precision=auto"))
     assert np.mean([episode.score for episode in episodes[-200:]]) > 0.9
 
 
-@on_each
-def test_a_seed_repeats_with_the_full_network_and_evaluation(tmp_path, device):
+@on_each_learner
+def test_a_seed_repeats_with_the_full_network_and_evaluation(tmp_path, place):
     full = ("preprocess.size=[84,84]", "network.channels=[32,64,64]", "network.hidden_units=512")
     short_games = ("env.max_episode_frames=200", "eval.episodes=12", "precision=auto")
     for name in "ab":
-        train(tmp_path / name, *full, *short_games, f"device={device}")
+        train(tmp_path / name, *full, *short_games, *place)
     first, again = ((tmp_path / name / BEST_POLICY).read_bytes() for name in "ab")
     assert first == again
 
 
-@on_each
+@on_each_learner
 @pytest.mark.parametrize("recipe", ["nature", "rainbow", "btr"])
-def test_a_run_resumes_exactly(tmp_path, device, recipe):
-    overrides = (*BUSY, f"recipe={recipe}", f"device={device}", "precision=auto")
+def test_a_run_resumes_exactly(tmp_path, place, recipe):
+    if recipe == "btr" and "learner=triton" in place:
+        pytest.skip("it has no kernels for that trunk")
+    overrides = (*BUSY, f"recipe={recipe}", *place, "precision=auto")
     train(tmp_path / "whole", *overrides)
     train_with_stops(tmp_path / "cut", [90, 200, 330], *overrides)
     assert record(tmp_path / "cut") == record(tmp_path / "whole")

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from graphlib import TopologicalSorter
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -25,7 +26,7 @@ ORDER = [
     ["algorithm"],
     ["accel.space_to_depth", "accel.cpu_layers", "augmentation"],
     ["policies"],
-    ["accel.compiled", "accel.torch_learner", "accel.graphed_policy"],
+    ["accel.compiled", "accel.triton", "accel.torch_learner", "accel.graphed_policy"],
     ["evaluation", "conversion"],
     ["training", "reporting"],
     ["cli"],
@@ -68,7 +69,8 @@ def test_imports_follow_the_order_and_make_no_cycle():
 def test_every_module_imports():
     """Some run only in the slow tests' processes, and `--fast` would not load them otherwise."""
     for module in MODULES:
-        import_module(module)
+        if find_spec("triton") or "triton" not in module:  # macOS has none
+            import_module(module)
 
 
 def test_importing_a_package_runs_no_code():

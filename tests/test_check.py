@@ -65,8 +65,8 @@ def test_a_seed_that_does_not_repeat_and_state_that_is_lost_are_found(monkeypatc
 @pytest.mark.slow
 def test_the_command_describes_the_machine_and_fails_if_a_check_does(monkeypatch, capsys):
     checks = [("good", lambda: (True, "fine")), ("bad", lambda: (False, "off"))]
-    first = next(command._checks(command.devices.pick_device("cpu")))
-    monkeypatch.setattr(command, "_checks", lambda device: [first, *checks])
+    first = next(command._checks(["device=cpu"]))
+    monkeypatch.setattr(command, "_checks", lambda typed: [first, *checks])
     monkeypatch.setattr(command, "TIMED_SECONDS", 0.01)
     monkeypatch.setattr(command, "SETTLING_UPDATES", 1)
     with pytest.raises(UserError, match="1 of the checks failed"):

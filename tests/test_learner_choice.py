@@ -1,12 +1,14 @@
 """Which learner a run or an evaluation gets, and moving from one to the other."""
 
 import shutil
+import sys
 
 import numpy as np
 import pytest
 import torch
 
 from dqn.accel.compiled.policy import CompiledPolicy
+from dqn.accel.triton import support as triton_support
 from dqn.errors import UserError
 from dqn.evaluation.rollouts import on_learner, play
 from dqn.policies.policy import load_policy
@@ -15,7 +17,7 @@ from dqn.system import devices
 from dqn.system.seeding import RngStream
 from dqn.training import build
 from dqn.training.resume_rules import Request, continue_settings
-from tests.helpers import CPU, settings, tiny, train
+from tests.helpers import CPU, settings, train
 from tests.learner_pairs import make_frames
 from tests.support.composing import composed
 from tests.support.policies import FIXTURES
@@ -87,11 +89,60 @@ def test_other_threads_are_noted_only_where_they_matter(tmp_path, capsys, learne
     assert ("threads was 1 and is 2" in capsys.readouterr().out) != is_exact
 
 
-def test_a_compiled_run_that_moves_to_a_gpu_goes_on_with_torch(monkeypatch):
-    stored = tiny()
-    monkeypatch.setattr(devices, "pick_device", lambda *_, **__: torch.device("cuda"))
-    config = continue_settings(Request(composed("game=Pong")), stored, {}, moved=True)
-    assert (stored.learner, build.resolve(config).learner) == ("compiled", "torch")
+@pytest.fixture
+def on_a_gpu(monkeypatch):
+    """Resolves settings as on one that can run Triton's kernels."""
+    monkeypatch.setattr(devices, "pick_device", lambda name, **_: torch.device(name))
+    monkeypatch.setattr(devices, "has_native_bfloat16", lambda device: device.type == "cuda")
+    monkeypatch.setattr(triton_support, "why_no_kernel_runs", lambda device: None)
+    return lambda *options: build.resolve(composed("game=Pong", "device=cuda", *options))
+
+
+@pytest.mark.slow_after(1)
+@pytest.mark.parametrize("recipe", [*SERVED.split(), "der"])
+def test_a_gpu_takes_triton_and_bfloat16_by_default(on_a_gpu, recipe):
+    config = on_a_gpu(f"recipe={recipe}")
+    assert (config.learner, config.precision) == ("triton", "bfloat16")
+
+
+@pytest.mark.slow_after(1)
+@pytest.mark.parametrize(
+    ("option", "reason"),
+    [
+        ("precision=float32", "precision=float32"),
+        ("recipe=iqn", "network.head=iqn"),
+        ("recipe=btr", "network.trunk=impala"),
+        ("game=CartPole-v1", "vector observations"),
+        ("agent.batch_size=8192", "batches or layers this large"),
+        ("device=mps", "device=mps"),
+    ],
+)
+def test_anything_else_on_a_gpu_runs_on_torch(on_a_gpu, option, reason):
+    assert on_a_gpu(option).learner == "torch"
+    with pytest.raises(UserError, match=f"triton learner does not support {reason}. Use learner"):
+        on_a_gpu(option, "learner=triton")
+
+
+def test_without_triton_or_its_compiler_the_cause_is_given(monkeypatch):
+    monkeypatch.setattr(triton_support, "has_native_bfloat16", lambda device: True)
+    monkeypatch.setitem(sys.modules, "dqn.accel.triton.layers", None)
+    reason = triton_support.why_no_kernel_runs.__wrapped__(torch.device("cuda"))
+    assert "a C compiler" in reason and "import of dqn.accel.triton.layers halted" in reason
+
+
+@pytest.mark.parametrize(
+    ("before", "device", "after"),
+    [
+        ("device=cpu", "cuda", "triton"),
+        ("learner=triton", "cpu", "compiled"),
+        ("learner=triton", "cuda", "triton"),
+        ("learner=torch", "cuda", "torch"),
+    ],
+)
+def test_a_run_changes_its_kernels_only_with_its_device(on_a_gpu, before, device, after):
+    stored, request = on_a_gpu(before), Request(composed("game=Pong", f"device={device}"))
+    config = continue_settings(request, stored, {"precision": "auto"}, stored.device != device)
+    assert build.resolve(config).learner == after
 
 
 @pytest.mark.slow

@@ -22,9 +22,7 @@ from dqn.replay.buffer import Replay
 
 class TorchLearner(Learner):
     def __init__(self, network: QNetwork, replay: Replay, config: TrainConfig) -> None:
-        accelerate(network)
-        if config.device == "cpu":
-            adapt_to_cpu(network)
+        self._prepare(network, config)
         super().__init__(network, replay, config)
         # Replay is in host memory where the GPU is too small, so it has graphs of its own.
         self._observations = graphed(replay.observations, replay.device)
@@ -66,6 +64,11 @@ class TorchLearner(Learner):
     def state_dict(self) -> dict[str, Any]:
         self.lend()
         return super().state_dict()
+
+    def _prepare(self, network: QNetwork, config: TrainConfig) -> None:
+        accelerate(network)
+        if config.device == "cpu":
+            adapt_to_cpu(network)
 
     def _predict(self, network: QNetwork, observations: Tensor) -> Prediction:
         return super()._predict(self.online if self._copy_is_due else network, observations)

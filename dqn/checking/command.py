@@ -29,41 +29,45 @@ def check_machine(config: CheckConfig) -> None:
     _describe_host()
     device = devices.pick_device(config.device, trains=True)
     devices.keep_freed_memory()
-    quick = _settings("quick", device)
+    typed = [f"device={device}", f"learner={config.learner}"]
+    quick = _settings("quick", typed)
     print(f"Device: {_name(device)}, with the {quick.learner} learner in {quick.precision}\n")
 
     failures = 0
-    for name, check in _checks(device):
+    for name, check in _checks(typed):
         passed, finding = check()
         failures += not passed
         print(f"{'ok' if passed else 'FAILED':7}{name}: {finding}", flush=True)
     print("\nOn Pong, with an untrained network and without evaluations:")
     for recipe in ("quick", "nature"):
-        rate, steps = _steps_per_second(recipe, device), _settings(recipe, device).steps
+        rate, steps = _steps_per_second(recipe, typed), _settings(recipe, typed).steps
         hours = steps / rate / 3600
         length = f"{hours:.1f} hours" if hours > 2 else f"{60 * hours:.1f} minutes"
         print(f"  {recipe}: {rate:,.0f} steps/s, so {length} for its {steps:,} steps", flush=True)
     if failures:
-        other = "learner=torch" if device.type == "cpu" else "device=cpu"
+        other = (
+            "learner=torch" if quick.learner != "torch" or device.type == "cpu" else "device=cpu"
+        )
         raise UserError(
             f"{failures} of the checks failed. Train with {other}, and report the above."
         )
 
 
-def _checks(device: torch.device) -> Iterator[tuple[str, Check]]:
+def _checks(typed: list[str]) -> Iterator[tuple[str, Check]]:
+    nature = _settings("nature", typed)
+    precision = "bfloat16" if nature.learner == "triton" else "float32"  # it has no other
     for recipe in RECIPES:
-        config = _settings(recipe, device, "precision=float32")
+        config = _settings(recipe, typed, f"precision={precision}")
         yield f"{recipe} against plain float32", partial(fast_path.compare, config)
-    if (config := _settings("nature", device)).precision == "bfloat16":
-        yield "nature in bfloat16 against plain float32", partial(fast_path.compare, config)
-    runs = repeatability.Runs([f"device={device}"])
+    if nature.precision != precision:
+        yield "nature in bfloat16 against plain float32", partial(fast_path.compare, nature)
+    runs = repeatability.Runs(typed)
     yield "a seed repeats", runs.repeat
     yield "a run resumes", runs.resume
 
 
-def _settings(recipe: str, device: torch.device, *overrides: str) -> TrainConfig:
-    typed = ["game=Pong", f"recipe={recipe}", f"device={device}", *overrides]
-    return build.resolve(compose_settings(typed))
+def _settings(recipe: str, typed: list[str], *overrides: str) -> TrainConfig:
+    return build.resolve(compose_settings(["game=Pong", f"recipe={recipe}", *typed, *overrides]))
 
 
 def _describe_host() -> None:
@@ -84,9 +88,9 @@ def _name(device: torch.device) -> str:
     return f"{device} ({gpu.name}, {details})"
 
 
-def _steps_per_second(recipe: str, device: torch.device) -> float:
+def _steps_per_second(recipe: str, typed: list[str]) -> float:
     learning = ("replay.capacity=50000", "replay.warmup_steps=512", "exploration.decay_steps=0")
-    loop = build.build_loop(_settings(recipe, device, *learning))
+    loop = build.build_loop(_settings(recipe, typed, *learning))
     with closing(loop.envs):
         while loop.updates < SETTLING_UPDATES:
             loop.step()

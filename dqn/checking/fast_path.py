@@ -1,6 +1,6 @@
 """What a run would use, against the plain agent in float32, on the same updates of real Pong.
 
-So it covers the compiled learner, sparse frames, CUDA graphs and MPS, whichever are in use.
+So it covers the kernels, sparse frames, CUDA graphs and MPS, whichever are in use.
 """
 
 import copy

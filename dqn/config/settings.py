@@ -30,7 +30,7 @@ from dqn.errors import UserError
 
 Percentage = Annotated[str, matching(r"\d+(\.\d+)?%", "a share of `steps`, such as 10%")]
 DeviceName = Annotated[str, matching(r"auto|cpu|mps|cuda(:\d+)?", "auto, cpu, cuda, cuda:N or mps")]
-LearnerName = Literal["auto", "torch", "compiled"]
+LearnerName = Literal["auto", "torch", "compiled", "triton"]
 # Rows and columns; one number stands for both.
 Pair = Annotated[
     tuple[SmallCount, SmallCount],
@@ -430,7 +430,8 @@ class TrainConfig(Settings):
     log: LogConfig
     """Logging."""
     learner: LearnerName = "torch"
-    """torch, or compiled: faster kernels for a CPU. auto takes those wherever they apply."""
+    """torch, or faster kernels: compiled for a CPU, triton for a CUDA GPU. auto takes those
+    wherever they apply."""
     callbacks: Annotated[dict[str, Any], AfterValidator(_named_only)] = field(default_factory=dict)
     """Code of your own, called during training. Add one with
     +callbacks.NAME._target_=module.Class."""
@@ -498,7 +499,7 @@ class EvaluateConfig(Settings):
     """On the same hardware and versions, episode k depends only on this and k."""
     device: DeviceName
     """cpu, cuda, cuda:N or mps. auto prefers CUDA, then MPS."""
-    learner: LearnerName
+    learner: Literal["auto", "torch", "compiled"]
     """What computes the Q-values: torch, or compiled kernels for a CPU. auto takes those wherever
     they apply."""
     out: UserPath | None
@@ -546,6 +547,8 @@ class ConvertConfig(Settings):
 class CheckConfig(Settings):
     device: DeviceName
     """The device to check: cpu, cuda, cuda:N or mps. auto prefers CUDA, then MPS."""
+    learner: LearnerName = "auto"
+    """The one to check: torch, compiled or triton. auto is what a run would take."""
 
 
 @dataclass(frozen=True)

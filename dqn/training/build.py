@@ -7,10 +7,11 @@ import torch
 
 from dqn.accel.compiled.support import choose_learner, obstacle
 from dqn.accel.torch_learner import HookedLearner, TorchLearner
+from dqn.accel.triton.support import obstacle as triton_obstacle
 from dqn.algorithm.extensions.callbacks import Callback, works_inside_updates
 from dqn.algorithm.learner import Learner
 from dqn.algorithm.loop import TrainingLoop
-from dqn.config.settings import SHARES_OF_STEPS, TrainConfig
+from dqn.config.settings import SHARES_OF_STEPS, LearnerName, TrainConfig
 from dqn.config.validation import dotted, override
 from dqn.environments.spec import probe
 from dqn.environments.vector.interface import Environments
@@ -28,18 +29,18 @@ def resolve(config: TrainConfig, callbacks: Collection[Callback] = ()) -> TrainC
     """Fills in each `auto` and percentage, so that the settings alone describe the run."""
     device = devices.pick_device(config.device, trains=True)
     config = replace(config, device=str(device))
-    config = replace(
-        config, learner=choose_learner(config.learner, why_not_compiled(config, callbacks))
-    )
+    if config.env.num_envs == "auto":
+        config = replace(config, env=replace(config.env, num_envs=devices.auto_num_envs(device)))
+    kernels = kernels_for(config)
+    reason = None if config.learner == "torch" else why_not_kernels(config, callbacks)
+    config = replace(config, learner=choose_learner(config.learner, reason, kernels))
     if config.precision == "auto":
         # Q-values need float32, and a user's own network would give them in bfloat16.
-        can_use = config.learner == "torch" and not config.network.is_wholly_custom
+        can_use = config.learner != "compiled" and not config.network.is_wholly_custom
         pays = can_use and devices.has_native_bfloat16(device)
         config = replace(config, precision="bfloat16" if pays else "float32")
     if config.threads == "auto":
         config = replace(config, threads=devices.auto_threads())
-    if config.env.num_envs == "auto":
-        config = replace(config, env=replace(config.env, num_envs=devices.auto_num_envs(device)))
     if config.env.workers == "auto":
         workers = auto_workers(config.setup, int(config.env.num_envs))
         config = replace(config, env=replace(config.env, workers=workers))
@@ -49,10 +50,19 @@ def resolve(config: TrainConfig, callbacks: Collection[Callback] = ()) -> TrainC
     return override(config, steps)
 
 
-def why_not_compiled(config: TrainConfig, callbacks: Collection[Callback] = ()) -> str | None:
+def kernels_for(config: TrainConfig) -> LearnerName:
+    """The learner with kernels that the settings name, or else the one for their device."""
+    if config.learner in ("compiled", "triton"):
+        return config.learner
+    return "triton" if torch.device(config.device).type == "cuda" else "compiled"
+
+
+def why_not_kernels(config: TrainConfig, callbacks: Collection[Callback] = ()) -> str | None:
     for callback in filter(works_inside_updates, callbacks):
         return f"does not support hooks inside an update, as {type(callback).__name__} has"
     device, spaces = torch.device(config.device), probe(config.setup)
+    if kernels_for(config) == "triton":
+        return triton_obstacle(config, spaces)
     return obstacle(config.network, config.preprocess, spaces, device, config.precision)
 
 
@@ -111,6 +121,10 @@ def build_learner(
         return HookedLearner(network, replay, config, hooks)
     if config.learner == "torch":
         return TorchLearner(network, replay, config)
+    if config.learner == "triton":
+        from dqn.accel.triton.learner import TritonLearner  # only a CUDA build of torch has Triton
+
+        return TritonLearner(network, replay, config)
     from dqn.accel.compiled.learner import CompiledLearner  # Numba takes a second to import
 
     return CompiledLearner(network, replay, config)

@@ -138,7 +138,7 @@ def _resume(
     if change := own_code.changed_code(path, config, request.callbacks):
         _say([f"{change}. It continues with today's code, and keeps a copy of that too."])
     share = current_share()
-    if config.learner == "torch" and share.jobs > 1 and int(config.threads) > share.threads:
+    if config.learner != "compiled" and share.jobs > 1 and int(config.threads) > share.threads:
         print(
             f"Note: to continue exactly, it keeps threads={config.threads}, more than its share "
             f"of the cores. threads={share.threads} would be faster."

@@ -13,7 +13,7 @@ from dqn.replay.frames import DenseFrames
 from dqn.replay.layout import likely_share
 from dqn.system.cgroups import free_memory_bytes
 from dqn.system.job_resources import current_share
-from dqn.training.build import why_not_compiled
+from dqn.training.build import kernels_for, why_not_kernels
 
 
 def opening_lines(loop: TrainingLoop, callbacks: Mapping[str, Callback]) -> str:
@@ -64,10 +64,10 @@ def _observations(config: TrainConfig, spaces: Spaces) -> str:
 
 
 def _learner(config: TrainConfig, callbacks: Collection[Callback]) -> str:
-    if config.learner == "compiled":
-        return "the compiled learner"
-    reason = why_not_compiled(config, callbacks)
-    why = f"the compiled one {reason}" if reason else "learner=torch; learner=compiled is faster"
+    if config.learner != "torch":
+        return f"the {config.learner} learner"
+    kernels, reason = kernels_for(config), why_not_kernels(config, callbacks)
+    why = f"the {kernels} one {reason}" if reason else f"learner=torch; learner={kernels} is faster"
     return f"the torch learner ({why})"
 
 

@@ -93,9 +93,9 @@ def continue_settings(
     changes = {key: asked[key] for key in ("run_dir", "device")} | {"env.workers": "auto"}
     if "learner" in request.overrides:
         changes["learner"] = asked["learner"]
-        if asked["learner"] != "torch" and "precision" in first_open:  # kernels have no bfloat16
+        if asked["learner"] != "torch" and "precision" in first_open:  # kernels have only one
             changes["precision"] = "auto"
-    elif moved or stored.learner == "compiled":  # which it stays, while the device is a CPU
+    elif moved or stored.learner != "torch":  # which it stays, while its kernels can run
         changes["learner"] = "auto"
     if stored.learner == "compiled" and "threads" in first_open:  # no result depends on them
         changes["threads"] = "auto"

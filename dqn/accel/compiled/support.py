@@ -36,8 +36,10 @@ def obstacle(
     return next(reasons, None)
 
 
-def choose_learner(asked: LearnerName, reason: str | None) -> LearnerName:
-    """`torch` or `compiled`, from the setting and any `obstacle`."""
-    if asked == "compiled" and reason:
-        raise UserError(f"learner=compiled: the compiled learner {reason}. Use learner=auto.")
-    return "torch" if asked == "torch" or reason else "compiled"
+def choose_learner(
+    asked: LearnerName, reason: str | None, kernels: LearnerName = "compiled"
+) -> LearnerName:
+    """`torch` or the `kernels`, from the setting and any obstacle to those."""
+    if asked == kernels and reason:
+        raise UserError(f"learner={asked}: the {asked} learner {reason}. Use learner=auto.")
+    return "torch" if asked == "torch" or reason else kernels
