@@ -186,6 +186,14 @@ def test_a_callback_may_hook_and_replace_layers(monkeypatch):
     assert_same_update(monkeypatch, "recipe=nature", change)
 
 
+@pytest.mark.slow
+def test_a_first_convolution_that_is_left_to_torch_gets_scaled_pixels(monkeypatch):
+    def change(network):
+        network.conv1.padding = (1, 1)
+
+    assert_same_update(monkeypatch, "recipe=nature", change)
+
+
 def test_the_kernels_take_every_layer_but_the_output_and_only_in_the_learner(monkeypatch):
     taken, networks = [], []
     for name in ("convolve", "linear"):

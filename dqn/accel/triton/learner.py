@@ -72,4 +72,6 @@ class _OnKernels(TorchFunctionMode):
                 case (inputs, weight, Tensor() as bias, (stride, _) as strides, (0, 0), (1, 1), 1):
                     if dtype and layers.can_convolve(weight, strides):
                         return layers.convolve(inputs, weight, bias, stride, dtype)
+        if function is F.conv2d and args and args[0].dtype == torch.uint8:  # of `_ConvOfBytes`
+            args = (args[0] / 255, *args[1:])
         return function(*args, **(kwargs or {}))
