@@ -17,7 +17,7 @@ ORDER = [
     ["errors"],
     ["config", "baselines"],
     ["system", "storage"],
-    ["accel", "accel.cuda_graphs", "accel.transfers"],
+    ["accel", "accel.choice", "accel.cuda_graphs", "accel.transfers"],
     ["preprocessing"],
     ["wrappers"],
     ["environments"],

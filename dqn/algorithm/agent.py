@@ -8,8 +8,8 @@ from torch import Tensor
 
 from dqn.algorithm.extensions.objectives import make_objective
 from dqn.algorithm.objective import gather_actions
-from dqn.algorithm.optimizers import make_optimizer
-from dqn.config.settings import TrainConfig
+from dqn.algorithm.optimizers import Optimizer, make_optimizer
+from dqn.config.settings import OptimizerConfig, TrainConfig
 from dqn.networks.heads import Prediction
 from dqn.networks.layers import separate_noise
 from dqn.networks.q_network import QNetwork
@@ -23,7 +23,7 @@ class Agent:
         self.device = torch.device(config.device)
         self.online = network.to(self.device)
         self.target = copy.deepcopy(self.online).requires_grad_(False)
-        self.optimizer = make_optimizer(list(self.online.parameters()), config.optimizer)
+        self.optimizer = self._make_optimizer(list(self.online.parameters()), config.optimizer)
         self.objective = make_objective(config)  # for Nature DQN, `objective.Objective`
         self._batch_size = config.agent.batch_size
         self._bfloat16 = config.precision == "bfloat16"
@@ -85,6 +85,9 @@ class Agent:
         torch._foreach_lerp_(list(self.target.parameters()), list(self.online.parameters()), tau)
         for old, new in zip(self.target.buffers(), self.online.buffers(), strict=True):
             old.copy_(new)
+
+    def _make_optimizer(self, weights: list[Tensor], config: OptimizerConfig) -> Optimizer:
+        return make_optimizer(weights, config)
 
     def _predict(self, network: QNetwork, observations: Tensor) -> Prediction:
         # Autocast's cache of converted weights must not outlive a graph capture.

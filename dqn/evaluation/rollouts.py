@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from dqn.accel.compiled.support import choose_learner, obstacle
+from dqn.accel.choice import choose_learner
+from dqn.accel.compiled.support import obstacle
 from dqn.accel.graphed_policy import GraphedPolicy
 from dqn.config.settings import LearnerName
 from dqn.config.validation import Auto
@@ -59,7 +60,7 @@ def on_learner(policy: Policy, learner: LearnerName) -> Policy:
     """The same policy, with its Q-values computed as the `learner` setting says."""
     info = policy.info
     reason = obstacle(info.network, info.preprocess, info.spaces, policy.device)
-    if choose_learner(learner, reason) == "torch":
+    if choose_learner(learner, "compiled", reason) == "torch":
         is_graphed = policy.device.type == "cuda" and not info.network.custom
         return GraphedPolicy(policy) if is_graphed else policy
     from dqn.accel.compiled.policy import CompiledPolicy  # Numba takes a second to import

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import torch
 
-from dqn.accel.compiled.support import choose_learner, obstacle
+from dqn.accel.choice import choose_learner
+from dqn.accel.compiled.support import obstacle
 from dqn.accel.torch_learner import HookedLearner, TorchLearner
 from dqn.accel.triton.support import obstacle as triton_obstacle
 from dqn.algorithm.extensions.callbacks import Callback, works_inside_updates
@@ -31,9 +32,8 @@ def resolve(config: TrainConfig, callbacks: Collection[Callback] = ()) -> TrainC
     config = replace(config, device=str(device))
     if config.env.num_envs == "auto":
         config = replace(config, env=replace(config.env, num_envs=devices.auto_num_envs(device)))
-    kernels = kernels_for(config)
     reason = None if config.learner == "torch" else why_not_kernels(config, callbacks)
-    config = replace(config, learner=choose_learner(config.learner, reason, kernels))
+    config = replace(config, learner=choose_learner(config.learner, kernels_for(config), reason))
     if config.precision == "auto":
         # Q-values need float32, and a user's own network would give them in bfloat16.
         can_use = config.learner != "compiled" and not config.network.is_wholly_custom

@@ -2,9 +2,9 @@
 
 import torch
 
-from dqn.config.settings import LearnerName, NetworkConfig, PreprocessConfig
+from dqn.accel.choice import first_obstacle
+from dqn.config.settings import NetworkConfig, PreprocessConfig
 from dqn.environments.spec import Spaces, has_channels_last
-from dqn.errors import UserError
 
 # A line of cells, each 4 pixels wide, has to fit a 64-bit mask with its margins.
 MAX_SIDE = 240
@@ -32,14 +32,4 @@ def obstacle(
         f"frames over {MAX_SIDE} pixels a side": max(sides) > MAX_SIDE,
         "precision=bfloat16": precision == "bfloat16",
     }
-    reasons = (f"does not support {what}" for what, applies in obstacles.items() if applies)
-    return next(reasons, None)
-
-
-def choose_learner(
-    asked: LearnerName, reason: str | None, kernels: LearnerName = "compiled"
-) -> LearnerName:
-    """`torch` or the `kernels`, from the setting and any obstacle to those."""
-    if asked == kernels and reason:
-        raise UserError(f"learner={asked}: the {asked} learner {reason}. Use learner=auto.")
-    return "torch" if asked == "torch" or reason else kernels
+    return first_obstacle(obstacles)

@@ -12,11 +12,11 @@ from torch.overrides import TorchFunctionMode
 from dqn.accel.torch_learner import TorchLearner
 from dqn.accel.triton import layers
 from dqn.accel.triton.optimizer import make_optimizer
-from dqn.config.settings import TrainConfig
+from dqn.algorithm.optimizers import Optimizer
+from dqn.config.settings import OptimizerConfig, TrainConfig
 from dqn.networks.heads import Prediction
 from dqn.networks.input_layers import PixelConv
 from dqn.networks.q_network import QNetwork
-from dqn.replay.buffer import Replay
 
 _is_on_kernels = ContextVar("is_on_kernels", default=False)
 
@@ -30,9 +30,8 @@ class TritonLearner(TorchLearner):
 
     DTYPE = torch.bfloat16
 
-    def __init__(self, network: QNetwork, replay: Replay, config: TrainConfig) -> None:
-        super().__init__(network, replay, config)
-        self.optimizer = make_optimizer(list(self.online.parameters()), config.optimizer)
+    def _make_optimizer(self, weights: list[Tensor], config: OptimizerConfig) -> Optimizer:
+        return make_optimizer(weights, config)
 
     def _prepare(self, network: QNetwork, config: TrainConfig) -> None:
         """Each convolution's weights take the layout of its inputs."""

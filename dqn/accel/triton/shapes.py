@@ -7,6 +7,8 @@ fits the 99 KB of shared memory of the smaller GPUs.
 import math
 from dataclasses import dataclass
 
+from triton import next_power_of_2
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -79,4 +81,4 @@ def backward_tiles(shape: Shape, images: int) -> tuple[Tile, Tile, int]:
 
 def _side(size: int, most: int) -> int:
     """A power of two, and no less than the 16 that a product needs."""
-    return max(16, min(most, 1 << (size - 1).bit_length()))
+    return max(16, min(most, next_power_of_2(size)))

@@ -5,6 +5,7 @@ from functools import cache
 
 import torch
 
+from dqn.accel.choice import first_obstacle
 from dqn.config.settings import TrainConfig
 from dqn.environments.spec import Spaces
 from dqn.system.devices import has_native_bfloat16
@@ -26,8 +27,7 @@ def obstacle(config: TrainConfig, spaces: Spaces) -> str | None:
         "precision=float32": config.precision == "float32",
         "batches or layers this large": _most_elements(config, spaces) >= _MAX_ELEMENTS,
     }
-    reasons = (f"does not support {what}" for what, applies in obstacles.items() if applies)
-    return next(reasons, None) or why_no_kernel_runs(device)
+    return first_obstacle(obstacles) or why_no_kernel_runs(device)
 
 
 def _most_elements(config: TrainConfig, spaces: Spaces) -> int:
