@@ -10,11 +10,18 @@ import sys
 import tempfile
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parent.parent
 
 # Importing torch takes longer than most of these commands, so they fork from a process that has.
-_FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["dqn.api.trainer", "dqn.accel.compiled.learner", __name__])
+if sys.platform == "win32":  # which cannot fork
+    _FORKS = multiprocessing.get_context("spawn")
+else:
+    _FORKS = multiprocessing.get_context("forkserver")
+    _FORKS.set_forkserver_preload(["dqn.api.trainer", "dqn.accel.compiled.learner", __name__])
+
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such thing")
 
 
 def fresh_command(folder, *arguments, path=ROOT):
@@ -31,7 +38,8 @@ def fresh_command(folder, *arguments, path=ROOT):
 
 def command(folder, *arguments):
     """The same, sooner."""
-    if any("submitit" in each for each in arguments):  # which starts processes its own way
+    # submitit starts processes its own way.
+    if sys.platform == "win32" or any("submitit" in each for each in arguments):
         return fresh_command(folder, *arguments)
     with tempfile.TemporaryDirectory() as streams:
         files = [Path(streams, name) for name in ("out", "err")]

@@ -11,11 +11,11 @@ from dqn.errors import UserError
 from dqn.storage.run_dir import read_summary
 from dqn.training.checkpoint import read_state
 from tests.helpers import TINY, train
-from tests.processes import PausedCommand
+from tests.processes import PausedCommand, posix_only
 from tests.support.resuming import BUSY, record
 from tests.support.sweeps import assert_ended
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, posix_only]  # see test_windows.py
 
 OVERRIDES = (*BUSY, "env.num_envs=4", "env.workers=1", "preprocess=pillow", "recipe=cleanrl")
 

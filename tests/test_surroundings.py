@@ -1,8 +1,6 @@
 """Real processes whose terminal, pipe or disk goes away."""
 
 import os
-import pty
-import resource
 import signal
 import subprocess
 import sys
@@ -21,6 +19,7 @@ from tests.support.resuming import VECTORS
 from tests.support.sweeps import SMALL, rows, wait_for_training
 
 pytestmark = pytest.mark.slow
+resource = pytest.importorskip("resource", reason="Windows has test_windows.py")
 
 HELD = (*SMALL, "game=tests.toys:WaitingLanes-v0", "steps=1600", "run_dir=runs/a")
 
@@ -53,7 +52,7 @@ def heed_hang_ups():
 
 
 def test_a_lost_terminal_saves_and_stops(tmp_path):
-    terminal, theirs = pty.openpty()
+    terminal, theirs = os.openpty()
     process = training(tmp_path, stdout=theirs, stderr=theirs, preexec_fn=heed_hang_ups)
     os.close(theirs)
     os.close(terminal)

@@ -1,17 +1,16 @@
 """A sweep's job, in a process of its own: a crash ends no other, and all its memory comes back.
 
-It receives the job and replies with a record. Closing its standard input asks it to save and stop,
-so it also stops when its parent is killed.
+It receives the job and replies with a record. Dismissing it asks it to save and stop, so it also
+stops when its parent is killed.
 """
 
-import os
+import _thread
 import signal
 import subprocess
-import sys
-import threading
+import time
 from collections.abc import Callable
-from contextlib import suppress
-from multiprocessing.connection import Connection
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 
 from dqn.cli.common import explain, run_command
 from dqn.config.settings import TrainConfig
@@ -20,7 +19,7 @@ from dqn.storage import run_dir
 from dqn.sweeping.job import Job, Record, say
 from dqn.system.job_resources import Share
 from dqn.system.signals import STOP_SIGNALS
-from dqn.system.spawn import spawn
+from dqn.system.spawn import Child, connect_to_parent
 
 _POLL_SECONDS = 0.1
 
@@ -28,44 +27,50 @@ _POLL_SECONDS = 0.1
 def run_in_child(
     job: Job, share: Share, should_stop: Callable[[], bool], should_kill: Callable[[], bool]
 ) -> Record:
-    child, connection = spawn(
+    output = {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
+    child = Child(
         __name__,
-        job.environment | share.as_environment() | {"PYTHONUNBUFFERED": "1"},
+        job.environment | share.as_environment() | output,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
+        encoding="utf-8",
         errors="replace",
     )
-    assert child.stdin
 
     def relay_output() -> None:
-        for line in child.stdout or ():
+        for line in child.process.stdout or ():
             say(job.label, line.rstrip())
 
-    (relay := threading.Thread(target=relay_output, daemon=True)).start()
-    with child, connection:
-        with suppress(ConnectionError):  # its exit status says why
-            connection.send(job)
-        while child.poll() is None:
-            if should_stop():
-                child.stdin.close()
-            if should_kill():
-                child.kill()
-            with suppress(subprocess.TimeoutExpired):
-                child.wait(_POLL_SECONDS)
-        relay.join()
-        with suppress(EOFError, ConnectionError):
-            reply: Record = connection.recv()
-            return reply
-    status = child.returncode
-    if status - 128 in STOP_SIGNALS or (status < 0 and should_stop()):
+    def converse() -> Record:
+        child.send(job)
+        reply: Record = child.recv()
+        return reply
+
+    with closing(child), child.process as process, ThreadPoolExecutor(2) as pool:
+        pool.submit(relay_output)
+        reply = pool.submit(converse)
+        try:
+            while process.poll() is None:
+                if should_stop():
+                    child.dismiss()
+                if should_kill():
+                    process.kill()
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(_POLL_SECONDS)
+        finally:
+            child.dismiss()  # or after an error here, the pool would wait for the whole job
+    with suppress(EOFError):  # its exit status says why
+        return reply.result()
+    if process.returncode - 128 in STOP_SIGNALS or should_stop():
         return job.record("interrupted")
+    return _died(job, process.returncode)
+
+
+def _died(job: Job, status: int) -> Record:
+    error = f"its process ended with status {status}"
     if status < 0:
-        return _killed(job, signal.Signals(-status))
-    return job.record("failed", error=f"its process ended with status {status}")
-
-
-def _killed(job: Job, number: signal.Signals) -> Record:
-    error = f"killed by {number.name}" + ", perhaps for lack of memory" * (number == signal.SIGKILL)
+        name = signal.Signals(-status).name
+        error = f"killed by {name}" + ", perhaps for lack of memory" * (name == "SIGKILL")
     say(job.label, f"Error: {error}. The same command continues it from its last save.")
     with suppress(UserError, OSError), run_dir.claim(job.run_dir) as held:
         if (summary := run_dir.read_summary(job.run_dir)).get("status") == "running":
@@ -74,9 +79,8 @@ def _killed(job: Job, number: signal.Signals) -> Record:
 
 
 def _main() -> None:
-    parent = Connection(int(sys.argv[1]))
+    parent = connect_to_parent(on_dismissal=_ask_to_stop)
     job: Job = parent.recv()
-    threading.Thread(target=_stop_when_input_closes, daemon=True).start()
     try:
         from dqn.api.trainer import train_as_command
 
@@ -86,17 +90,17 @@ def _main() -> None:
         record = job.record("in use", error="by another process")
     except Exception as error:
         message = explain(error, TrainConfig) or f"{type(error).__name__}: {error}"
-        # Short, since the parent reads it only once this process has ended.
         cause = message.removeprefix("Error: ").splitlines()[0][:1000]
         parent.send(job.record("failed", error=cause))
         raise
-    with suppress(ConnectionError):  # the parent was killed
-        parent.send(record)
+    parent.send(record)
 
 
-def _stop_when_input_closes() -> None:
-    os.read(0, 1)
-    os.kill(os.getpid(), signal.SIGTERM)
+def _ask_to_stop() -> None:
+    """This calls the handler, as Windows's own SIGTERM would not. It is lost until there is one."""
+    while True:
+        _thread.interrupt_main(signal.SIGTERM)
+        time.sleep(_POLL_SECONDS)
 
 
 if __name__ == "__main__":

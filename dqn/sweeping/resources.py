@@ -1,6 +1,7 @@
 """Fills in what a launcher's settings leave open, from the jobs that it is to run."""
 
 import math
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -35,6 +36,8 @@ def fit_launcher(launcher: DictConfig, configs: Sequence[TrainConfig], count: in
             wanted = max(1, _jobs_that_fit(configs) + 1 + wanted)
         launcher.n_jobs = min(wanted, count)
         return int(launcher.n_jobs)
+    if "submitit_folder" in launcher and sys.platform == "win32":
+        raise UserError("submitit does not run on Windows. Use hydra/launcher=joblib.")
     if kind == "SlurmLauncher":
         if launcher.mem_gb == 0:
             launcher.mem_gb = math.ceil(_largest_replay_bytes(configs) / 2**30) + _GPU_JOB_GB

@@ -1,7 +1,7 @@
 """The cores and memory that this process may use. Containers and batch systems limit both."""
 
 import math
-import resource
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,8 +16,10 @@ _MEMORY_FILES = [
 
 def free_memory_bytes(root: Path = Path("/")) -> int:
     free = [psutil.virtual_memory().available]
-    if (limit_bytes := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-        free.append(limit_bytes - psutil.Process().memory_info().vms)  # `ulimit -v`
+    if sys.platform == "linux":  # which alone enforces `ulimit -v`
+        process = psutil.Process()
+        if (limit_bytes := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+            free.append(limit_bytes - process.memory_info().vms)
     for group in _control_groups("memory", root):
         for limit_file, used_file, cache_key in _MEMORY_FILES:
             limit = _words(group / limit_file)

@@ -1,14 +1,18 @@
 """Turns the signals that ask a run to stop into an exception at a point of the run's choosing."""
 
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-STOP_SIGNALS: tuple[int, ...] = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
-if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under `nohup`
-    STOP_SIGNALS += (signal.SIGHUP,)
+if sys.platform == "win32":
+    STOP_SIGNALS: tuple[int, ...] = (signal.SIGINT, signal.SIGTERM, signal.SIGBREAK)
+else:
+    STOP_SIGNALS: tuple[int, ...] = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under `nohup`
+        STOP_SIGNALS += (signal.SIGHUP,)
 # Launchers such as `timeout` pass on a signal that the whole process group gets anyway.
 _ECHO_SECONDS = 0.1
 
@@ -54,11 +58,23 @@ def stop_requests(owns_process: bool) -> Iterator[StopRequest]:
         yield request
         return
     earlier = {number: signal.signal(number, request.handle) for number in STOP_SIGNALS}
-    # `spawn` starts a sweep's jobs with them blocked, so that none is lost before this point.
-    mask = signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     try:
-        yield request
+        # A sweep's jobs start with them blocked, so that none is lost before this point.
+        with masking_stop_signals(blocked=False):
+            yield request
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         for number, handler in earlier.items():
             signal.signal(number, handler)
+
+
+@contextmanager
+def masking_stop_signals(*, blocked: bool) -> Iterator[None]:
+    """In this thread, and in the processes that it starts."""
+    if sys.platform == "win32":  # which has no masks
+        yield
+        return
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK if blocked else signal.SIG_UNBLOCK, STOP_SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)

@@ -19,6 +19,7 @@ from numba.extending import lower_builtin, models, register_model
 
 from dqn.accel.compiled.pointers import Longs, Pointer, instruction
 from dqn.accel.compiled.vectors import call
+from dqn.system.native import YIELD_FUNCTION
 
 _MAX_STAGES = 16
 _COUNTERS = 2  # for each stage: its tasks that have been claimed, and finished
@@ -81,7 +82,7 @@ def _next_task(_: Any, builder: Any, _signature: Any, arguments: Any, result: An
     is_over = builder.icmp_signed(">=", builder.load_atomic(finished, "acquire", align=8), count)
     builder.cbranch(is_over, done, wait)
     builder.position_at_end(wait)
-    call(builder, "sched_yield", ir.IntType(32))  # to the emulator, or the thread it waits for
+    call(builder, YIELD_FUNCTION, ir.IntType(32))  # to the emulator, or the thread it waits for
     builder.branch(check)
     builder.position_at_end(done)
     result.set_valid(is_free)

@@ -5,15 +5,13 @@ neither torch nor the user's script, and it can be started from a sweep's own wo
 """
 
 import os
-import sys
-import threading
+import signal
 import time
 import traceback
 from collections.abc import Mapping
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from itertools import pairwise
-from multiprocessing.connection import Connection
 from typing import Any
 
 import cv2
@@ -26,7 +24,8 @@ from dqn.environments.vector.interface import StepResult
 from dqn.environments.vector.sync import WrappedEnvironments
 from dqn.errors import UserError
 from dqn.system.arrays import Array
-from dqn.system.spawn import spawn
+from dqn.system.signals import STOP_SIGNALS
+from dqn.system.spawn import Channel, Child, connect_to_parent
 
 _CLOSING_SECONDS = 2.0
 
@@ -72,25 +71,20 @@ class WorkerEnvironments:
 
     def close(self) -> None:
         for worker in self._workers:
-            worker.connection.close()
+            worker.close()
         for worker in self._workers:
-            worker.process.communicate()  # closes its standard input, and waits
+            worker.process.wait()
 
 
-class _Worker:
+class _Worker(Child):
     def __init__(self, envs: range) -> None:
+        super().__init__(__name__, {"OMP_NUM_THREADS": "1"})
         self.envs = envs
-        # A worker never unblocks the stop signals: the run needs it to finish the vector step.
-        self.process, self.connection = spawn(__name__, {"OMP_NUM_THREADS": "1"})
-
-    def send(self, request: object) -> None:
-        with suppress(ConnectionError):  # `recv` says what became of it
-            self.connection.send(request)
 
     def recv(self) -> Any:
         try:
-            reply = self.connection.recv()
-        except (EOFError, ConnectionError):
+            reply = super().recv()
+        except EOFError:
             reply = f"It ended with status {self.process.wait()}."
         if isinstance(reply, UserError):
             raise reply
@@ -99,7 +93,7 @@ class _Worker:
         return reply
 
 
-def _serve(connection: Connection) -> None:
+def _serve(connection: Channel) -> None:
     """Answers seeds with frames and actions with a result, until the run hangs up."""
     cv2.setNumThreads(1)
     with closing(WrappedEnvironments(*connection.recv())) as envs:
@@ -112,18 +106,17 @@ def _serve(connection: Connection) -> None:
                 connection.send(envs.recv())
 
 
-def _end_with_parent() -> None:
-    """Standard input closes even if the run is killed, and even if an environment is stuck."""
-    os.read(0, 1)
+def _end_soon() -> None:
+    """Even if an environment is stuck."""
     time.sleep(_CLOSING_SECONDS)
     os._exit(1)
 
 
 if __name__ == "__main__":
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    with Connection(int(sys.argv[1])) as parent:
+    for number in STOP_SIGNALS:  # the run needs its workers to finish the vector step
+        signal.signal(number, signal.SIG_IGN)
+    with closing(connect_to_parent(on_dismissal=_end_soon)) as parent:
         try:
             _serve(parent)
-        except Exception as error:
-            with suppress(ConnectionError):  # the usual end: the run has hung up
-                parent.send(error if isinstance(error, UserError) else traceback.format_exc())
+        except Exception as error:  # the usual one is that the run has hung up
+            parent.send(error if isinstance(error, UserError) else traceback.format_exc())
