@@ -14,6 +14,7 @@ from dqn.config.validation import parse, to_plain
 from dqn.errors import UserError
 from dqn.storage.atomic import as_json, check_version
 from dqn.storage.folder import Folder
+from dqn.system.files import MAX_PATH_CHARACTERS, patiently
 from dqn.system.locks import hold_lock
 
 FORMAT_VERSION = 1
@@ -28,8 +29,10 @@ SNAPSHOTS = "snapshots"
 CODE = "code"
 STATE = "state/state.safetensors.zst"
 _LOCK = ".lock"
-# What a run killed in its first instant leaves, and what macOS leaves anywhere.
-_NEGLIGIBLE = {_LOCK, f".{SUMMARY}.partial", ".DS_Store"}
+# What a run killed in its first instant leaves, and what macOS and Windows leave anywhere.
+_NEGLIGIBLE = {_LOCK, f".{SUMMARY}.partial", ".DS_Store", "desktop.ini", "Thumbs.db"}
+# Of the files that other commands and programs open by their paths.
+_LONGEST_NAME = f"{SNAPSHOTS}/step-0000000000.safetensors"
 
 
 class InUse(UserError):
@@ -49,7 +52,9 @@ def read_summary(path: Path) -> dict[str, Any]:
     """Of a run. It is empty if the file has been deleted: the training state can do without."""
     file = path / SUMMARY
     try:
-        summary: dict[str, Any] = json.loads(file.read_bytes())
+        summary: dict[str, Any] = json.loads(
+            patiently(0.5)(file.read_bytes)
+        )  # a run may be replacing it
         version = int(summary["format_version"])
     except FileNotFoundError:
         return {}
@@ -78,6 +83,11 @@ def write_config(folder: Folder, config: TrainConfig) -> None:
 @contextmanager
 def claim(path: Path) -> Iterator[Folder]:
     """Makes and locks a run's folder. One that is still empty afterwards is taken away again."""
+    if (excess := len(str(path.absolute() / _LONGEST_NAME)) - MAX_PATH_CHARACTERS) > 0:
+        raise UserError(
+            f"run_dir={path}: the full path is {excess} characters too long for Windows. "
+            "Give a shorter run_dir."
+        )
     made: list[Path] = []
     with ExitStack() as held:
         try:
@@ -102,7 +112,11 @@ def claim(path: Path) -> Iterator[Folder]:
             yield folder
         finally:
             if not folder.has_moved and _is_empty(path):
-                (path / _LOCK).unlink(missing_ok=True)
+                # While it is held, so that it is nobody else's. Windows denies that, and there
+                # releasing the lock deletes it.
+                with suppress(FileNotFoundError, PermissionError):
+                    (path / _LOCK).unlink()
+                held.close()
                 _remove_empty(made)
 
 

@@ -125,11 +125,13 @@ def _cut_events(folder: Folder, lengths: Mapping[str, int]) -> dict[str, int]:
     """Cuts the files of events back to their `lengths`. Returns those that they then have."""
     pattern, kept = _EVENTS.format(launch_number="*"), {}
     for name in (name for name in folder.names() if fnmatch(name, pattern)):
+        kept[name] = lengths.get(name, 0)
+        # A program that has the file open may prevent this, and is more likely to prevent deleting.
+        with suppress(PermissionError), folder.open(name, "r+b") as file:
+            kept[name] = file.truncate(min(kept[name], file.seek(0, os.SEEK_END)))
         if name not in lengths:
+            del kept[name]
             folder.delete(name)
-            continue
-        with folder.open(name, "r+b") as file:
-            kept[name] = file.truncate(min(lengths[name], file.seek(0, os.SEEK_END)))
     for name in (name for name in lengths if fnmatch(name, pattern)):
         if kept.get(name, 0) < lengths[name]:
             print(f"Note: {folder.path / name} is missing or cut, so TensorBoard will show a gap.")

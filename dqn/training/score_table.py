@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import BinaryIO
 
 import numpy as np
 
@@ -36,35 +37,61 @@ class ScoreTable:
         """Makes the file hold `content`, and so drops what was logged after the last save."""
         self._folder, self._name = folder, name
         self._content = bytearray(content or _line(COLUMNS[name]))
+        # While another program keeps the file from being written, as Excel does, there is none.
+        self._file: BinaryIO | None = None
+        self._reviewed: bytes | None = None  # what the file has held meanwhile
         self._restore_file()
 
     def append(self, values: Iterable[object]) -> None:
         line = _line(values)
         self._content += line
-        self._file.write(line)
-        self._file.flush()
+        if self._file:
+            self._file.write(line)
+            self._file.flush()
 
     def state(self) -> Array:
         """The content, as bytes. A file that someone has saved over meanwhile is mended first."""
-        try:
-            with self._folder.open(self._name, "rb") as file:
-                found = os.fstat(file.fileno())
-            is_ours = os.path.samestat(found, os.fstat(self._file.fileno()))
-            is_intact = is_ours and found.st_size == len(self._content)
-        except FileNotFoundError:
-            is_intact = False
-        if not is_intact:
-            self.close()
+        if not self._is_intact():
+            self._close_file()
             self._restore_file()
-        sync(self._file.fileno())
+        if self._file:
+            sync(self._file.fileno())
         return np.frombuffer(bytes(self._content), np.uint8)
 
     def close(self) -> None:
-        with suppress(OSError):  # a write that failed has been reported already
-            self._file.close()
+        if not self._file:
+            with suppress(OSError):  # the training state has the rows
+                self._folder.write(self._name, bytes(self._content))
+        self._close_file()
+
+    def _close_file(self) -> None:
+        if self._file:
+            with suppress(OSError):  # a write that failed has been reported already
+                self._file.close()
+        self._file = None
+
+    def _is_intact(self) -> bool:
+        if not self._file:
+            return False
+        try:
+            with self._folder.open(self._name, "rb") as file:
+                found = os.fstat(file.fileno())
+        except FileNotFoundError:
+            return False
+        is_ours = os.path.samestat(found, os.fstat(self._file.fileno()))
+        return is_ours and found.st_size == len(self._content)
 
     def _restore_file(self) -> None:
-        name, found, content = self._name, _read(self._folder, self._name), bytes(self._content)
+        with suppress(PermissionError):  # the next save tries again
+            if (found := _read(self._folder, self._name)) != self._reviewed:
+                self._review(found)
+                self._reviewed = found
+            self._folder.write_at_once(self._name, bytes(self._content))
+            self._file, self._reviewed = self._folder.open(self._name, "ab"), None
+
+    def _review(self, found: bytes) -> None:
+        """Keeps what was changed by hand, and names the rows that are missing."""
+        name, content = self._name, bytes(self._content)
         path = self._folder.path / name
         if _is_edited(found, content):
             copy = f"{_EDITED}/{len(self._folder.names(_EDITED)) + 1}-{name}"
@@ -78,8 +105,6 @@ class ScoreTable:
                     f"Note: {path} lacked {len(steps):,} of its rows, from step {steps[0]:,.0f} to "
                     f"{steps[-1]:,.0f}. They are restored from the training state."
                 )
-        self._folder.write(name, content)
-        self._file = self._folder.open(name, "ab")
 
 
 def recover(folder: Folder, name: str, last_step: int, count: int | None) -> bytes:
