@@ -21,6 +21,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from dqn.cli.config_file import adopt_config_file
 from dqn.cli.help import register_help
+from dqn.cli.lazy_help import accept_lazy_help
 from dqn.config.suggestions import suggestion
 from dqn.config.validation import keys_of, parse
 from dqn.errors import DISK_ERRORS, UserError
@@ -55,6 +56,7 @@ def run_command(main: Callable[[], object], schema: type, name: str = "") -> Non
     os.environ["MPLBACKEND"] = "agg"  # a notebook's own may not be installed here
     atexit.register(gc.freeze)  # or Python spends a second collecting torch's objects as it exits
     register_help(schema)
+    accept_lazy_help()
     try:
         _refuse_flags(sys.argv[1:], schema)
         sys.argv[1:] = map(quote_paths, adopt_config_file(sys.argv[1:], name))
@@ -103,6 +105,8 @@ def explain(error: Exception, schema: type) -> str | None:
     if isinstance(error, OSError) and error.errno in DISK_ERRORS:
         place = f" {error.filename}" if error.filename else ""
         return f"Error: cannot write{place}: {error.strerror}. Make room, or give another place."
+    if isinstance(error, PermissionError) and error.filename:
+        return f"Error: {error.filename}: {error.strerror}. Put that right, or give another place."
     return None
 
 
@@ -121,6 +125,9 @@ def quote_paths(argument: str) -> str:
     key, _, value = argument.partition("=")
     if key not in _PATH_KEYS:
         return argument
+    if not value.startswith(("'", '"')):  # to Hydra, the backslashes of Windows are escapes
+        value = value.replace(os.sep, "/")
+        argument = f"{key}={value}"
     with suppress(HydraException):
         if not isinstance(OverridesParser.create().parse_override(argument).value(), int | float):
             return argument

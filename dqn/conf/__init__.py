@@ -1,0 +1,1 @@
+"""The settings' values, as the YAML files that Hydra composes."""
