@@ -4,6 +4,7 @@ The tiles are fixed, and not tuned as a run starts, because a sum's last bits de
 fits the 99 KB of shared memory of the smaller GPUs.
 """
 
+import inspect
 import math
 from dataclasses import dataclass
 
@@ -22,6 +23,11 @@ class Shape:
     stride: int
     channels_last: bool  # the inputs and the weights
     scale: float  # of the inputs
+
+    def __repr__(self) -> str:
+        """Triton's disk cache knows a shape by this, so it has all that a kernel can read."""
+        numbers = inspect.getmembers(self, lambda value: isinstance(value, int | float))
+        return f"Shape({', '.join(f'{name}={value}' for name, value in numbers)})"
 
     @property
     def image_size(self) -> int:
