@@ -46,6 +46,7 @@ def test_avx2_code_equals_torch(tmp_path):
     assert output_of(start(ROOT, environment, "-c", LOAD)) == "48\n"
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="its cache folder does not follow HOME")
 def test_generic_code_that_two_jobs_compile_in_a_read_only_install_equals_torch(tmp_path):
     for name in ("dqn", "tests"):
         shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))
@@ -61,6 +62,6 @@ def test_generic_code_that_two_jobs_compile_in_a_read_only_install_equals_torch(
     jobs = [start(tmp_path, environment, "-c", code) for code in codes]
     for output in map(output_of, jobs):
         assert output.startswith(NOTICE)
-        assert output.endswith("\n16\n")
+        assert output.endswith("\n16\n" if platform.machine() == "x86_64" else "\n32\n")
     assert any((tmp_path / "home").rglob("*.nbc"))
     assert NOTICE not in compare_with_torch(tmp_path, environment)

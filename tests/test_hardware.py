@@ -1,3 +1,4 @@
+import copy
 import re
 from dataclasses import replace
 from types import SimpleNamespace
@@ -5,8 +6,11 @@ from types import SimpleNamespace
 import psutil
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
 
 import dqn
+from dqn.accel.compiled import processor
+from dqn.accel.space_to_depth import accelerate
 from dqn.environments.spec import probe
 from dqn.errors import UserError
 from dqn.replay.layout import ReplayLayout
@@ -14,6 +18,7 @@ from dqn.system import cgroups, devices
 from dqn.system.gpu_errors import is_users_gpu_error
 from dqn.training import placement
 from tests.helpers import CPU, catch_loop, settings
+from tests.support.networks import calibrated
 
 GB = 10**9
 CUDA = torch.device("cuda")
@@ -24,7 +29,7 @@ MILLION_STEPS = ReplayLayout(1_000_000, 16, (84, 84), 4, 1, 27_000)
 def machine(tmp_path, monkeypatch):
     """Writes control group files for a machine with 64 cores and 100 GB free."""
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=100 * GB))
-    monkeypatch.setattr(psutil, "Process", lambda: SimpleNamespace(cpu_affinity=lambda: range(64)))
+    monkeypatch.setattr(psutil.Process, "cpu_affinity", lambda _: range(64), raising=False)
     monkeypatch.setattr(psutil, "cpu_count", lambda: 64)
 
     def write(membership, files):
@@ -144,18 +149,67 @@ def test_an_error_of_the_gpu_is_not_blamed_on_a_policy_file(monkeypatch):
         dqn.load_policy("pretrained/pong", "cuda")
 
 
-@pytest.mark.parametrize(
-    ("version", "device"), [("14.7.1", "cpu"), ("15.0", "mps"), ("26.1", "mps")]
-)
-def test_apples_gpu_trains_only_from_macos_15(monkeypatch, version, device):
+@pytest.mark.parametrize("version", ["14.7.1", "15.0", "26.1"])
+def test_apples_gpu_is_only_for_those_who_ask_and_trains_from_macos_15(monkeypatch, version):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
     monkeypatch.setattr("platform.mac_ver", lambda: (version, (), ""))
-    assert devices.pick_device("auto", trains=True).type == device
-    assert devices.pick_device("auto").type == "mps"
-    if device == "cpu":
+    config = settings.__wrapped__("game=Pong")
+    assert (config.device, config.learner, devices.pick_device("auto")) == ("cpu", "compiled", CPU)
+    assert devices.pick_device("mps").type == "mps"
+    if version.startswith("14"):
         with pytest.raises(UserError, match="before macOS 15"):
             devices.pick_device("mps", trains=True)
+    else:
+        assert devices.pick_device("mps", trains=True).type == "mps"
+
+
+class RecordsTypes(TorchFunctionMode):
+    def __init__(self):
+        super().__init__()
+        self.types = set()
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **(kwargs or {}))
+        self.types.add(getattr(result, "dtype", None))
+        return result
+
+
+def test_shifted_pixels_take_no_type_that_apples_gpu_lacks(monkeypatch):
+    plain, observations = calibrated("nature", False)
+    accelerate(fast := copy.deepcopy(plain))
+    for is_mps in (False, True):
+        monkeypatch.setattr(torch.Tensor, "is_mps", is_mps)
+        with RecordsTypes() as seen:
+            torch.testing.assert_close(fast(observations / 255), plain(observations))
+        assert (torch.complex128 in seen.types) != is_mps
+
+
+@pytest.mark.parametrize(
+    ("triple", "features", "half"),
+    [
+        ("arm64-apple-darwin24.1.0", "", 32),
+        ("aarch64-unknown-linux-gnu", "+crc,+neon", 32),
+        ("x86_64-pc-windows-msvc", "+avx,+avx2,-avx512f", 48),
+        ("x86_64-unknown-linux-gnu", "+avx,+avx512f", 96),
+        ("x86_64-unknown-linux-gnu", "", 16),
+    ],
+)
+def test_a_tile_fills_the_registers_of_its_cpu(monkeypatch, triple, features, half):
+    monkeypatch.setattr("llvmlite.binding.get_process_triple", lambda: triple)
+    monkeypatch.setattr(processor, "features", lambda: features)
+    assert processor.widest_half() == half
+
+
+@pytest.mark.parametrize(
+    ("name", "has_it"),
+    [("gfx906", False), ("gfx1030", False), ("gfx90a:sramecc+:xnack-", True), ("gfx1100", True)],
+)
+def test_an_amd_gpu_is_known_by_its_architecture(monkeypatch, name, has_it):
+    gpu = SimpleNamespace(gcnArchName=name, major=9, minor=0)
+    monkeypatch.setattr(torch.version, "hip", "7.0")
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda device: gpu)
+    assert devices.has_native_bfloat16(CUDA) == has_it
 
 
 @pytest.mark.slow

@@ -39,6 +39,8 @@ class ByteConv(PixelConv):
     def forward(self, pixels: Tensor) -> Tensor:
         if pixels.requires_grad or not {pixels.dtype, self._working_dtype()} <= _FOUR_PIXELS.keys():
             return super().forward(pixels)
+        if pixels.is_floating_point() and pixels.is_mps:  # which has no complex128
+            return super().forward(pixels)
         if pixels.is_floating_point():  # an augmented batch
             inputs = self.normalize(pixels) if self.standardizes else pixels
             return self._convolve(self._arrange(inputs.to(self._working_dtype())), self.weight)

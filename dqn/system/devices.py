@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -19,6 +20,9 @@ _HOST_RESERVE_BYTES = 500_000_000
 _CUDA_RESERVE_BYTES = 1_500_000_000
 # Before torch 2.14, `index_select` on MPS silently returns zeros from past this many elements.
 _MPS_MAX_BYTES = 2**31 - 1
+_AMD_WITH_BFLOAT16 = ("gfx908", "gfx90a", "gfx94", "gfx95", "gfx11", "gfx12")  # CDNA, RDNA 3 and 4
+# With these, the kernels are compiled as for another CPU, and round as they would there.
+_NUMBA_TARGET_VARIABLES = ("NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES", "NUMBA_ENABLE_AVX")
 _TORCH_THREADS = torch.get_num_threads()  # its own choice, before any run has changed it
 
 
@@ -27,9 +31,7 @@ def pick_device(name: str, trains: bool = False) -> torch.device:
     if name in ("auto", "cuda") and gpus:
         name = f"cuda:{share.slot % gpus}" if share.jobs > 1 else "cuda"
     elif name == "auto":
-        name = (
-            "mps" if torch.backends.mps.is_available() and not (trains and _is_old_mac()) else "cpu"
-        )
+        name = "cpu"  # on a Mac too: Apple's GPU has neither our kernels nor graphs
     device = torch.device(name)
     if device.type == "cuda":
         if (device.index or 0) >= gpus:
@@ -63,6 +65,8 @@ def _try_a_kernel(device: torch.device) -> None:
 
 def has_native_bfloat16(device: torch.device) -> bool:
     """Emulated bfloat16 runs, but several times slower than float32."""
+    if device.type == "cuda" and torch.version.hip:  # AMD's numbers mean something else
+        return torch.cuda.get_device_properties(device).gcnArchName.startswith(_AMD_WITH_BFLOAT16)
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)  # Ampere
     features = torch.cpu.get_capabilities()
@@ -171,8 +175,12 @@ def room_for_replay(device: torch.device, activation_bytes: int = 0) -> dict[tor
 
 def describe(device: torch.device) -> dict[str, Any]:
     """For the record of a run or a benchmark."""
+    processor = torch.cpu.get_capabilities().get("cpu_name")
+    target = [
+        f"{name}={os.environ[name]}" for name in _NUMBA_TARGET_VARIABLES if name in os.environ
+    ]
     return {
-        "processor": torch.cpu.get_capabilities().get("cpu_name"),
+        "processor": f"{processor} with {' '.join(target)}" if target else processor,
         "cores": usable_cores(),
         "gpu": torch.cuda.get_device_name(device) if device.type == "cuda" else None,
         "native_bfloat16": has_native_bfloat16(device),

@@ -15,7 +15,10 @@ def features() -> str:
 
 def widest_half() -> int:
     """Half of the most floats that a product can keep in its registers."""
-    for feature, half in (("+avx512f", 96), ("+avx", 48), ("+neon", 32)):
+    # Every 64-bit ARM CPU has NEON's 32 registers, though on macOS LLVM lists no features at all.
+    if llvmlite.binding.get_process_triple().startswith(("aarch64", "arm64")):
+        return 32
+    for feature, half in (("+avx512f", 96), ("+avx", 48)):
         if feature in features().split(","):
             return half
     return 16
