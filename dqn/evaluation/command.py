@@ -1,5 +1,7 @@
 """`dqn.evaluate`'s work: finds the policies, plays them under a protocol, and writes the result."""
 
+import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,7 @@ from dqn.storage.run_dir import SUMMARY
 from dqn.system import devices
 
 FORMAT_VERSION = 1
+_VIDEOS = Path("runs/videos")  # for `window=true` with no display
 
 
 def score_checkpoint(config: EvaluateConfig) -> None:
@@ -46,11 +49,13 @@ def score_checkpoint(config: EvaluateConfig) -> None:
 
 def _score_one(path: Path, config: EvaluateConfig, device: torch.device) -> None:
     policy = _load(path, config, device, is_alone=True)
+    if config.window:
+        config = _recording_if_no_display(config, policy)
     _prepare_outputs(config)
     name = path if config.checkpoint.exists() else config.checkpoint
     print(printing.introduction(name, policy.info, config.protocol), flush=True)
     if config.window:
-        from dqn.evaluation.video.window import watch  # pygame is needed nowhere else
+        from dqn.evaluation.video.window import watch
 
         # One environment at true speed needs no kernels, and so waits for none to be compiled.
         watch(policy, config.seed, config.episodes, config.show_agent)
@@ -61,6 +66,17 @@ def _score_one(path: Path, config: EvaluateConfig, device: torch.device) -> None
     print(printing.scores(result))
     _write(config.out, result)
     _record(policy, config)
+
+
+def _recording_if_no_display(config: EvaluateConfig, policy: Policy) -> EvaluateConfig:
+    from dqn.evaluation.video.window import has_display  # pygame is needed nowhere else
+
+    if has_display():
+        return config
+    name = re.sub(r"[^\w.-]", "_", policy.info.game)
+    out = config.video or (_VIDEOS / f"{name}.mp4").absolute()
+    print(f"Note: there is no display here, so the agent is scored, and recorded in {out}")
+    return replace(config, window=False, video=out)
 
 
 def _score_many(paths: list[Path], config: EvaluateConfig, device: torch.device) -> None:

@@ -9,13 +9,26 @@ os.environ["PYGAME_HIDE_SUPPORT_PROMPT"] = "1"  # or importing it prints a banne
 import pygame
 
 from dqn.config import games
-from dqn.errors import UserError
 from dqn.evaluation.rollouts import Player
 from dqn.evaluation.video.recorder import make_recorder
 from dqn.evaluation.video.video import frames_of
 from dqn.policies.policy import Policy
 from dqn.system.arrays import Array
 from dqn.system.seeding import RngStream
+
+
+def has_display() -> bool:
+    """Whether the user would see a window."""
+    try:
+        pygame.display.init()
+        driver = pygame.display.get_driver()
+    except pygame.error:
+        return False
+    finally:
+        pygame.display.quit()
+    if "SSH_CONNECTION" in os.environ:  # any other would draw on the far machine's own screen
+        return driver in ("x11", "wayland")
+    return driver not in ("offscreen", "dummy", "evdev")
 
 
 def watch(policy: Policy, seed: int, episodes: int, show_agent: bool) -> None:
@@ -35,15 +48,7 @@ def watch(policy: Policy, seed: int, episodes: int, show_agent: bool) -> None:
 
 class _Window:
     def __init__(self, title: str) -> None:
-        try:
-            pygame.display.init()
-            has_display = pygame.display.get_driver() != "offscreen"  # SDL's last resort
-        except pygame.error:
-            has_display = False
-        if not has_display:
-            raise UserError(
-                "window=true: there is no display here. Record the play with video=play.mp4."
-            )
+        pygame.display.init()
         pygame.display.set_caption(title)
         self._surface: pygame.Surface | None = None
         self._due = time.monotonic()
