@@ -21,7 +21,8 @@ else:
     _FORKS = multiprocessing.get_context("forkserver")
     _FORKS.set_forkserver_preload(["dqn.api.trainer", "dqn.accel.compiled.learner", __name__])
 
-posix_only = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such thing")
+# For signals, links, shell scripts, submitit, and changing a file that is open.
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs Linux or macOS")
 
 
 def fresh_command(folder, *arguments, path=ROOT):

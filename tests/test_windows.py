@@ -1,8 +1,12 @@
 """The commands in a Windows console: Ctrl-C, kills, worker processes and long paths."""
 
+import ctypes
 import os
+import shutil
 import subprocess
 import sys
+import sysconfig
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -25,47 +29,63 @@ windows, (process, key) = ctypes.windll.kernel32, map(int, sys.argv[1:])
 windows.FreeConsole()
 assert windows.AttachConsole(process) and windows.GenerateConsoleCtrlEvent(key, 0)
 """
-# Whatever started the tests may have switched Ctrl-C off, and that is inherited.
+# Whatever started the tests may have switched Ctrl-C off, and that is inherited. In a virtual
+# environment, the process that is started is only a launcher, so this one leaves its own id.
 TRAIN = """
-import ctypes, runpy
+import ctypes, os, pathlib, runpy
+pathlib.Path("pid").write_text(str(os.getpid()))
 ctypes.windll.kernel32.SetConsoleCtrlHandler(None, False)
 runpy.run_module("dqn.train", run_name="__main__", alter_sys=True)
 """
 ON_WORKERS = [*TINY, "preprocess=pillow", "env.workers=2", "log.every_steps=200", "threads=2"]
 
 
-def start(folder, *arguments):
-    return subprocess.Popen(
-        [sys.executable, "-c", TRAIN, *arguments],
-        cwd=folder,
-        env={**os.environ, "PYTHONPATH": str(ROOT)},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        creationflags=subprocess.CREATE_NO_WINDOW,  # a console of its own
-    )
+@pytest.fixture
+def start(tmp_path):
+    """Starts `dqn.train` in a console of its own, and ends whatever a failed test leaves of it."""
+    processes = []
+
+    def start(*arguments):
+        process = subprocess.Popen(
+            [sys.executable, "-c", TRAIN, *arguments],
+            cwd=tmp_path,
+            env={**os.environ, "PYTHONPATH": str(ROOT)},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            creationflags=subprocess.CREATE_NO_WINDOW,
+        )
+        processes.append(process)
+        return process
+
+    yield start
+    for process in (each for each in processes if each.poll() is None):
+        with suppress(psutil.NoSuchProcess):
+            trainer(tmp_path).kill()
+        process.kill()
+
+
+def trainer(folder):
+    return psutil.Process(int((folder / "pid").read_text()))
 
 
 def press(key, process):
     subprocess.run([sys.executable, "-c", PRESS, str(process.pid), str(key)], check=True)
-    output = process.communicate(timeout=120)[0]
+    output = process.communicate(timeout=60)[0]
     assert "Traceback" not in output, output
     return output
 
 
-def pythons_below(process):
-    family = psutil.Process(process.pid).children(recursive=True)
-    return [each for each in family if "python" in each.name()]
-
-
 @pytest.mark.parametrize(("key", "status"), [(CTRL_C, 130), (CTRL_BREAK, 149)])
 def test_a_key_saves_a_run_on_the_kernels_and_workers_and_it_continues_exactly(
-    tmp_path, key, status
+    tmp_path, start, key, status
 ):
-    process = start(tmp_path, *ON_WORKERS, "steps=1e9", "run_dir=runs/a")
+    if key == CTRL_BREAK and hasattr(ctypes.windll.ntdll, "wine_get_version"):
+        pytest.skip("Wine cannot send Ctrl-Break")
+    process = start(*ON_WORKERS, "steps=1e9", "run_dir=runs/a")
     wait_for_training(process, tmp_path / "runs", 1)
-    workers = pythons_below(process)
+    workers = trainer(tmp_path).children(recursive=True)
     output = press(key, process)
     assert process.returncode == status, output
     assert "compiled learner" in output and "2 worker processes" in output
@@ -78,9 +98,9 @@ def test_a_key_saves_a_run_on_the_kernels_and_workers_and_it_continues_exactly(
     assert record(tmp_path / "runs/a")["episodes.csv"] == record(tmp_path / "whole")["episodes.csv"]
 
 
-def test_ctrl_c_saves_every_job_of_a_sweep_and_the_same_command_continues(tmp_path):
+def test_ctrl_c_saves_every_job_of_a_sweep_and_the_same_command_continues(tmp_path, start):
     sweep = ("-m", *SMALL, "seed=0,1", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
-    process = start(tmp_path, *sweep, "steps=1e9")
+    process = start(*sweep, "steps=1e9")
     wait_for_training(process, tmp_path / "runs", 2)
     output = press(CTRL_C, process)
     assert [row[0] for row in rows(output).values()] == ["interrupted"] * 2, output
@@ -91,13 +111,11 @@ def test_ctrl_c_saves_every_job_of_a_sweep_and_the_same_command_continues(tmp_pa
     assert again.stdout.count("Continuing from step") == 2
 
 
-def test_a_killed_sweep_saves_its_job_and_leaves_no_process(tmp_path):
-    process = start(tmp_path, "-m", *SMALL, "steps=1e9", "env.workers=1", "run_dir=runs/a")
+def test_a_killed_sweep_saves_its_job_and_leaves_no_process(tmp_path, start):
+    process = start("-m", *SMALL, "steps=1e9", "env.workers=1", "run_dir=runs/a")
     wait_for_training(process, tmp_path / "runs", 1)
-    family = pythons_below(process)
-    # In a virtual environment, the process that was started is only a launcher.
-    [*_, sweep] = [psutil.Process(process.pid), *(it for it in family if TRAIN in it.cmdline())]
-    sweep.kill()
+    family = trainer(tmp_path).children(recursive=True)
+    trainer(tmp_path).kill()
     assert_ended(family)
     process.communicate()
     assert read_state(tmp_path / "runs/a")["loop"]["steps"] > 0
@@ -122,6 +140,37 @@ def test_a_run_at_the_longest_path_that_is_allowed_continues(tmp_path):
     train(run, "steps=200", base=VECTORS)
     assert max(len(str(file)) for file in (run / "state").iterdir()) > 260
     assert train(run, "steps=240", base=VECTORS)["steps"] == 240
+
+
+GREEK = """
+import ctypes, msvcrt
+from ctypes import wintypes
+from dqn.system.output import outlast_lost_output
+outlast_lost_output()
+print(chr(0x3B5))
+screen, shown = wintypes.HANDLE(msvcrt.get_osfhandle(1)), ctypes.create_unicode_buffer(2)
+count = ctypes.byref(wintypes.DWORD())
+ctypes.windll.kernel32.ReadConsoleOutputCharacterW(screen, shown, 1, 0, count)
+raise SystemExit(ord(shown[0]))
+"""
+
+
+def test_a_console_shows_greek():
+    program = [sys.executable, "-c", GREEK]
+    status = subprocess.call(program, cwd=ROOT, creationflags=subprocess.CREATE_NO_WINDOW)
+    assert chr(status) == "ε"
+
+
+def test_the_console_command_is_installed(tmp_path):
+    program = [
+        shutil.which("dqn", path=sysconfig.get_path("scripts")),
+        "train",
+        *SMALL,
+        "steps=16",
+        "run_dir=a",
+    ]
+    subprocess.run(program, cwd=tmp_path, check=True)
+    assert read_summary(tmp_path / "a")["status"] == "finished"
 
 
 def test_the_check_passes(tmp_path):

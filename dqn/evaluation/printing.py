@@ -45,7 +45,7 @@ def table(results: Sequence[Result], folder: Path) -> str:
     letters = {protocol: chr(ord("A") + index) for index, protocol in enumerate(protocols)}
     rows = [
         {
-            "policy": str(Path(result["checkpoint"]).relative_to(folder)),
+            "policy": Path(result["checkpoint"]).relative_to(folder).as_posix(),
             "game": games.title(result["game"]),
             "steps": "-" if result["steps"] is None else f"{result['steps']:,}",
             "mean": f"{result['mean']:.2f}",
