@@ -20,6 +20,9 @@ network:
 
 agent:
   target_tau: null
+  rollout_steps: null
+  epochs: 2                         # [Gallici et al. 2025]
+  q_lambda: 0.0
   munchausen: false
   munchausen_temperature: 0.03      # [Vieillard et al. 2020]
   munchausen_scale: 0.9             # [Vieillard et al. 2020]

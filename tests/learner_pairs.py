@@ -1,4 +1,4 @@
-"""A compiled learner beside a torch one, with the same weights and the same replay buffer."""
+"""An agent on the CPU kernels beside a plain one, with the same weights and the same replay buffer."""
 
 import copy
 from functools import cache
@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from hypothesis import strategies as st
 
-from dqn.accel.compiled.learner import CompiledLearner
+from dqn.accel.compiled.backends import FusedBackend
 from dqn.accel.compiled.sparse_frames import SparseFrames
-from dqn.accel.torch_learner import TorchLearner
+from dqn.algorithm.agent import Agent
 from dqn.config.validation import override
 from dqn.environments.spec import Spaces, has_channels_last
 from dqn.environments.vector.interface import StepResult
@@ -18,6 +18,7 @@ from dqn.networks.q_network import QNetwork, initialize
 from dqn.replay.buffer import Replay
 from dqn.replay.layout import ReplayLayout
 from dqn.system.devices import configure_torch
+from dqn.training.loop_state import agent_state
 from tests.helpers import CPU, BareEmulator, tiny
 
 ACTIONS, VECTOR_STEPS = 5, 40
@@ -25,6 +26,7 @@ FRAME_KINDS = ["blank", "pong", "space_invaders", "noise", "mixed"]
 RMSPROP = {"name": "rmsprop", "gradient_decay": 0.95, "square_decay": 0.95, "eps": 1e-5}
 ADAM = {"name": "adam", "gradient_decay": 0.9, "square_decay": 0.999, "eps": 1e-4}
 ADAMW = ADAM | {"name": "adamw", "weight_decay": 30.0}
+RADAM = ADAM | {"name": "radam"}
 
 
 @cache
@@ -70,7 +72,8 @@ def fill_replay(frames, config, is_sparse=False):
 
 
 class Pair:
-    def __init__(self, changes=(), kind="pong", shape=(44, 52)):
+    def __init__(self, changes=(), kind="pong", shape=(44, 52), backend=FusedBackend):
+        self._backend = backend
         self.config = config = override(tiny("learner=torch"), dict(changes))
         configure_torch(CPU, threads=1)
         frames = self._frames = make_frames(kind, shape)
@@ -78,16 +81,19 @@ class Pair:
         self._network = QNetwork(config.network, config.preprocess, Spaces(ACTIONS, shape, "uint8"))
         # With biases of zero, black pixels put sums exactly on the ReLU's corner.
         initialize(self._network, "fan_in", seed=0)
+        for name, weight in self._network.named_parameters():
+            if "norm" in name:  # or a gain that was left out would not show
+                weight.data += 0.3 * torch.randn(weight.shape, generator=torch.manual_seed(0))
         if config.network.standardize_pixels:
             self._network.calibrate(torch.from_numpy(frames))
-        self.torch = TorchLearner(copy.deepcopy(self._network), self.replay, config)
+        self.torch = Agent(copy.deepcopy(self._network), self.replay, config)
         self.compiled = self.another_compiled()
         self._rng = np.random.default_rng(0)
 
     def another_compiled(self, is_sparse=False, **changes):
         config = override(self.config, changes)
         replay = fill_replay(self._frames, config, is_sparse) if is_sparse else self.replay
-        return CompiledLearner(copy.deepcopy(self._network), replay, config)
+        return Agent(copy.deepcopy(self._network), replay, config, self._backend)
 
     def learn(self, *learners, updates=1):
         """Each learns from the same transitions, unequal weights and noise. By default, both."""
@@ -97,17 +103,19 @@ class Pair:
         results = []
         for learner in learners or (self.compiled, self.torch):
             torch.manual_seed(seed)
-            results.append(learner.learn_from(indices, weights))
+            results.append(learner.learn(indices, weights))
         return results
 
 
 def snapshot(learner):
-    return copy.deepcopy(learner.state_dict())
+    return copy.deepcopy(
+        {key: agent_state(learner)[key] for key in ("online", "target", "optimizer")}
+    )
 
 
 def moments(learner, which):
     """By each weight's name: 0 for the mean of its gradient, 1 for the mean of its square."""
-    key, states = learner.optimizer.MOMENTS[which], learner.state_dict()["optimizer"]
+    key, states = learner.optimizer.rule.moments[which], agent_state(learner)["optimizer"]
     return {name: state[key].clone() for name, state in states.items()}
 
 
@@ -140,12 +148,14 @@ def cases(draw):
         "network.quantiles": 7,
         **{f"network.{key}": draw(st.booleans()) for key in ("dueling", "noisy", "output_bias")},
         "network.standardize_pixels": draw(st.booleans()),
+        "network.layer_norm": draw(st.booleans()),
+        "network.shared_hidden": draw(st.booleans()),
         "agent.double": rule == "double",
         "agent.munchausen": rule == "munchausen",
         "agent.loss": one_of("huber", "mse"),
         "agent.n_step": one_of(1, 3),
         "agent.batch_size": one_of(8, 1, 3, 32, 70),
-        **{f"optimizer.{key}": value for key, value in one_of(RMSPROP, ADAM, ADAMW).items()},
+        **{f"optimizer.{key}": value for key, value in one_of(RMSPROP, ADAM, ADAMW, RADAM).items()},
         "optimizer.lr": 1e-4,
         "optimizer.max_gradient_norm": one_of(None, 0.01, 1000.0),
     }

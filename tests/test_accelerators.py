@@ -40,7 +40,7 @@ on_each_learner = pytest.mark.parametrize(
 def trained_weights(*overrides):
     loop = catch_loop("env.num_envs=6", *overrides)
     run_to_end(loop)
-    return weights(loop.learner.online)
+    return weights(loop.agent.online)
 
 
 @needs_cuda
@@ -159,7 +159,7 @@ def test_freeing_many_policies_leaves_training_as_it_was():
         loop.step()
         if loop.steps > 150:  # over 32 times, so that torch's pool of streams comes round
             on_learner(current_policy(loop), "auto")
-    assert torch.equal(weights(loop.learner.online), trained_weights("device=cuda"))
+    assert torch.equal(weights(loop.agent.online), trained_weights("device=cuda"))
 
 
 @on_each

@@ -21,7 +21,7 @@ def even(count):
 )
 def test_a_vector_step_of_updates_equals_a_loop_over_single_transitions(double, dueling, loss):
     loop = catch_loop(f"agent.double={double}", f"network.dueling={dueling}", f"agent.loss={loss}")
-    agent, batch = loop.learner, random_transitions(24)
+    agent, batch = loop.agent, random_transitions(24)
     for weight in agent.target.parameters():
         weight.mul_(-2)  # so that the two networks prefer different actions
     online, chooser = copy.deepcopy(agent.online), copy.deepcopy(agent.online)
@@ -54,7 +54,7 @@ def test_a_vector_step_of_updates_equals_a_loop_over_single_transitions(double, 
 
 
 def test_sync_copies_in_place():
-    agent = catch_loop().learner
+    agent = catch_loop().agent
     addresses = [weight.data_ptr() for weight in agent.target.parameters()]
     agent.learn(even(8), *random_transitions(8))
     assert not torch.equal(weights(agent.target), weights(agent.online))
@@ -66,7 +66,7 @@ def test_sync_copies_in_place():
 def test_bfloat16_learns_in_the_same_direction_and_keeps_float32_weights():
     changes = []
     for precision in ("float32", "bfloat16"):
-        agent = catch_loop(f"precision={precision}").learner
+        agent = catch_loop(f"precision={precision}").agent
         before = weights(agent.online)
         agent.learn(even(16), *random_transitions(16))
         assert {weight.dtype for weight in agent.online.parameters()} == {torch.float32}
@@ -77,7 +77,7 @@ def test_bfloat16_learns_in_the_same_direction_and_keeps_float32_weights():
 
 @pytest.mark.parametrize("recipe", ["nature", "cleanrl"])
 def test_the_moments_of_a_dead_unit_decay_to_zero_and_not_to_slow_subnormals(recipe):
-    optimizer = catch_loop(f"recipe={recipe}").learner.optimizer
+    optimizer = catch_loop(f"recipe={recipe}").agent.optimizer
     moments = [each for state in optimizer.state.values() for each in state.values() if each.ndim]
     for moment in moments:
         moment.fill_(torch.finfo().smallest_normal)

@@ -172,7 +172,7 @@ def test_an_extra_loss_adds_its_gradient_and_an_idle_hook_changes_no_bit():
         run_to_end(loop)
     assert once.gradient.norm() > 0
     torch.testing.assert_close(twice.gradient, 2 * once.gradient)
-    assert torch.equal(*(weights(loop.learner.online) for loop in loops[1:]))
+    assert torch.equal(*(weights(loop.agent.online) for loop in loops[1:]))
 
 
 def test_each_callback_gets_a_sequence_of_its_own_length():
@@ -212,7 +212,7 @@ def test_a_shift_is_a_crop_of_the_padded_stack_and_never_reaches_acting():
     assert len(found) == 25
 
     loop, kinds = catch_loop("recipe=drq", "steps=104", "exploration.initial_epsilon=0"), set()
-    loop.learner.online.conv1.register_forward_pre_hook(
+    loop.agent.online.conv1.register_forward_pre_hook(
         lambda _, inputs: kinds.add((len(inputs[0]), inputs[0].dtype))
     )
     run_to_end(loop)
@@ -236,7 +236,7 @@ def test_double_dqn_changes_nothing_while_the_target_is_a_copy():
             "recipe=drq", "steps=140", "optimizer.lr=0.01", "agent.n_step=1", *settings
         )
         run_to_end(loop)
-        return torch.cat([each.flatten() for each in loop.learner.online.parameters()])
+        return torch.cat([each.flatten() for each in loop.agent.online.parameters()])
 
     assert torch.equal(weights(), weights("agent.double=false"))
     lagging = "agent.target_tau=0.01"
@@ -244,7 +244,7 @@ def test_double_dqn_changes_nothing_while_the_target_is_a_copy():
 
 
 def test_the_diagnostics_by_hand():
-    agent, batch = catch_loop("recipe=cleanrl").learner, random_transitions(8)
+    agent, batch = catch_loop("recipe=cleanrl").agent, random_transitions(8)
     with torch.no_grad():
         for layer in (
             agent.online.conv1,
@@ -302,7 +302,7 @@ def test_a_module_of_ones_own_is_trained_and_its_hooks_can_be_captured(monkeypat
         first = weights(callback.predict)
         run_to_end(loop)
         assert not torch.equal(weights(callback.predict), first)
-        return weights(callback.predict), loop.learner.take_logged()
+        return weights(callback.predict), loop.agent.take_logged()
 
     eager = trained()
     pretend_cuda(monkeypatch)

@@ -24,7 +24,7 @@ def test_acting_sampling_and_learning_run_on_tensors_without_data(variant):
     loop, without_data = catch_loop(*variant), FakeTensorMode()
     on_a_gpu = Replay(loop.replay.layout, 0.99, CPU)
     with FakeCopyMode(without_data):
-        replay, agent = copy.deepcopy((on_a_gpu, loop.learner))
+        replay, agent = copy.deepcopy((on_a_gpu, loop.agent))
     with without_data:
         indices = torch.zeros(16, dtype=torch.int64)
         assert agent.greedy_actions(replay.observations(indices)).shape == (16,)
@@ -48,7 +48,7 @@ def test_replaying_recorded_operations_trains_exactly_as_eager_code(monkeypatch,
     run_to_end(recorded)
 
     assert RecordedGraph.replays > 60
-    assert torch.equal(weights(recorded.learner.online), weights(eager.learner.online))
+    assert torch.equal(weights(recorded.agent.online), weights(eager.agent.online))
     assert recorded.loss_and_q_sums.tolist() == eager.loss_and_q_sums.tolist()
 
 
@@ -72,7 +72,7 @@ def test_what_cannot_be_captured_runs_eagerly_from_intact_state(monkeypatch, cap
     monkeypatch.setattr(Agent, "_descend", lambda *arguments: (descend(*arguments), fault()))
     run_to_end(fallen_back := catch_loop("recipe=rainbow", "steps=160"))
     assert capsys.readouterr().out.count(cause) == 1
-    assert torch.equal(weights(fallen_back.learner.online), weights(eager.learner.online))
+    assert torch.equal(weights(fallen_back.agent.online), weights(eager.agent.online))
 
 
 class Queue:

@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from dqn.accel.compiled.sparse_frames import SparseFrames
-from dqn.accel.torch_learner import TorchLearner
+from dqn.accel.torch_backend import TorchLearner
 from dqn.algorithm import loop
 from dqn.checking import command, fast_path
 from dqn.checking.repeatability import Runs

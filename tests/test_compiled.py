@@ -6,7 +6,9 @@ import torch
 from hypothesis import example, given, settings
 
 from dqn.accel.compiled.arena import Arena
+from dqn.accel.compiled.backends import FusedBackend, LayerBackend
 from dqn.accel.compiled.support import MAX_SIDE
+from dqn.training.loop_state import restore_agent
 from tests.learner_pairs import ADAM, RMSPROP, Pair, assert_near, cases, moments, snapshot
 
 NATURE = {"network.channels": [32, 64, 64], "network.hidden_units": 512, "agent.batch_size": 32}
@@ -15,9 +17,11 @@ EVERYTHING = {
     **{f"optimizer.{key}": value for key, value in ADAM.items()},
     "network.head": "c51",
     "network.padding": "same",
+    "network.layer_norm": True,
     "agent.double": True,
     "optimizer.max_gradient_norm": 0.01,
 }
+each_backend = pytest.mark.parametrize("backend", [FusedBackend, LayerBackend])
 each_optimizer = pytest.mark.parametrize("optimizer", [RMSPROP, ADAM], ids=["rmsprop", "adam"])
 
 
@@ -27,7 +31,7 @@ def prefixed(optimizer):
 
 def changes_of_weights(pair, before):
     """The compiled learner's and the torch learner's, by name."""
-    now = (learner.policy_weights() for learner in (pair.compiled, pair.torch))
+    now = (snapshot(learner)["online"] for learner in (pair.compiled, pair.torch))
     return [{name: each[name] - before[name] for name in before} for each in now]
 
 
@@ -35,16 +39,19 @@ def weights_of(learner):
     return {name: each.detach().clone() for name, each in learner.online.named_parameters()}
 
 
-@settings(max_examples=40)
+@each_backend
+@settings(max_examples=25)
 @given(cases())
 @example((NATURE, "pong", (84, 84)))
 @example((EVERYTHING | {"threads": 2}, "mixed", (MAX_SIDE, MAX_SIDE)))
-def test_q_values_losses_and_gradients(case):
-    pair = Pair(*case)
+def test_q_values_losses_and_gradients(backend, case):
+    pair = Pair(*case, backend)
     indices = pair.replay.draw(150, np.random.default_rng(0))  # more than one pass holds
     with torch.no_grad():
         torch.manual_seed(0)
-        found = pair.compiled._predict(pair.compiled.online, pair.replay.stack_indices(indices))
+        found = pair.compiled.backend.predict(
+            pair.compiled.online, pair.replay.stack_indices(indices)
+        )
         torch.manual_seed(0)
         expected = pair.torch.online.predict(pair.replay.observations(indices))
     torch.testing.assert_close(found.q_values, expected.q_values, atol=1e-5, rtol=1e-5)
@@ -61,17 +68,18 @@ def test_each_environment_acts_under_the_noise_that_torch_would_give_it(changes)
     actions = []
     for learner in (pair.compiled, pair.torch):
         torch.manual_seed(0)
-        actions.append(learner.act(indices))
+        actions.append(learner.q_values(indices).argmax(dim=1))
     assert torch.equal(*actions)
     assert (actions[0].view(10, 15) != actions[0][:15]).any(dim=0).all()
 
 
 @pytest.mark.slow
-@settings(max_examples=20)
+@each_backend
+@settings(max_examples=12)
 @given(cases())
 @example((NATURE, "space_invaders", (84, 84)))
-def test_weights_and_moments_after_many_updates(case):
-    pair = Pair(*case)
+def test_weights_and_moments_after_many_updates(backend, case):
+    pair = Pair(*case, backend)
     before = weights_of(pair.torch)
     for vector_step in range(10):
         pair.learn(updates=2)
@@ -87,7 +95,7 @@ def test_weights_and_moments_after_many_updates(case):
 def shift_bias(learner, layer, shift):
     state = snapshot(learner)
     state["online"][f"{layer}.bias"][::2] += shift
-    learner.load_state_dict(state)
+    restore_agent(learner, state)
 
 
 @each_optimizer
@@ -119,7 +127,7 @@ def test_features_that_come_back_with_no_save_between_get_the_decays_that_they_m
         frames.copy_(shown)
         pair.learn(updates=updates)
         if not shown.any():
-            assert pair.compiled._compiled_optimizer._state.owed_decays.max() > 5
+            assert pair.compiled.optimizer._kernel_state.owed_decays.max() > 5
     for which in (0, 1):
         found, expected = (moments(each, which) for each in (pair.compiled, pair.torch))
         # By column, or the features that were never off would hide the rest.
@@ -128,14 +136,15 @@ def test_features_that_come_back_with_no_save_between_get_the_decays_that_they_m
 
 
 @pytest.mark.parametrize("changes", [{}, EVERYTHING], ids=["plain", "everything"])
-def test_no_bit_depends_on_the_threads_on_a_save_or_on_being_restored(changes):
-    pair = Pair(changes, "mixed")
+@each_backend
+def test_no_bit_depends_on_the_threads_on_a_save_or_on_being_restored(changes, backend):
+    pair = Pair(changes, "mixed", backend=backend)
     alone, shared = pair.compiled, pair.another_compiled(threads=3)
     restored = pair.another_compiled()
     for _ in range(8):
         pair.learn(alone, shared, restored, updates=3)
         state, restored = snapshot(restored), pair.another_compiled()
-        restored.load_state_dict(state)
+        restore_agent(restored, state)
     first, *others = map(snapshot, (alone, shared, restored))
     torch.testing.assert_close(others, [first] * 2, atol=0, rtol=0)
 
@@ -146,7 +155,7 @@ def test_each_learner_goes_on_from_the_others_state(optimizer):
     for source, heir in [(pair.compiled, pair.torch), (pair.torch, pair.compiled)]:
         pair.learn(source, updates=3)
         state = snapshot(source)
-        heir.load_state_dict(state)
+        restore_agent(heir, state)
         torch.testing.assert_close(snapshot(heir), state, atol=0, rtol=0)
         pair.learn()
         torch.testing.assert_close(snapshot(heir), snapshot(source), atol=1e-6, rtol=1e-3)
@@ -171,17 +180,19 @@ class GuardedArena:
         patch.setattr(Arena, "allocate", guarded)
 
 
-@settings(max_examples=20)
+@each_backend
+@settings(max_examples=12)
 @given(cases())
+@example(({"network.padding": "same"}, "noise", (20, 12)))
 @example((NATURE | EVERYTHING, "noise", (84, 84)))
 @example((EVERYTHING, "noise", (MAX_SIDE, MAX_SIDE, 3)))
-def test_the_kernels_stay_inside_every_buffer_and_read_sparse_frames_alike(case):
-    pair = Pair(*case)
+def test_the_kernels_stay_inside_every_buffer_and_read_sparse_frames_alike(backend, case):
+    pair = Pair(*case, backend)
     with pytest.MonkeyPatch.context() as patch:
         arena, guarded = GuardedArena(patch), pair.another_compiled(is_sparse=True)
     frames = pair.replay.frames.tensor.clone()
     pair.learn(pair.compiled, guarded, updates=2)
-    guarded.act(pair.replay.draw(300, np.random.default_rng(0)))
+    guarded.q_values(pair.replay.draw(300, np.random.default_rng(0)))
     torch.testing.assert_close(snapshot(guarded), snapshot(pair.compiled), atol=0, rtol=0)
     assert len(arena.guards) > 100
     assert all((guard == 0xFF).all() for guard in arena.guards)
@@ -208,4 +219,4 @@ FRAMES, INDICES = np.zeros((9, 44, 52), np.uint8), np.zeros((8, 4), np.int64)
 def test_what_would_take_a_kernel_out_of_bounds_is_refused(frames, indices, message):
     learner = Pair().compiled
     with pytest.raises(ValueError, match=message):
-        learner._compiled[learner.online].predict(frames, indices)
+        learner.backend._compiled[learner.online].predict(frames, indices)

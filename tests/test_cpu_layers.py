@@ -55,4 +55,4 @@ def test_a_gradient_passes_back_to_observations_that_are_not_images():
 
 
 def test_training_uses_it():
-    assert type(catch_loop().learner.online.flatten) is cpu_layers.ChannelsLastFlatten
+    assert type(catch_loop().agent.online.flatten) is cpu_layers.ChannelsLastFlatten

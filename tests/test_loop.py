@@ -21,12 +21,12 @@ from tests.support.agents import CATCH, record_calls
 def test_counts_of_updates_and_syncs(monkeypatch, num_envs, steps, updates, sync_steps):
     loop = catch_loop(f"env.num_envs={num_envs}", "steps=500")
     made, synced, batch_sizes = [], [], []
-    record_calls(monkeypatch, made, loop.learner.optimizer, "step", lambda: loop.steps)
-    record_calls(monkeypatch, synced, loop.learner, "sync_target", lambda: loop.steps)
+    record_calls(monkeypatch, made, loop.agent.optimizer, "step", lambda: loop.steps)
+    record_calls(monkeypatch, synced, loop.agent, "sync_target", lambda: loop.steps)
     record_calls(
         monkeypatch,
         batch_sizes,
-        loop.learner,
+        loop.agent,
         "_update",
         lambda observations, *_: len(observations),
     )
@@ -44,8 +44,8 @@ def test_updates_run_while_the_emulator_works_and_before_the_sync(monkeypatch):
     order = []
     record_calls(monkeypatch, order, loop.envs, "send", lambda actions: "send")
     record_calls(monkeypatch, order, loop.envs, "recv", lambda: "recv")
-    record_calls(monkeypatch, order, loop.learner.optimizer, "step", lambda: "update")
-    record_calls(monkeypatch, order, loop.learner, "sync_target", lambda: "sync")
+    record_calls(monkeypatch, order, loop.agent.optimizer, "step", lambda: "update")
+    record_calls(monkeypatch, order, loop.agent, "sync_target", lambda: "sync")
     loop.step()
     assert order == ["send", "update", "sync", "recv"]
 
@@ -71,7 +71,7 @@ def test_each_environment_explores_on_its_own_at_rate_epsilon(monkeypatch):
     fixed = ["exploration.initial_epsilon=0.3", "replay.capacity=6400", "replay.warmup_steps=6400"]
     loop = catch_loop(*fixed, "env.num_envs=64", "steps=6400")
     with torch.no_grad():
-        loop.learner.online.head.output.bias[2] = 100
+        loop.agent.online.head.output.bias[2] = 100
     sent = []
     record_calls(monkeypatch, sent, loop.envs, "send", np.copy)
     run_to_end(loop)
@@ -94,7 +94,7 @@ def test_a_seed_repeats():
     loops = [catch_loop(f"seed={seed}") for seed in (0, 0, 1)]
     for loop in loops:
         run_to_end(loop)
-    first, again, other = (weights(loop.learner.online) for loop in loops)
+    first, again, other = (weights(loop.agent.online) for loop in loops)
     assert torch.equal(first, again)
     assert not torch.equal(first, other)
 

@@ -105,7 +105,7 @@ def test_losses_equal_a_loop_over_single_numbers(head, rule):
 
 
 def test_a_transition_counts_by_its_weight_and_gets_its_td_error_as_priority():
-    batch, agents = random_transitions(8), [catch_loop().learner for _ in range(2)]
+    batch, agents = random_transitions(8), [catch_loop().agent for _ in range(2)]
     with torch.no_grad():
         next_values = agents[0].target(batch.next_observations).amax(dim=1)
         q_taken = agents[0].online(batch.observations)[range(8), batch.actions]
@@ -117,7 +117,7 @@ def test_a_transition_counts_by_its_weight_and_gets_its_td_error_as_priority():
 
 
 def test_gradients_are_clipped_together_before_the_step():
-    agent = catch_loop("optimizer.max_gradient_norm=0.01").learner
+    agent = catch_loop("optimizer.max_gradient_norm=0.01").agent
     agent.learn(torch.ones(8), *random_transitions(8))
     means = torch.cat([state["mean"].flatten() for state in agent.optimizer.state.values()])
     assert means.norm().item() == pytest.approx(0.05 * 0.01, rel=1e-3)
@@ -153,7 +153,7 @@ def test_a_distributional_head_recovers_a_two_valued_return(head):
     options = f"game=CartPole-v1 recipe=vector steps=6000 optimizer.lr=3e-3 network.head={head}"
     loop = build.build_loop(settings(*options.split(), "network.hidden_units=32"), Lottery())
     run_to_end(loop)
-    q_values, outputs, support, _ = loop.learner.online.eval().predict(torch.ones(1, 1, 1))
+    q_values, outputs, support, _ = loop.agent.online.eval().predict(torch.ones(1, 1, 1))
     if head.startswith("c51"):
         probabilities = outputs.flatten().softmax(0)
         assert support[[15, 45]].tolist() == pytest.approx([-4, 8])

@@ -84,5 +84,5 @@ def test_gradients_repeat_bit_for_bit_on_several_threads():
 
 
 def test_training_uses_it():
-    agent = catch_loop().learner
+    agent = catch_loop().agent
     assert type(agent.online.conv1) is type(agent.target.conv1) is SpaceToDepthConv

@@ -3,6 +3,7 @@
 # Origins: [code], the authors' BeyondTheRainbowICML; [ours]. docs/recipes.md lists the departures.
 defaults: [rainbow, _self_]
 recipe: btr
+precision: fastest                  # torch does most of the work, and bfloat16 speeds it up [ours]
 
 env:
   num_envs: 64                      # environments [code]
@@ -37,7 +38,7 @@ exploration:
   final_epsilon: 0.01               # [code]
   decay_steps: 2_000_000            # steps, the time constant [code]
   decay_after_warmup: false         # [code]
-  stop_steps: 50%                   # of `steps` [code]
+  stop_steps: 25_000_000            # steps, half of its budget [code]
 
 replay:
   capacity: 1_048_576               # steps [code]

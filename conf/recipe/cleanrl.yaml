@@ -41,7 +41,7 @@ optimizer:
 exploration:
   initial_epsilon: 1.0              # probability [script]
   final_epsilon: 0.01               # [script]
-  decay_steps: 10%                  # of `steps` [script]
+  decay_steps: 1_000_000            # steps, a tenth of its budget [script]
   decay_after_warmup: false         # [script]
 
 replay:

@@ -29,6 +29,7 @@ exploration:
 replay:
   capacity: 100_000                 # steps [kai]
   warmup_steps: 1_600               # steps [kai]
+  beta_steps: 100_000               # steps, its whole budget [kai]
 
 eval:
   every_steps: 20_000               # steps [ours]

@@ -11,4 +11,5 @@ optimizer:
 replay:
   prioritized: true                 # by the size of the TD error [zoo]
   alpha: 0.6                        # [zoo]
-  initial_beta: 0.4                 # rising to 1 over the run [zoo]
+  initial_beta: 0.4                 # rising to 1 [zoo]
+  beta_steps: 50_000_000            # steps, its whole budget [zoo]

@@ -27,7 +27,8 @@ replay:
   warmup_steps: 20_000              # steps [zoo]
   prioritized: true                 # by the loss [zoo]
   alpha: 0.5                        # [zoo]
-  initial_beta: 0.4                 # rising to 1 over the run [zoo]
+  initial_beta: 0.4                 # rising to 1 [zoo]
+  beta_steps: 50_000_000            # steps, its whole budget [zoo]
 
 eval:
   epsilon: 0.001                    # since the noise is off in evaluation [ours]

@@ -1,7 +1,5 @@
 """Layers that make torch's updates cheaper on a CPU, applied from outside."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import pairwise
 
 import torch
@@ -19,13 +17,8 @@ def adapt_to_cpu(network: QNetwork) -> None:
     if hasattr(network, "custom"):
         return
     for pad, conv in pairwise(network):
-        if not isinstance(pad, nn.ZeroPad2d):
-            continue
-        if isinstance(conv, PixelConv) and not conv.standardizes:
+        if isinstance(pad, nn.ZeroPad2d) and isinstance(conv, PixelConv) and not conv.standardizes:
             pad.__class__ = NarrowingPad
-        elif type(conv) is nn.Conv2d and len(set(pad.padding)) == 1:
-            conv.padding = (pad.padding[0], pad.padding[0])  # which needs no padded copy
-            pad.__class__ = SkippedPad
     for layer in network.modules():
         if type(layer) is nn.Flatten:
             layer.__class__ = ChannelsLastFlatten
@@ -42,13 +35,6 @@ class NarrowingPad(nn.ZeroPad2d):
         return super().forward(pixels)
 
 
-class SkippedPad(nn.ZeroPad2d):
-    """The convolution after it does the padding."""
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        return inputs
-
-
 class ChannelsLastFlatten(nn.Flatten):
     """Passes its gradient back channels-last. ReLU's is slow where two layouts meet."""
 
@@ -61,24 +47,8 @@ class ChannelsLastFlatten(nn.Flatten):
 class LargeLinear(nn.Linear):
     """In bfloat16, torch repacks a product's right-hand matrix, so the small batch goes there."""
 
-    rounded: Tensor | None = None  # the weights in bfloat16, within `rounded_once`
-
     def forward(self, inputs: Tensor) -> Tensor:
         is_small_batch = inputs.ndim == 2 and len(inputs) < self.out_features
-        if not (is_small_batch and torch.is_autocast_enabled("cpu")):
+        if not (is_small_batch and torch.is_autocast_enabled("cpu")) or self.bias is None:
             return F.linear(inputs, self.weight, self.bias)
-        weight = self.weight if self.rounded is None else self.rounded
-        return torch.addmm(self.bias[:, None], weight, inputs.T).T.contiguous()
-
-
-@contextmanager
-def rounded_once(network: QNetwork) -> Iterator[None]:
-    """Passes within this share a bfloat16 copy of the large weights, and miss any change."""
-    layers = [layer for layer in network.modules() if isinstance(layer, LargeLinear)]
-    for layer in layers:
-        layer.rounded = layer.weight.bfloat16()
-    try:
-        yield
-    finally:
-        for layer in layers:
-            layer.rounded = None
+        return torch.addmm(self.bias[:, None], self.weight, inputs.T).T.contiguous()

@@ -6,9 +6,11 @@ long as running them. A graph launches them all at once.
 
 import gc
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Generic, TypeVar
+from functools import partial
+from itertools import islice
+from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor
@@ -22,16 +24,19 @@ EAGER_CALLS = 2
 
 
 def eager(function: Callable[..., Result], device: torch.device) -> Callable[..., Result]:
-    return lambda *arguments: function(*(argument.to(device) for argument in arguments))
+    if device.type == "cpu":
+        return function
+    return lambda *given: function(*_refill(given, (each.to(device) for each in _tensors(given))))
 
 
 def graphed(
     function: Callable[..., Result], device: torch.device, *, short_lived: bool = False
 ) -> Callable[..., Result]:
-    """`function` of tensors, with its arguments moved to `device`; on CUDA, as a graph.
+    """`function`, with its arguments moved to `device`; on CUDA, as a graph.
 
-    There is a graph for each set of argument shapes. The function must not read from the device or
-    depend on Python state that changes, and its result lasts only until its next call.
+    Each argument is a tensor, a named tuple of tensors, or None. There is a graph for each set of
+    their shapes. The function must not read from the device or depend on Python state that
+    changes, and its result lasts only until its next call.
     A `short_lived` function is one that may be freed while others are still in use.
     """
     if device.type != "cuda":
@@ -39,17 +44,35 @@ def graphed(
 
     graphs: dict[tuple[torch.Size, ...], _Graph[Result]] = {}
 
-    def call(*arguments: Tensor) -> Result:
+    def call(*given: Any) -> Result:
+        arguments = _tensors(given)
         shapes = tuple(argument.shape for argument in arguments)
         if shapes not in graphs:
             inputs = [torch.empty_like(argument, device=device) for argument in arguments]
             # Freeing a graph frees its stream's cuBLAS workspace, and torch hands out the same 32
             # streams in turn. Those of high priority are a pool apart, so training's are safe.
             stream = torch.cuda.Stream(priority=-1 if short_lived else 0)
-            graphs[shapes] = _Graph(function, inputs, stream)
+            graphs[shapes] = _Graph(
+                partial(function, *_refill(given, iter(inputs))), inputs, stream
+            )
         return graphs[shapes](*arguments)
 
     return call
+
+
+def _tensors(arguments: Sequence[Any]) -> list[Tensor]:
+    groups = ([each] if isinstance(each, Tensor) else each or () for each in arguments)
+    return [tensor for group in groups for tensor in group]
+
+
+def _refill(arguments: Sequence[Any], tensors: Iterator[Tensor]) -> list[Any]:
+    """The same arguments, with other `tensors` in the order of `_tensors`."""
+    return [
+        next(tensors)
+        if isinstance(each, Tensor)
+        else each and each._make(islice(tensors, len(each)))
+        for each in arguments
+    ]
 
 
 class _Graph(Generic[Result]):
@@ -62,7 +85,7 @@ class _Graph(Generic[Result]):
     _result: Result
 
     def __init__(
-        self, function: Callable[..., Result], inputs: list[Tensor], stream: torch.cuda.Stream
+        self, function: Callable[[], Result], inputs: list[Tensor], stream: torch.cuda.Stream
     ) -> None:
         self._function = function
         self._inputs = inputs
@@ -80,14 +103,14 @@ class _Graph(Generic[Result]):
         if self._calls == EAGER_CALLS + 1 and not self._is_eager:
             self._capture()
         if self._is_eager:
-            return self._function(*self._inputs)
+            return self._function()
         self._graph.replay()
         return self._result
 
     def _warm_up(self) -> Result:
         torch.cuda.synchronize()
         with torch.cuda.stream(self._stream), _waits_for_the_gpu() as waits:
-            result = self._function(*self._inputs)
+            result = self._function()
         torch.cuda.synchronize()
         # A capture that fails is hard on torch, so the usual cause is looked for beforehand.
         if waits and self._calls == EAGER_CALLS:
@@ -102,7 +125,7 @@ class _Graph(Generic[Result]):
                 torch.cuda.stream(self._stream),
                 torch.cuda.graph(self._graph, stream=self._stream),
             ):
-                self._result = self._function(*self._inputs)
+                self._result = self._function()
         except RuntimeError as error:
             self._stay_eager(str(error).partition("\n")[0])
             # Only a capture that ends well tells torch's generator that none is under way.

@@ -16,7 +16,7 @@ class GraphedPolicy(Policy):
     """Its Q-values are `Policy`'s, bit for bit. Threads may share it."""
 
     def __init__(self, policy: Policy) -> None:
-        super().__init__(policy.info, policy.network.state_dict(), policy.device)
+        super().__init__(policy.info, policy.network, policy.device)
         self._forward = cuda_graphs.graphed(self.network, self.device, short_lived=True)
         self._lock = threading.Lock()  # a graph has one input and one output
         blank = np.zeros((1, *self._stack_shape), self.info.spaces.dtype)

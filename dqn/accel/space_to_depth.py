@@ -1,5 +1,7 @@
 """A faster first convolution and memory layout for a Q-network, applied from outside."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -13,24 +15,24 @@ _FOUR_PIXELS = {
     torch.bfloat16: torch.int64,
     torch.float32: torch.complex128,
 }
+_NATURE = ((8, 8), (4, 4), (0, 0), (1, 1), 1)
 
 
 def accelerate(network: QNetwork) -> None:
     """Changes how the network computes, in place, and its results only by rounding.
 
-    Its modules, parameters, hooks and state dict stay. Call it before making an optimizer, whose
-    moments should have their weights' layout. A user's own network is left as it is.
+    Its modules, parameters, hooks and state dict stay. A user's own network is left as it is.
     """
     if hasattr(network, "custom"):
         return
     for layer in network:
         if isinstance(layer, PixelConv):
-            geometry = (layer.kernel_size, layer.stride, layer.padding)
             # As in torch's own `parametrize`: the same object, with another `forward`.
-            layer.__class__ = SpaceToDepthConv if geometry == ((8, 8), (4, 4), (0, 0)) else ByteConv
-    # As the first layer's output is, so that no convolution has to reorder its weights. torch's
-    # type hints lack this overload before 2.14.
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
+            layer.__class__ = SpaceToDepthConv if _geometry(layer) == _NATURE else ByteConv
+
+
+def _geometry(layer: PixelConv) -> tuple[Any, ...]:
+    return (layer.kernel_size, layer.stride, layer.padding, layer.dilation, layer.groups)
 
 
 class ByteConv(PixelConv):
@@ -55,7 +57,8 @@ class ByteConv(PixelConv):
 
     def _convolve(self, inputs: Tensor, weight: Tensor) -> Tensor:
         # With few channels, a convolution is fastest channels-first.
-        return F.conv2d(inputs, weight.contiguous(), self.bias, self.stride, self.padding)
+        outputs = F.conv2d(inputs, weight, self.bias, self.stride, self.padding, self.dilation)
+        return outputs.contiguous(memory_format=torch.channels_last)  # as is fastest from here on
 
     def _working_dtype(self) -> torch.dtype:
         kind = self.weight.device.type
@@ -70,6 +73,10 @@ class SpaceToDepthConv(ByteConv):
     Fast kernels want many input channels. A stack has four, and cut into blocks it has 64.
     """
 
+    def forward(self, pixels: Tensor) -> Tensor:
+        is_unchanged = _geometry(self) == _NATURE  # a user may have changed its stride, say
+        return super().forward(pixels) if is_unchanged else PixelConv.forward(self, pixels)
+
     def _arrange(self, pixels: Tensor) -> Tensor:
         """[B, C, H, W] to [B, H // 4, W // 4, C * 16]."""
         batch, channels, height, width = pixels.shape
@@ -83,7 +90,7 @@ class SpaceToDepthConv(ByteConv):
         return by_row.transpose(2, 3).contiguous().view(pixels.dtype)
 
     def _convolve(self, inputs: Tensor, weight: Tensor) -> Tensor:
-        by_block = weight.view(self.out_channels, self.in_channels, 2, 4, 2, 4)
+        by_block = weight.reshape(-1, self.in_channels, 2, 4, 2, 4)
         weight = by_block.permute(0, 2, 4, 1, 3, 5).flatten(3)  # [out_channels, 2, 2, C * 16]
         # Both are laid out channels-last, so these permutations copy nothing.
         return F.conv2d(inputs.permute(0, 3, 1, 2), weight.permute(0, 3, 1, 2), self.bias)

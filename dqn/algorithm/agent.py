@@ -1,97 +1,137 @@
 """The online and target networks, and the gradient step."""
 
-import copy
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from dqn.accel.transfers import download
+from dqn.algorithm.backend import Backend
+from dqn.algorithm.extensions.callbacks import Callback
 from dqn.algorithm.extensions.objectives import make_objective
+from dqn.algorithm.extensions.user_code import UserCode
 from dqn.algorithm.objective import gather_actions
-from dqn.algorithm.optimizers import Optimizer, make_optimizer
-from dqn.config.settings import OptimizerConfig, TrainConfig
-from dqn.networks.heads import Prediction
+from dqn.config.settings import TrainConfig
+from dqn.networks.edits import frozen_copy
 from dqn.networks.layers import separate_noise
 from dqn.networks.q_network import QNetwork
-from dqn.replay.buffer import Transitions
+from dqn.replay.buffer import Replay, Sequences, Transitions
+
+MakeBackend = Callable[[QNetwork, QNetwork, Replay, TrainConfig], Backend]
 
 
 class Agent:
-    """Q and its target network. No method reads from the device, so a CUDA graph can capture it."""
+    """Q and its target network. The `backend` does their arithmetic; `user` calls any callbacks."""
 
-    def __init__(self, network: QNetwork, config: TrainConfig) -> None:
+    def __init__(
+        self,
+        network: QNetwork,
+        replay: Replay,
+        config: TrainConfig,
+        backend: MakeBackend = Backend,
+        callbacks: Sequence[Callback] = (),
+    ) -> None:
         self.device = torch.device(config.device)
         self.online = network.to(self.device)
-        self.target = copy.deepcopy(self.online).requires_grad_(False)
-        self.optimizer = self._make_optimizer(list(self.online.parameters()), config.optimizer)
+        self.target = frozen_copy(self.online) if config.agent.has_target else self.online
         self.objective = make_objective(config)  # for Nature DQN, `objective.Objective`
+        self.extras = nn.ModuleList()  # what callbacks train beside the network
+        self.backend = backend(self.online, self.target, replay, config)
+        if not callbacks:
+            self.backend.lay_out_for_speed()
+        self.optimizer = self.backend.make_optimizer(list(self.trained_weights().values()))
+        self.user = UserCode(self, callbacks, config)
         self._batch_size = config.agent.batch_size
-        self._bfloat16 = config.precision == "bfloat16"
 
-    @torch.no_grad()
-    def greedy_actions(self, observations: Tensor) -> Tensor:
-        """a = argmax_a Q_online(s, a): observations [E, stack, *frame_shape] to int64 [E]."""
-        with separate_noise(self.online, len(observations)):  # only a noisy network has any
-            return self._predict(self.online, observations).q_values.argmax(dim=1)
+    def q_values(self, indices: Tensor, after_step: bool = False) -> Tensor:
+        """Q_online(s, .) for acting, float32 [E, actions] on the host.
 
-    def learn(self, weights: Tensor, *transitions: Tensor) -> tuple[Tensor, Tensor]:
-        """Splits N `Transitions` into minibatches of B, and takes a gradient step on each.
+        s is at indices int64 [E] of the replay buffer, or is what the steps from there led to.
+        """
+        if after_step:
+            observations = self.backend.transitions(indices).next_observations
+        else:
+            observations = self.backend.observations(indices)
+        return download(self.backend.run(self._q_values, observations))
+
+    def learn(
+        self, indices: Tensor, weights: Tensor, returns: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """As `update`, on the transitions at indices int64 [N] of the replay buffer.
+
+        `returns` [N] replace their rewards, and leave nothing to bootstrap. PQN gives those.
+        """
+        batch = self.backend.transitions(indices)
+        if returns is not None:
+            batch = batch._replace(returns=returns, discounts=torch.zeros_like(batch.discounts))
+        sequences = None
+        if self.user.sees_updates:
+            sequences = self.backend.sequences(indices, self.user.sequence_steps)
+        return self.backend.run(self.update, batch, weights, sequences, learns=True)
+
+    def update(
+        self, batch: Transitions, weights: Tensor, sequences: Sequences | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Splits N transitions into minibatches of B, and takes a gradient step on each.
 
         `weights` [N] are their shares of a minibatch's loss: 1 / B, unless replay is prioritized.
         Returns float32 [2], the loss and the mean Q(s, a), each summed over the updates; and the
-        transitions' new priorities [N].
+        transitions' new priorities [N]. It reads nothing back, so a CUDA graph can capture it.
         """
-        batch = Transitions(*transitions)
+        batch = self.user.transform_batch(batch)
         # The target network is frozen between syncs, so one pass serves all the minibatches.
-        with torch.no_grad():
-            online, target = (partial(self._predict, each) for each in (self.online, self.target))
-            targets = self.objective.targets(batch, online, target)
+        targets = self.targets(batch)
 
-        all_losses, all_q_values = [], []
+        results = []
         for start in range(0, len(weights), self._batch_size):
             rows = slice(start, start + self._batch_size)
-            losses, q_values = self._update(
-                batch.observations[rows], batch.actions[rows], targets[rows], weights[rows]
-            )
-            all_losses.append(losses)
-            all_q_values.append(q_values)
+            following = sequences and sequences.rows(rows)
+            results.append(self.fit(batch.rows(rows), targets[rows], weights[rows], following))
 
-        losses = torch.cat(all_losses)
-        q_taken = gather_actions(torch.cat(all_q_values), batch.actions)
-        sums = torch.stack([losses.dot(weights), q_taken.sum() / self._batch_size])
+        losses, q_values = (torch.cat(column) for column in zip(*results, strict=True))
+        q_taken = gather_actions(q_values, batch.actions)
+        sums = torch.stack([losses.dot(weights), q_taken.mean() * len(results)])
         return sums, self.objective.priorities(q_taken, targets, losses)
 
-    def _update(
-        self, observations: Tensor, actions: Tensor, targets: Tensor, weights: Tensor
+    @torch.no_grad()
+    def targets(self, batch: Transitions) -> Tensor:
+        """y for each transition: [B], or [B, N] for a distribution."""
+        online, target = (
+            partial(self.backend.predict, each) for each in (self.online, self.target)
+        )
+        with self.user.acting():
+            return self.objective.targets(batch, online, target)
+
+    def fit(
+        self, batch: Transitions, targets: Tensor, weights: Tensor, sequences: Sequences | None
     ) -> tuple[Tensor, Tensor]:
         """One gradient step on a minibatch. Returns the losses [B] and Q-values [B, actions]."""
-        prediction = self._predict(self.online, observations)
-        losses = self.objective.losses(prediction, actions, targets)
-        self._descend(losses, weights)
-        return losses.detach(), prediction.q_values.detach()
+        prediction = self.backend.predict(self.online, batch.observations)
+        losses = self.objective.losses(prediction, batch.actions, targets)
+        update = self.user.describe_update(batch, sequences, prediction)
+        total = self.user.add_extra_losses(losses, update)
 
-    def _descend(self, losses: Tensor, weights: Tensor) -> None:
         self.optimizer.zero_grad()
-        losses.backward(weights)  # the gradient of sum(weights * losses)
+        total.backward(weights)  # the gradient of sum(weights * total)
+        self.user.note_gradient_norm()
         self.optimizer.step()
+
+        self.user.after_update(update)
+        return losses.detach(), prediction.q_values.detach()
 
     def sync_target(self) -> None:
         """theta_target = theta_online."""
-        self.target.load_state_dict(self.online.state_dict())
+        self.backend.move_target(tau=1)
+
+    def trained_weights(self) -> dict[str, Tensor]:
+        """By their names in the training state."""
+        weights: dict[str, Tensor] = dict(self.online.named_parameters())
+        for key, module in {"extras": self.extras, **self.objective.saved_modules()}.items():
+            weights |= dict(module.named_parameters(key))
+        return weights
 
     @torch.no_grad()
-    def blend_target(self, tau: float) -> None:
-        """Polyak averaging: theta_target = (1 - tau) * theta_target + tau * theta_online."""
-        torch._foreach_lerp_(list(self.target.parameters()), list(self.online.parameters()), tau)
-        for old, new in zip(self.target.buffers(), self.online.buffers(), strict=True):
-            old.copy_(new)
-
-    def _make_optimizer(self, weights: list[Tensor], config: OptimizerConfig) -> Optimizer:
-        return make_optimizer(weights, config)
-
-    def _predict(self, network: QNetwork, observations: Tensor) -> Prediction:
-        # Autocast's cache of converted weights must not outlive a graph capture.
-        with torch.autocast(
-            self.device.type, torch.bfloat16, enabled=self._bfloat16, cache_enabled=False
-        ):
-            return network.predict(observations)
+    def _q_values(self, observations: Tensor) -> Tensor:
+        with self.user.acting(), separate_noise(self.online, len(observations)):
+            return self.backend.predict(self.online, observations).q_values

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from dqn.algorithm.agent import Agent
 from dqn.algorithm.exploration import epsilon_at
-from dqn.algorithm.learner import Learner
 from dqn.algorithm.optimizers import scheduled_lr
 from dqn.config.settings import TrainConfig
 from dqn.environments.vector.interface import Environments, Episode
@@ -25,18 +25,20 @@ from dqn.system.stopwatch import Stopwatch
 
 class TrainingLoop:
     def __init__(
-        self, config: TrainConfig, envs: Environments, replay: Replay, learner: Learner
+        self, config: TrainConfig, envs: Environments, replay: Replay, agent: Agent
     ) -> None:
-        self.config, self.replay, self.learner = config, replay, learner
+        self.config, self.replay, self.agent = config, replay, agent
         self.envs = RewindableEnvironments(envs, generator(config.seed, RngStream.EPISODES))
         self.exploration_rng = generator(config.seed, RngStream.EXPLORATION)
         self.noise_rng = generator(config.seed, RngStream.NOISE)
-        replay_rng = generator(config.seed, RngStream.REPLAY)
-        self.sampler = make_sampler(replay, config.agent.batch_size, replay_rng, config.replay)
+        self.replay_rng = generator(config.seed, RngStream.REPLAY)
+        self.sampler = make_sampler(replay, config.agent.batch_size, self.replay_rng, config.replay)
         self.steps = self.updates = self.target_syncs = 0
+        network = config.network
+        self.draws_from_torch = network.noisy or network.head == "iqn" or agent.user.is_present
         self._steps_per_update = Fraction(str(config.agent.update_every_steps))
         # Over all updates, for the logs. Reading them from a CUDA GPU at each would stall it.
-        place = learner.device if learner.device.type == "cuda" else "cpu"
+        place = agent.device if agent.device.type == "cuda" else "cpu"
         self.loss_and_q_sums = torch.zeros(2, dtype=torch.float64, device=place)
 
     def start(self) -> None:
@@ -60,51 +62,59 @@ class TrainingLoop:
 
     def _choose_actions(self) -> NDArray[np.int64]:
         """With probability epsilon a random action, and otherwise the greedy one: [E]."""
-        seed_device(self.learner.device, draw_seed(self.noise_rng))  # for noisy layers and IQN
+        if self.draws_from_torch:
+            seed_device(self.agent.device, draw_seed(self.noise_rng))
         num_envs, num_actions = self.envs.num_envs, self.envs.spaces.num_actions
         explore = self.exploration_rng.random(num_envs) < self.epsilon
         random_actions = self.exploration_rng.integers(num_actions, size=num_envs)
         if explore.all():
             return random_actions
-        greedy_actions = self.learner.act(self.replay.newest()).numpy()
+        greedy_actions = self._q_values().argmax(axis=1)
         return np.where(explore, random_actions, greedy_actions)
+
+    def _q_values(self) -> NDArray[np.float32]:
+        """[E, actions], of what the environments show now."""
+        return self.agent.q_values(self.replay.newest()).numpy()
 
     def _learn(self) -> None:
         """Makes the updates that are due, and keeps the target network on its schedule."""
-        agent = self.config.agent
+        settings = self.config.agent
         # Counting from the totals carries over any fraction of an update.
         learning_steps = self.steps - self.config.replay.warmup_steps
         due = learning_steps // self._steps_per_update - self.updates if len(self.replay) else 0
-        if agent.updates_one_at_a_time:  # the target network may change between any two
+        if settings.updates_one_at_a_time:  # the target network may change between any two
             for _ in range(due):
                 self._update(1)
                 self._move_target_after_update()
             return
         if due > 0:
             self._update(due)
-        if self.passed_multiple_of(agent.target_sync_every_steps):
+        if self.passed_multiple_of(settings.target_sync_every_steps):
             self._sync_target()
 
     def _update(self, minibatches: int) -> None:
         """Samples minibatches from the replay buffer, and takes a gradient step on each."""
-        if self.config.optimizer.final_lr is not None:
-            self.learner.optimizer.lr = scheduled_lr(self.steps, self.config.optimizer)
+        self._schedule_lr()
         indices, weights = self.sampler.draw(minibatches, self.steps)
-        sums, priorities = self.learner.learn_from(indices, weights)
+        sums, priorities = self.agent.learn(indices, weights)
         self.sampler.update(indices, priorities)
         self.loss_and_q_sums += sums.to(self.loss_and_q_sums.device)
         self.updates += minibatches
 
+    def _schedule_lr(self) -> None:
+        if self.config.optimizer.final_lr is not None:
+            self.agent.optimizer.lr = scheduled_lr(self.steps, self.config.optimizer)
+
     def _sync_target(self) -> None:
-        self.learner.sync_target()
+        self.agent.sync_target()
         self.target_syncs += 1
 
     def _move_target_after_update(self) -> None:
-        agent = self.config.agent
+        settings = self.config.agent
         update_step = self.config.replay.warmup_steps + self.updates * self._steps_per_update
-        if agent.target_tau is not None:
-            self.learner.blend_target(agent.target_tau)
-        elif update_step % agent.target_sync_every_steps < self._steps_per_update:
+        if settings.target_tau is not None:
+            self.agent.backend.move_target(settings.target_tau)
+        elif update_step % settings.target_sync_every_steps < self._steps_per_update:
             self._sync_target()
 
     @property

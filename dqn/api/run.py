@@ -9,7 +9,7 @@ import torch
 from dqn.config.settings import TARGET
 from dqn.config.validation import read_only
 from dqn.errors import UserError
-from dqn.policies.policy import Policy, load_policy
+from dqn.policies.policy import Edit, Policy, load_policy
 from dqn.replay.buffer import Transitions
 from dqn.storage import run_dir
 from dqn.storage.finding import find_policy
@@ -59,13 +59,14 @@ class Run:
         which: Literal["best", "last"] = "best",
         device: str | torch.device = "cpu",
         *,
-        network: str | None = None,
+        network: str | Edit | None = None,
     ) -> Policy:
         """`network` is as in `dqn.load_policy`, and is not needed after `fit`."""
         if which not in ("best", "last"):
             raise UserError(f"which={which!r}: give 'best' or 'last'.")
         path = self.path / run_dir.LAST_POLICY if which == "last" else self.path
-        return load_policy(find_policy(path, "run"), device, network=network or self._network)
+        networks = [each for each in (network, self._network) if each]
+        return load_policy(find_policy(path, "run"), device, network=networks)
 
     def replay_episodes(self) -> Iterator[stored_replay.StoredEpisode]:
         """Those in the saved replay buffer, as they end. It is read a chunk at a time."""

@@ -35,6 +35,8 @@ class Trainer(Controls):
         arguments = as_arguments({"game": game, "recipe": recipe, **(overrides or {})})
         with plain_errors(TrainConfig):
             request = compose_request(arguments + as_arguments({"callbacks": nodes}))
+        if not request.names_folder:
+            callback_set.check_can_be_named(nodes)
         self._request = replace(request, callbacks=objects)
         self.config = read_only(request.config)
 

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dqn.algorithm.learner import Learner
+from dqn.algorithm.agent import Agent
 from dqn.config.settings import TrainConfig
 from dqn.environments.spec import probe
 from dqn.environments.vector.make import make_environments
@@ -41,17 +41,18 @@ def compare(config: TrainConfig) -> tuple[bool, str]:
     # Only the same device draws the same noise.
     place = device if config.network.noisy else _CPU
     plain_config = replace(config, device=str(place), precision="float32")
-    plain = Learner(copy.deepcopy(network), plain_replay, plain_config)
-    fast = build.build_learner(network, replay, config)
+    plain = Agent(copy.deepcopy(network), plain_replay, plain_config)
+    fast = build.build_agent(network, replay, config)
 
     errors, count = [], 2 * config.agent.batch_size
     for call in range(_CALLS):
         indices, weights = replay.draw(count, rng), torch.full((count,), 2 / count)
         devices.seed_device(device, call)
-        sums = fast.learn_from(indices, weights)[0].cpu()
+        sums = fast.learn(indices, weights)[0].cpu()
         devices.seed_device(device, call)
-        errors.append(_error(sums, plain.learn_from(indices, weights)[0].cpu()))
-    found, expected = (_flat(each.policy_weights()) - first for each in (fast, plain))
+        errors.append(_error(sums, plain.learn(indices, weights)[0].cpu()))
+    fast.backend.publish()
+    found, expected = (_flat(each.online.state_dict()) - first for each in (fast, plain))
     outputs, changes = float(np.max(errors)), _error(found, expected)
     tolerance = _TOLERANCES[config.precision]
     finding = f"losses and Q-values are off by {outputs:.0e}, the weights' changes by {changes:.0e}"

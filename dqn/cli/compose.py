@@ -2,7 +2,7 @@
 
 import copy
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
@@ -21,7 +21,7 @@ from dqn.config import games
 from dqn.config.combinations import check_combinations, notes_on_ignored
 from dqn.config.differences import overrides_of
 from dqn.config.settings import SHARES_OF_STEPS, TrainConfig
-from dqn.config.validation import dotted, flatten
+from dqn.config.validation import dotted, flatten, override
 from dqn.environments.non_atari import fit_to_game
 from dqn.errors import UserError
 from dqn.preprocessing.presets import with_implied_resize
@@ -30,6 +30,11 @@ from dqn.training.resume_rules import Request
 
 _EXAMPLE = "python -m dqn.train game=Pong"
 _HYDRA_LOCK = threading.Lock()
+# By whether the optimizer is RMSProp: the Nature paper's, and otherwise torch's defaults.
+_USUAL_VALUES = {
+    True: {"eps": 9.765625e-6, "gradient_decay": 0.95, "square_decay": 0.95},
+    False: {"eps": 1e-8, "gradient_decay": 0.9, "square_decay": 0.999},
+}
 
 
 def training_request(composed: DictConfig, job: HydraConf | DictConfig) -> Request:
@@ -50,7 +55,10 @@ def training_request(composed: DictConfig, job: HydraConf | DictConfig) -> Reque
     # Overrides show as differences from the recipe, but one may also repeat the recipe's value.
     typed, in_file = typed_keys(job.overrides.task), _keys_in_file(config_name)
     config = _with_implied_resize(config, overrides_of(config, recipe) | typed | in_file)
-    if config.run_dir == Path("auto"):
+    files = [f"recipe/{job.runtime.choices.get('recipe', config.recipe)}", str(config_name)]
+    config = _with_usual_optimizer_values(config, files, typed)
+    names_folder = config.run_dir != Path("auto")
+    if not names_folder:
         config = replace(config, run_dir=Path("runs", run_name(config, recipe)))
     changed = overrides_of(config, recipe)
     overrides = changed | typed | {"game"}
@@ -60,7 +68,8 @@ def training_request(composed: DictConfig, job: HydraConf | DictConfig) -> Reque
         overrides.add("recipe")
     config = fit_to_game(config, overrides)
     check_combinations(config, changed - (_filled_in_by_a_run(config, config_name) - typed))
-    return Request(config, overrides | in_file, notes + notes_on_ignored(config, typed))
+    notes += notes_on_ignored(config, typed)
+    return Request(config, overrides | in_file, notes, names_folder=names_folder)
 
 
 def compose_request(arguments: list[str]) -> Request:
@@ -130,14 +139,39 @@ def _with_implied_resize(config: TrainConfig, overrides: set[str]) -> TrainConfi
     return replace(config, preprocess=with_implied_resize(config.preprocess, options))
 
 
+def _with_usual_optimizer_values(
+    config: TrainConfig, files: Sequence[str], typed: Collection[str]
+) -> TrainConfig:
+    """A value that was written for RMSProp does not carry over to Adam's kind, nor the reverse."""
+    is_rmsprop, name, written_for = config.optimizer.name == "rmsprop", None, {}
+    for values in (each for file in files for each in _with_its_bases(file)):
+        name = values.get("optimizer.name", name)
+        written_for |= dict.fromkeys(values, name)
+    usual = {f"optimizer.{key}": value for key, value in _USUAL_VALUES[is_rmsprop].items()}
+    stale = (key for key in usual if (written_for.get(key) == "rmsprop") != is_rmsprop)
+    return override(config, {key: usual[key] for key in stale if key not in typed})
+
+
+def _with_its_bases(name: str) -> list[dict[str, Any]]:
+    """The values of a config file, after those of the recipes that it builds on."""
+    values, (group, _, _) = _values_in(name), name.rpartition("/")
+    bases = values.get("defaults", []) if group == "recipe" else []
+    names = (f"{group}/{each}" for each in bases if isinstance(each, str) and each != "_self_")
+    return [*(each for base in names for each in _with_its_bases(base)), values]
+
+
 def _keys_in_file(name: str | None) -> set[str]:
     """Those of a user's own config file, which are overrides even where they equal the recipe's."""
     if name is None or name.removesuffix(".yaml") == "train":
         return set()
+    return {*_values_in(name), "recipe", "preprocess.name"}
+
+
+def _values_in(name: str) -> dict[str, Any]:
+    """Of one of Hydra's config files, by dotted key."""
     sources = GlobalHydra.instance().config_loader().get_sources()
-    file = next(source for source in sources if source.is_config(name)).load_config(name).config
-    keys = set(flatten(cast(dict[str, Any], OmegaConf.to_container(file))))
-    return keys | {"recipe", "preprocess.name"}
+    files = (source.load_config(name).config for source in sources if source.is_config(name))
+    return flatten(cast(dict[str, Any], OmegaConf.to_container(next(files, DictConfig({})))))
 
 
 def _compose(arguments: list[str]) -> TrainConfig:

@@ -19,8 +19,6 @@ from dqn.training.own_code import check_stored_code
 STORED_RUN = "the_runs_config"  # the name under which Hydra gets a run's own config.yaml
 _GROUPS = ("recipe", "preprocess", "protocol", "search")
 _OURS = Path(str(files("dqn.conf")))
-# A user's own file may have had one of these names before ours did.
-_LATER_NAMES = ("recipe/drq", "recipe/minatar", "preprocess/ram", "preprocess/grid")
 
 
 def adopt_config_file(arguments: Sequence[str], command: str) -> list[str]:
@@ -46,10 +44,15 @@ def adopt_config_file(arguments: Sequence[str], command: str) -> list[str]:
             name = _store(file, command, rest, folder)
     if folder and run_dir.is_run(folder):  # Hydra would read any file in it, and those name code
         folder = None
-    if folder and not path and any((folder / f"{each}.yaml").exists() for each in _LATER_NAMES):
+    if folder and not path and _shadows_ours(folder):
         folder, path = _OURS, folder.absolute()  # so that Hydra looks in theirs first
     flags = {"--config-name": name, "--config-dir": folder, "--config-path": path}
     return [f"{flag}={value}" for flag, value in flags.items() if value] + rest
+
+
+def _shadows_ours(folder: Path) -> bool:
+    ours = (file.relative_to(_OURS) for group in _GROUPS for file in (_OURS / group).glob("*.yaml"))
+    return any((folder / file).exists() for file in ours)
 
 
 def _store(file: Path, command: str, arguments: Sequence[str], folder: Path) -> str:
@@ -77,8 +80,7 @@ def _store(file: Path, command: str, arguments: Sequence[str], folder: Path) -> 
 def _of_a_run(path: Path, arguments: Sequence[str]) -> dict[str, Any]:
     config = run_dir.read_config(path)
     typed = [each.partition("=")[0].lstrip("+") for each in arguments]
-    for note in check_stored_code(config, typed):
-        print(f"Note: {note}")
+    check_stored_code(config, typed)
     if not all(re.fullmatch(r"[\w .-]+", each) for each in (config.recipe, config.preprocess.name)):
         raise UserError(
             f"{path / run_dir.CONFIG} is damaged: a recipe or a preset is a plain name."

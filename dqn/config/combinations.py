@@ -23,8 +23,42 @@ def check_combinations(config: TrainConfig, overrides: Collection[str]) -> None:
         raise UserError(reason)
 
 
+def _conflict_over_rollouts(config: TrainConfig) -> str | None:
+    agent, head = config.agent, config.network.head
+    if agent.has_target:
+        return None
+    no_target = "needs a target network, and rollouts have none"
+    reasons = {
+        "agent.double=true": agent.double and no_target,
+        "agent.munchausen=true": agent.munchausen and no_target,
+        f"agent.target_tau={agent.target_tau}": agent.target_tau is not None and no_target,
+        f"agent.n_step={agent.n_step}": agent.n_step > 1
+        and "sums rewards, and over rollouts agent.q_lambda does that",
+        f"network.head={head}": head != "scalar"
+        and "learns a distribution, and a rollout's returns are single numbers",
+        "replay.prioritized=true": config.replay.prioritized
+        and "chooses among transitions, and each epoch takes the whole rollout",
+    }
+    for setting, reason in reasons.items():
+        if reason:
+            return (
+                f"{setting} {reason}. Switch it off, or learn from replay with "
+                "agent.rollout_steps=null."
+            )
+    return None
+
+
 def _conflict(config: TrainConfig) -> str | None:
-    network, agent = config.network, config.agent
+    network, agent, optimizer = config.network, config.agent, config.optimizer
+    # With different decays, v - m**2 is no variance: it goes negative, and the steps explode.
+    if optimizer.name == "rmsprop" and optimizer.gradient_decay != optimizer.square_decay:
+        return (
+            f"optimizer.name=rmsprop needs optimizer.gradient_decay={optimizer.gradient_decay} "
+            f"and optimizer.square_decay={optimizer.square_decay} to be equal. "
+            "The paper has 0.95 for both, with optimizer.eps=9.765625e-6."
+        )
+    if reason := _conflict_over_rollouts(config):
+        return reason
     if agent.munchausen and agent.double:
         return (
             "agent.munchausen=true averages over the next actions, so agent.double=true has none "

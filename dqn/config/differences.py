@@ -93,6 +93,14 @@ def ignored_settings(values: Values) -> Iterator[Ignored]:
                 f"{as_override(switch, values[switch])}. Leave it out, or add "
                 f"{as_override(switch, wanted[0])}.",
             )
+    if values["agent.rollout_steps"] is None:
+        for key in ("agent.epochs", "agent.q_lambda"):
+            yield Ignored(
+                key,
+                error=f"{as_override(key, values[key])} works on the consecutive steps of a "
+                "rollout, and replay draws single ones. Leave it out, or add "
+                "agent.rollout_steps=32.",
+            )
     for key, other in _replacements(values).items():
         yield Ignored(key, error=f"{key} would do nothing: {other} replaces it. Leave it out.")
     # The rest are no errors, since a sweep may well cross them with the setting that they need.
@@ -116,4 +124,7 @@ def _replacements(values: Values) -> dict[str, str]:
         replaced["agent.loss"] = "agent.custom_loss"
     if values["agent.target_tau"] is not None:
         replaced["agent.target_sync_every_steps"] = "agent.target_tau"
+    if values["agent.rollout_steps"] is not None:
+        keys = ("agent.target_sync_every_steps", "agent.update_every_steps", "replay.capacity")
+        replaced |= dict.fromkeys(keys, "agent.rollout_steps")
     return replaced

@@ -24,6 +24,7 @@ from dqn.config.validation import (
     Settings,
     SmallCount,
     UserPath,
+    dotted,
     matching,
 )
 from dqn.errors import UserError
@@ -63,6 +64,9 @@ LATER_DEFAULTS: dict[str, Any] = {
     "optimizer.final_lr": None,
     "optimizer.decay_steps": "100%",
     "callbacks": {},
+    "agent.rollout_steps": None,
+    "agent.epochs": 2,
+    "agent.q_lambda": 0.0,
 }
 
 
@@ -207,9 +211,10 @@ class NetworkConfig(Settings):
     """The width of the hidden layer."""
     padding: Literal["valid", "same"]
     """Of the convolutions: valid (none), or same, as in TensorFlow."""
-    init: Literal["fan_in", "xavier", "he"]
+    init: Literal["fan_in", "xavier", "he", "he_lecun"]
     """Initial weights. fan_in: uniform in ±1/√fan-in, biases too. xavier: Glorot uniform. he:
-    normal with variance 2/fan-in. The last two have zero biases."""
+    normal with variance 2/fan-in. he_lecun: the same, but 1/fan-in in the output layer. The last
+    three have zero biases."""
     standardize_pixels: bool
     """Subtract the median frame and scale to a root mean square of 0.3, instead of dividing by
     255."""
@@ -265,13 +270,16 @@ class AgentConfig(Settings):
     """n-step returns: rewards summed before bootstrapping; fewer at the end of an episode."""
     double: bool
     """Double DQN: the online network chooses the next action, and the target network values it."""
-    loss: Literal["huber", "mse"]
-    """Of a scalar head: huber, the Nature paper's clipped TD error, or mse. Both are means over the
-    batch."""
+    loss: Literal["huber", "mse", "half_mse"]
+    """Of a scalar head: huber, the Nature paper's clipped TD error; mse; or half_mse, which is half
+    of that. All are means over the batch."""
     batch_size: PositiveCount
     """Transitions in an update (minibatch size)."""
-    update_every_steps: Annotated[PositiveCount | Positive, Field(union_mode="left_to_right")]
-    """Steps per update (update period), at any env.num_envs. 0.5 is two updates a step."""
+    update_every_steps: Annotated[
+        PositiveCount | Annotated[Positive, Field(ge=1 / 1024)], Field(union_mode="left_to_right")
+    ]
+    """Steps per update (update period), at any env.num_envs. 0.5 is two updates a step, and
+    1,024 a step is the most."""
     target_sync_every_steps: PositiveCount
     """Steps between copies to the target network (target update period)."""
     munchausen: bool = False
@@ -290,17 +298,29 @@ class AgentConfig(Settings):
     target_tau: Annotated[Positive, Field(le=1)] | None = None
     """Polyak averaging (soft updates) in place of copies: the share τ that the target network moves
     after each update."""
+    rollout_steps: SmallCount | None = None
+    """Learn from rollouts of this many steps in each environment, as PQN does, with no replay
+    buffer and no target network. null learns from replay."""
+    epochs: Annotated[SmallCount, Field(le=1024)] = 2
+    """Passes over each rollout, each in shuffled minibatches of batch_size."""
+    q_lambda: Probability = 0.0
+    """λ (lambda) of the Q(λ) returns over a rollout. 0 gives one-step targets."""
+
+    @property
+    def has_target(self) -> bool:
+        return self.rollout_steps is None
 
     @property
     def updates_one_at_a_time(self) -> bool:
         """A vector step's updates usually share a pass of the target, but these would be stale."""
-        return self.target_tau is not None or self.update_every_steps < 1
+        return self.target_tau is not None or self.update_every_steps < 1 or not self.has_target
 
 
 @dataclass(frozen=True)
 class OptimizerConfig(Settings):
-    name: Literal["rmsprop", "adam", "adamw"]
-    """adam, adamw, or rmsprop (centred). When you switch, set optimizer.eps too."""
+    name: Literal["rmsprop", "adam", "adamw", "radam"]
+    """rmsprop (centred), adam, adamw or radam. A switch to or from rmsprop also brings that
+    optimizer's usual eps and decays, unless you give them."""
     lr: Positive
     """The learning rate."""
     eps: Positive
@@ -398,10 +418,10 @@ class TrainConfig(Settings):
     """The length of training (total timesteps), summed over environments."""
     device: DeviceName
     """cpu, cuda, cuda:N or mps. auto prefers CUDA, then MPS."""
-    precision: Literal["auto", "float32", "bfloat16"]
-    """float32 or bfloat16, which needs the torch learner. auto takes bfloat16 on torch where the
-    hardware has it."""
-    threads: SmallCount | Auto
+    precision: Literal["auto", "fastest", "float32", "bfloat16"]
+    """float32, or mixed precision in bfloat16. auto is bfloat16 on a CUDA GPU that has it, and
+    otherwise float32. fastest also takes it on a CPU that has it."""
+    threads: Annotated[SmallCount, Field(le=256)] | Auto
     """The learner's threads on the CPU. auto is torch's own choice, within the container's cores
     and at most 8."""
     run_dir: UserPath
@@ -445,7 +465,7 @@ class TrainConfig(Settings):
         return min(self.eval.max_episode_frames, self.env.max_episode_frames)
 
     def __post_init__(self) -> None:
-        if self.replay.warmup_steps > self.replay.capacity:
+        if self.agent.has_target and self.replay.warmup_steps > self.replay.capacity:
             raise UserError(
                 f"replay.warmup_steps={self.replay.warmup_steps} is more than "
                 f"replay.capacity={self.replay.capacity} can hold. "
@@ -460,13 +480,13 @@ class TrainConfig(Settings):
                 f"optimizer.weight_decay={optimizer.weight_decay} times "
                 f"optimizer.lr={optimizer.lr} would erase the weights. Lower one of them."
             )
-        # With different decays, v - m**2 is no variance: it goes negative, and the steps explode.
-        if optimizer.name == "rmsprop" and optimizer.gradient_decay != optimizer.square_decay:
-            raise UserError(
-                f"optimizer.name=rmsprop needs optimizer.gradient_decay={optimizer.gradient_decay} "
-                f"and optimizer.square_decay={optimizer.square_decay} to be equal. "
-                "The paper has 0.95 for both, with optimizer.eps=9.765625e-6."
-            )
+
+
+def shares_in_steps(config: TrainConfig) -> dict[str, int]:
+    """Each setting that is given as a percentage, as that share of `steps`."""
+    values = dotted(config)
+    shares = {key: values[key] for key in SHARES_OF_STEPS if isinstance(values[key], str)}
+    return {key: round(config.steps * float(share[:-1]) / 100) for key, share in shares.items()}
 
 
 @dataclass(frozen=True)

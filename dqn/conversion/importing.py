@@ -13,7 +13,7 @@ from dqn.conversion.reading import Source, Unsupported, read_source
 from dqn.environments.non_atari import fit_to_game
 from dqn.environments.spec import probe
 from dqn.errors import UserError
-from dqn.policies.policy import EvalProtocol, Policy, PolicyInfo
+from dqn.policies.policy import EvalProtocol, Policy, PolicyInfo, make_policy
 from dqn.preprocessing import presets
 
 _SUPPORTED = (
@@ -66,7 +66,7 @@ def _as_policy(source: Source, config: ConvertConfig, game: str) -> tuple[Policy
     protocol = EvalProtocol(**vars(setup.env), epsilon=source.epsilon)
     info = PolicyInfo(game, spaces, source.steps, setup.preprocess, _network(weights), protocol)
     try:
-        policy = Policy(info, weights, torch.device("cpu"))
+        policy = make_policy(info, weights, torch.device("cpu"))
     except RuntimeError:
         size = f", which do not fit size={list(preprocess.size)}" * is_convolved
         raise Unsupported(f"{layers.describe(tensors)}{size}") from None

@@ -23,6 +23,7 @@ from dqn.environments.spec import capabilities
 from dqn.environments.vector.interface import Environments, Episode
 from dqn.environments.vector.make import make_environments
 from dqn.evaluation.student import margin_95
+from dqn.networks.edits import all_hooks
 from dqn.policies.policy import BATCH_SIZE, Policy
 from dqn.preprocessing.streams import SlidingWindow
 from dqn.system.arrays import Array
@@ -60,8 +61,10 @@ def on_learner(policy: Policy, learner: LearnerName) -> Policy:
     """The same policy, with its Q-values computed as the `learner` setting says."""
     info = policy.info
     reason = obstacle(info.network, info.preprocess, info.spaces, policy.device)
+    if is_edited := bool(info.edits or all_hooks(policy.network)):
+        reason = "does not support a network whose layers were changed or hooked"
     if choose_learner(learner, "compiled", reason) == "torch":
-        is_graphed = policy.device.type == "cuda" and not info.network.custom
+        is_graphed = policy.device.type == "cuda" and not (info.network.custom or is_edited)
         return GraphedPolicy(policy) if is_graphed else policy
     from dqn.accel.compiled.policy import CompiledPolicy  # Numba takes a second to import
 

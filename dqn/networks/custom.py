@@ -17,7 +17,14 @@ from dqn.networks.heads import Prediction, make_head, make_readout, outputs_per_
 from dqn.networks.layers import NoisyLinear
 
 
-class Network(nn.Module):
+class Own(nn.Module):
+    """Holds a network or a loss of the user's own."""
+
+    name: str  # the setting that names it, for messages
+    capturable: bool  # whether it allows CUDA graphs, as `Callback.capturable` does
+
+
+class Network(Own):
     """Gives the user's module observations in `make_env`'s shape, and checks what it returns."""
 
     def __init__(self, config: NetworkConfig, preprocess: PreprocessConfig, spaces: Spaces) -> None:
@@ -26,15 +33,16 @@ class Network(nn.Module):
         shape = (preprocess.stack, *spaces.frame_shape)
         self._shape = (math.prod(shape),) if preprocess.flatten else shape
         self._takes_bytes = spaces.dtype == "uint8"
-        self._name = f"network.custom.{TARGET}={config.custom[TARGET]}"
+        self.name = f"network.custom.{TARGET}={config.custom[TARGET]}"
         arguments: dict[str, Any] = {"observation_shape": self._shape}
         self._outputs: tuple[int, ...] | None = None
         if config.is_wholly_custom:
             each, arguments["num_actions"] = outputs_per_action(config), spaces.num_actions
             self._outputs = (spaces.num_actions,) if each == 1 else (spaces.num_actions, each)
-        self.module = bound(config.custom, self._name, *arguments)(*arguments.values())
+        self.module = bound(config.custom, self.name, *arguments)(*arguments.values())
         if not isinstance(self.module, nn.Module):
-            raise UserError(f"{self._name}: this must give a torch.nn.Module.")
+            raise UserError(f"{self.name}: this must give a torch.nn.Module.")
+        self.capturable = getattr(self.module, "capturable", False)
         if config.is_wholly_custom and config.noisy:
             self._add_noise(config.noise_scale)
 
@@ -44,14 +52,14 @@ class Network(nn.Module):
         outputs: Tensor = self.module(observations.reshape(-1, *self._shape))
         if self._outputs:
             hint = " Or have it return features, with network.custom_part=trunk."
-            check_shape(outputs, (observations.shape[0], *self._outputs), self._name, hint)
+            check_shape(outputs, (observations.shape[0], *self._outputs), self.name, hint)
         return outputs.float().flatten(1)
 
     def _add_noise(self, scale: float) -> None:
         """To each of its linear layers, which keep their first weights."""
         plain = {name: layer for name, layer in self.named_modules() if type(layer) is nn.Linear}
         if not plain:
-            raise UserError(f"{self._name}: it has no nn.Linear that network.noisy could replace.")
+            raise UserError(f"{self.name}: it has no nn.Linear that network.noisy could replace.")
         for name, layer in plain.items():
             noisy = NoisyLinear(layer.in_features, layer.out_features, scale)
             noisy.weight, noisy.bias = layer.weight, layer.bias
@@ -73,26 +81,28 @@ def make_layers(
     return {"custom": module.train(), **make_head(config, features, spaces.num_actions)}, features
 
 
-class Loss(nn.Module):
-    """A module, so that the buffers of a user's loss go to the device and are saved."""
+class Loss(Own):
+    """A module, so that the weights of a user's loss go to the device, are trained and saved."""
 
     def __init__(self, node: Mapping[str, Any], head: str) -> None:
         super().__init__()
-        self._name = f"agent.custom_loss.{TARGET}={node[TARGET]}"
+        self.name = f"agent.custom_loss.{TARGET}={node[TARGET]}"
         names = ["outputs", "actions", "targets", "support"]
         names = ["q_values", *names[1:3]] if head == "scalar" else names
-        if inspect.isclass(_resolve(node, self._name)):
-            self.function = bound(node, self._name)()
+        if inspect.isclass(_resolve(node, self.name)):
+            self.function = bound(node, self.name)()
             call = self.function.forward if isinstance(self.function, nn.Module) else self.function
-            _check_call(call, self._name, names, {})
+            _check_call(call, self.name, names, {})
         else:
-            self.function = bound(node, self._name, *names)
+            self.function = bound(node, self.name, *names)
+        own = self.function.func if isinstance(self.function, partial) else self.function
+        self.capturable = getattr(own, "capturable", False)
 
     def forward(self, prediction: Prediction, actions: Tensor, targets: Tensor) -> Tensor:
         """Takes actions [B], and targets [B] or [B, N]. Returns losses [B]."""
         support = [] if prediction.support is None else [prediction.support]
         losses: Tensor = self.function(prediction.outputs, actions, targets, *support)
-        check_shape(losses, tuple(actions.shape), self._name)
+        check_shape(losses, tuple(actions.shape), self.name)
         return losses
 
 
@@ -122,6 +132,9 @@ def _check_call(
     target: Any, name: str, positional: Sequence[str], keywords: Mapping[str, Any]
 ) -> None:
     try:
+        if inspect.isclass(target):  # whose `__new__` may take anything, as a callback's does
+            has_init = target.__init__ is not object.__init__
+            target = partial(target.__init__, None) if has_init else lambda: None
         inspect.signature(target).bind(*positional, **keywords)
     except TypeError as error:
         call = ", ".join([*positional, *(f"{key}={value!r}" for key, value in keywords.items())])

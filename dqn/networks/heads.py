@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dqn.config.settings import NetworkConfig
-from dqn.networks.layers import NoisyLinear
+from dqn.networks.layers import Noise, NoisyLinear
 
 
 class Prediction(NamedTuple):
@@ -56,10 +56,14 @@ class Head(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         """float [B, features] to float32 [B, actions * outputs_per_action]."""
-        hidden = F.relu(self.norm(self.hidden(features)))
+        return self.after_hidden(self.hidden(features))
+
+    def after_hidden(self, sums: Tensor, *noise: Noise) -> Tensor:
+        """From the hidden layer's sums [B, hidden_units], and any `noise` of the output layer."""
+        hidden = F.relu(self.norm(sums))
         # bfloat16 keeps under three digits, and the gaps between Q-values are often smaller.
-        with torch.autocast(features.device.type, enabled=False):
-            outputs: Tensor = self.output(hidden.float())
+        with torch.autocast(sums.device.type, enabled=False):
+            outputs: Tensor = self.output(hidden.float(), *noise)
         return outputs
 
 
@@ -83,8 +87,8 @@ class SharedDuelingHead(Head):
         super().__init__(config, features, num_actions + 1)
         self._each = outputs_per_action(config)
 
-    def forward(self, features: Tensor) -> Tensor:
-        outputs = super().forward(features)
+    def after_hidden(self, sums: Tensor, *noise: Noise) -> Tensor:
+        outputs = super().after_hidden(sums, *noise)
         return dueling(outputs[:, : -self._each], outputs[:, -self._each :])
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import OrderedDict
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -35,25 +35,46 @@ class QNetwork(nn.Sequential):
         layers, features = factory(config, preprocess, spaces)
         super().__init__(OrderedDict(layers))
         self.num_features, self.num_actions = features, spaces.num_actions
+        self.takes_pixels = spaces.dtype == "uint8"
 
-    def forward(self, observations: Tensor) -> Tensor:
-        return self.predict(observations).q_values
+    def forward(self, observations: Tensor, record: list[Prediction] | None = None) -> Tensor:
+        """`record` gets the whole prediction, for `predict`."""
+        has_features = hasattr(self, "head")
+        prediction = self.from_features(
+            self.features(observations) if has_features else observations
+        )
+        if record is not None:
+            record.append(prediction)
+        return prediction.q_values
 
     def predict(self, observations: Tensor) -> Prediction:
-        outputs: Any = observations
-        features = None
-        for name, layer in self.named_children():
-            features = outputs if name == "head" else features
-            outputs = layer(outputs)
-        return cast(Prediction, outputs)._replace(features=features)
+        """It calls the module, so that hooks on the network itself apply too."""
+        record: list[Prediction] = []
+        q_values, prediction = self(observations, record=record), record[0]
+        outputs = q_values if prediction.support is None else prediction.outputs
+        return prediction._replace(q_values=q_values, outputs=outputs)
 
     def features(self, observations: Tensor) -> Tensor:
         """What the trunk gives the head, [B, num_features]."""
-        for name, layer in self.named_children():
-            if name == "head":
-                return observations
+        if not hasattr(self, "head"):
+            raise UserError("Your own network has features only with network.custom_part=trunk.")
+        for layer in self.trunk_layers():
             observations = layer(observations)
-        raise UserError("A network of your own has features only with network.custom_part=trunk.")
+        return observations
+
+    def trunk_layers(self) -> list[nn.Module]:
+        """None, in a whole network of the user's own."""
+        layers = list(self)
+        return layers[: layers.index(self.get_submodule("head"))] if hasattr(self, "head") else []
+
+    def from_features(self, features: Tensor) -> Prediction:
+        outputs: Any = features
+        for layer in list(self)[len(self.trunk_layers()) :]:
+            outputs = layer(outputs)
+            if isinstance(outputs, Prediction):  # any later layer is one that a user has attached
+                break
+        prediction: Prediction = outputs
+        return prediction._replace(features=features if hasattr(self, "head") else None)
 
     @property
     def standardizes(self) -> bool:
@@ -79,8 +100,9 @@ def initialize(network: nn.Module, scheme: str, seed: int) -> None:
         bound = 1 / math.sqrt(layer.weight[0].numel())
         if scheme == "xavier":
             nn.init.xavier_uniform_(layer.weight, generator=generator)
-        elif scheme == "he":
-            nn.init.kaiming_normal_(layer.weight, nonlinearity="relu", generator=generator)
+        elif scheme in ("he", "he_lecun"):
+            gain = "linear" if scheme == "he_lecun" and name.endswith(".output") else "relu"
+            nn.init.kaiming_normal_(layer.weight, nonlinearity=gain, generator=generator)
         else:
             nn.init.uniform_(layer.weight, -bound, bound, generator=generator)
         assert layer.bias is not None

@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Collection
+import pkgutil
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -29,6 +30,7 @@ from dqn.config.validation import Count, Probability, Settings, parse, to_plain
 from dqn.environments import factory
 from dqn.environments.spec import Spaces, can_convolve, probe
 from dqn.errors import UserError
+from dqn.networks.edits import load_weights
 from dqn.networks.q_network import QNetwork
 from dqn.storage.atomic import check_version, write_whole
 from dqn.storage.finding import find_policy
@@ -44,6 +46,8 @@ _METADATA_KEY = "dqn"
 # A Q-value's last bits depend on the batch size, and one flipped action changes a whole episode.
 # So the network only ever sees batches of this size, padded where need be.
 BATCH_SIZE = 8
+
+Edit = Callable[[QNetwork], object]  # makes a callback's changes to a network's layers again
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,7 @@ class PolicyInfo(Settings):
     preprocess: PreprocessConfig
     network: NetworkConfig
     protocol: EvalProtocol
+    edits: tuple[str, ...] = ()  # what a callback had done to the network's layers, in words
 
     @property
     def setup(self) -> GameSetup:
@@ -73,20 +78,10 @@ class PolicyInfo(Settings):
 
 
 class Policy:
-    """A float32 network of its own, so that playing it leaves training untouched."""
+    """A network in evaluation mode, with the game and the preprocessing that it plays under."""
 
-    def __init__(self, info: PolicyInfo, weights: dict[str, Tensor], device: torch.device) -> None:
-        self.info = info
-        self.device = device
-        # Nothing is allocated on `meta`, whatever sizes a file claims, and nothing is drawn. A
-        # user's network may keep tensors that are not in its weights, so it is really built.
-        with torch.device("cpu" if info.network.custom else "meta"):
-            self.network = QNetwork(info.network, info.preprocess, info.spaces)
-        self.network.load_state_dict(
-            {name: _copy(weight, device) for name, weight in weights.items()}, assign=True
-        )
-        self.network.to(device).requires_grad_(False).eval()
-        accelerate(self.network)
+    def __init__(self, info: PolicyInfo, network: QNetwork, device: torch.device) -> None:
+        self.info, self.network, self.device = info, network, device
         self._stack_shape = shape = (info.preprocess.stack, *info.spaces.frame_shape)
         self.observation_shape = (math.prod(shape),) if info.preprocess.flatten else shape
 
@@ -122,7 +117,7 @@ class Policy:
             )
 
     def _q_values(self, observations: Array) -> NDArray[np.float32]:
-        with torch.inference_mode():
+        with torch.no_grad():
             q_values = [self.network(batch.to(self.device)) for batch in in_batches(observations)]
         return torch.cat(q_values)[: len(observations)].cpu().numpy()
 
@@ -146,13 +141,37 @@ class Policy:
         write_whole(path, self.to_bytes())
 
     def to_bytes(self) -> bytes:
-        metadata = {"format_version": FORMAT_VERSION, **to_plain(self.info)}
-        # Copies, since safetensors refuses a layer that a user's network holds under two names.
-        weights = {
-            name: _copy(each, torch.device("cpu"))
-            for name, each in self.network.state_dict().items()
-        }
-        return safetensors.torch.save(weights, {_METADATA_KEY: json.dumps(metadata)})
+        return policy_bytes(self.info, self.network.state_dict())
+
+
+def make_policy(
+    info: PolicyInfo, weights: Mapping[str, Tensor], device: torch.device, edit: Edit | None = None
+) -> Policy:
+    """With a float32 network of its own, so that playing it leaves training untouched."""
+    # Nothing is allocated on `meta`, whatever sizes a file claims, and nothing is drawn. A user's
+    # network may keep tensors that are not in its weights, so it is really built.
+    is_users = bool(info.network.custom or edit)
+    with torch.device("cpu" if is_users else "meta"):
+        network = QNetwork(info.network, info.preprocess, info.spaces)
+    if edit:
+        edit(network)
+    if is_users:
+        load_weights(network, weights)
+    else:
+        copies = {name: _copy(weight, device) for name, weight in weights.items()}
+        network.load_state_dict(copies, assign=True)
+    network.to(device).requires_grad_(False).eval()
+    accelerate(network)
+    return Policy(info, network, device)
+
+
+def policy_bytes(info: PolicyInfo, weights: Mapping[str, Tensor]) -> bytes:
+    metadata = {"format_version": FORMAT_VERSION, **to_plain(info)}
+    if not info.edits:
+        del metadata["edits"]
+    # Copies, since safetensors refuses a layer that a user's network holds under two names.
+    copies = {name: _copy(each, torch.device("cpu")) for name, each in weights.items()}
+    return safetensors.torch.save(copies, {_METADATA_KEY: json.dumps(metadata)})
 
 
 def in_batches(rows: Array) -> tuple[Tensor, ...]:
@@ -167,17 +186,22 @@ def _copy(weight: Tensor, device: torch.device) -> Tensor:
 
 
 def load_policy(
-    path: str | Path, device: str | torch.device = "cpu", *, network: str | None = None
+    path: str | Path,
+    device: str | torch.device = "cpu",
+    *,
+    network: str | Edit | list[str | Edit] | None = None,
 ) -> Policy:
     """Opens a policy file, or a run's best. It unpickles nothing.
 
-    If the network is a user's own, its module is imported only if `network` names it again.
+    If the network is a user's own, its module is imported only if `network` names it again. If a
+    callback changed its layers, `network` is a function that makes the same changes, or its name.
     """
     file = find_policy(Path(path).expanduser(), "path")
-    return open_policy(file, devices.pick_device(str(device)), [network] if network else [])
+    networks = network if isinstance(network, list) else [network] if network else []
+    return open_policy(file, devices.pick_device(str(device)), networks)
 
 
-def open_policy(path: Path, device: torch.device, trusted_networks: Collection[str]) -> Policy:
+def open_policy(path: Path, device: torch.device, networks: Collection[str | Edit]) -> Policy:
     try:
         with safe_open(path, framework="pt") as file:
             metadata = json.loads((file.metadata() or {})[_METADATA_KEY])
@@ -196,18 +220,39 @@ def open_policy(path: Path, device: torch.device, trusted_networks: Collection[s
     except UserError as error:
         raise UserError(f"{damaged}\n{error}") from None
     if info.network.custom:
-        if (target := info.network.custom[TARGET]) not in trusted_networks:
+        if (target := info.network.custom[TARGET]) not in networks:
             raise UserError(
                 f"The network of {path} comes from a Python module, and a file alone may not "
                 f"import code. If you trust that module, name it again: network={target}"
             )
         damaged = f"{path} does not fit {target}. Use the code that it was trained with."
+    edit = _edit_for(path, info, networks) if info.edits else None
+    if edit:
+        damaged = f"{path} does not fit the network. In training, {' and '.join(info.edits)}."
     try:
-        policy = Policy(info, weights, torch.device("cpu"))
+        policy = make_policy(info, weights, torch.device("cpu"), edit)
     except (RuntimeError, TypeError) as error:
         raise UserError(f"{damaged}\n{error}") from None
     # Apart, since a GPU's error says nothing about the file.
-    return policy if device.type == "cpu" else Policy(info, weights, device)
+    return policy if device.type == "cpu" else make_policy(info, weights, device, edit)
+
+
+def _edit_for(path: Path, info: PolicyInfo, networks: Collection[str | Edit]) -> Edit:
+    own = info.network.custom[TARGET] if info.network.custom else None
+    given = [each for each in networks if each != own]
+    if len(given) != 1:
+        raise UserError(
+            f"A callback changed the network of {path}: {' and '.join(info.edits)}. A file cannot "
+            "hold that. Write one function that takes the network and makes the same changes, and "
+            "name it: network=module.function"
+        )
+    if callable(given[0]):
+        return given[0]
+    try:
+        edit: Edit = pkgutil.resolve_name(given[0])
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UserError(f"network={given[0]}: cannot import it ({error}).") from None
+    return edit
 
 
 def is_policy_file(path: Path) -> bool:

@@ -7,7 +7,7 @@ from dqn.config.validation import as_override, dotted
 from dqn.environments.spec import Spaces
 from dqn.errors import UserError
 from dqn.networks.q_network import QNetwork
-from dqn.policies.policy import Policy, load_policy
+from dqn.policies.policy import Edit, Policy, load_policy
 from dqn.storage.finding import find_policy
 
 _IMMATERIAL = (
@@ -21,7 +21,9 @@ _IMMATERIAL = (
 def fitting_policy(path: Path, config: TrainConfig, spaces: Spaces, network: QNetwork) -> Policy:
     """Any policy that fits the network will do, one of another game included."""
     named = config.network.custom[TARGET] if config.network.custom else None
-    policy = load_policy(find_policy(path, "init_from"), network=named)
+    # Only the weights are wanted. A callback makes any changes to the layers afterwards.
+    networks: list[str | Edit] = [lambda _: None, *filter(None, [named])]
+    policy = load_policy(find_policy(path, "init_from"), network=networks)
     info, ours = policy.info, dotted(config)
     unlike = " ".join(
         as_override(key, value)

@@ -34,6 +34,9 @@ class Transitions(NamedTuple):
     discounts: Tensor  # float32 [B], discount ** k, or 0 after a terminal step
     next_observations: Tensor  # as `observations`, k steps later
 
+    def rows(self, rows: slice) -> "Transitions":
+        return Transitions(*(column[rows] for column in self))
+
 
 class Sequences(NamedTuple):
     """The K steps that follow the start of each of B transitions."""
@@ -43,6 +46,9 @@ class Sequences(NamedTuple):
     rewards: Tensor  # float32 [B, K]
     terminal: Tensor  # bool [B, K]
     valid: Tensor  # bool [B, K]; false past a terminal step or the end of the episode
+
+    def rows(self, rows: slice) -> "Sequences":
+        return Sequences(*(column[rows] for column in self))
 
 
 class Replay:
@@ -132,16 +138,21 @@ class Replay:
         )
         return torch.from_numpy(steps % self.layout.ring_size)
 
+    def sample(self, count: int, rng: np.random.Generator, device: torch.device) -> Transitions:
+        """Drawn uniformly, on any device, for uses other than an update."""
+        batch = self.transitions(self.draw(count, rng).to(self.device))
+        return Transitions(*(column.to(device) for column in batch))
+
     def observations(self, indices: Tensor) -> Tensor:
         """The observations [B, stack, *frame_shape] that end at indices int64 [B]."""
-        return self._look_up(self.stack_indices(indices))
+        return self.look_up(self.stack_indices(indices))
 
     def transitions(self, indices: Tensor) -> Transitions:
         """The transitions that start at indices int64 [B]."""
         batch = self.indexed_transitions(indices)
         observations, next_observations = (
-            self._look_up(batch.observations),
-            self._look_up(batch.next_observations),
+            self.look_up(batch.observations),
+            self.look_up(batch.next_observations),
         )
         return batch._replace(observations=observations, next_observations=next_observations)
 
@@ -172,11 +183,13 @@ class Replay:
         """Those of `steps` steps, at most the layout's `n_step`, from indices int64 [B]."""
         window = self._shift(indices[:, None], self._steps_ahead[:steps])  # [B, K]
         later = self._observation_after(window.flatten()).unflatten(0, window.shape)
-        observations = self._look_up(
-            torch.cat([self.stack_indices(indices)[:, None], later], dim=1)
-        )
+        observations = self.look_up(torch.cat([self.stack_indices(indices)[:, None], later], dim=1))
         columns = (self._actions[window], self._rewards[window], self._terminal[window])
         return Sequences(observations, *columns, self._is_reached(window))
+
+    def ends_episode(self, indices: Tensor) -> Tensor:
+        """bool [B]: whether the step from each of indices int64 [B] was its episode's last."""
+        return self._episode_step[self._shift(indices, 1)] == 0
 
     def _is_reached(self, window: Tensor) -> Tensor:
         """Of consecutive steps [B, K]: each is, unless one before it was terminal or the last."""
@@ -216,7 +229,7 @@ class Replay:
         next_index = self._next_index[indices]
         truncated = next_index > self._blank_index
         rows = {name: column[indices] for name, column in self._columns().items()}
-        rows |= {"pictures": self._look_up(indices), "timed_out": truncated}
+        rows |= {"pictures": self.look_up(indices), "timed_out": truncated}
         rows["timeout_pictures"] = self.frames.read(next_index.T[truncated.T])  # oldest first
         return {name: column.cpu() for name, column in rows.items()}
 
@@ -279,6 +292,6 @@ class Replay:
         """The indices of the same environments, `steps` later."""
         return (indices + steps * self.layout.num_envs) % self.layout.ring_size
 
-    def _look_up(self, indices: Tensor) -> Tensor:
+    def look_up(self, indices: Tensor) -> Tensor:
         """int64 [...] to [..., *frame_shape]."""
         return self.frames.read(indices.flatten()).view(*indices.shape, *self.layout.frame_shape)

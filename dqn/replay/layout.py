@@ -75,9 +75,12 @@ class ReplayLayout:
 
 
 def replay_layout(config: TrainConfig, spaces: Spaces) -> ReplayLayout:
+    num_envs, rollout_steps = config.env.num_envs, config.agent.rollout_steps
+    num_envs = 1 if num_envs == "auto" else num_envs
+    capacity = rollout_steps * num_envs if rollout_steps else config.replay.capacity
     return ReplayLayout(
-        capacity=min(config.replay.capacity, config.steps),
-        num_envs=1 if config.env.num_envs == "auto" else config.env.num_envs,
+        capacity=min(capacity, config.steps),
+        num_envs=num_envs,
         frame_shape=spaces.frame_shape,
         stack=config.preprocess.stack,
         n_step=config.agent.n_step,

@@ -9,6 +9,7 @@ from dqn.config.settings import TrainConfig
 from dqn.config.validation import dotted
 
 _MAX_LENGTH = 120
+_USERS_OWN = ("callbacks.", "network.custom.", "agent.custom_loss.")  # whose values may be anything
 
 
 def run_name(config: TrainConfig, recipe: TrainConfig) -> str:
@@ -26,11 +27,20 @@ def run_name(config: TrainConfig, recipe: TrainConfig) -> str:
             text = "x".join(map(str, value)) if isinstance(value, list) else str(value)
             if key == "init_from":  # paths differ in ways that a name cannot hold
                 text = f"{Path(value).stem}_{_digest(value)}"
+            elif key.startswith(_USERS_OWN) and not key.endswith("_") and not _survives(value):
+                text += f"_{_digest(repr(value))}"
             parts.append(f"{key}_{text.lower().replace('%', 'percent')}")
     name = re.sub(r"[^\w.-]", "", "-".join(parts))
     if len(name) <= _MAX_LENGTH:
         return name
     return f"{name[: _MAX_LENGTH - 9]}-{_digest(name)}"
+
+
+def _survives(value: object) -> bool:
+    """Whether its text in a name tells it from every other value."""
+    if isinstance(value, list):
+        return all(isinstance(each, int | float) for each in value)
+    return not isinstance(value, str) or bool(re.fullmatch(r"[a-z0-9_.]+", value))
 
 
 def _digest(text: str) -> str:

@@ -4,9 +4,13 @@ Seeds are hashed, never added to: with `seed + i` for environment i, runs 5 and 
 but one of their environments.
 """
 
+import threading
 from enum import IntEnum
 
 import numpy as np
+
+# A process has one torch generator, so runs in its threads hold this while they seed it and draw.
+TORCH_GENERATOR = threading.RLock()
 
 
 class RngStream(IntEnum):

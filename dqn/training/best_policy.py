@@ -1,21 +1,24 @@
 """A run's policy files: the last, the best that its evaluations have found, and snapshots."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from dqn.algorithm.loop import TrainingLoop
 from dqn.config.validation import parse, to_plain
 from dqn.evaluation import rollouts
-from dqn.policies.policy import EvalProtocol, Policy, PolicyInfo
+from dqn.networks.modes import modes_restored
+from dqn.policies.policy import EvalProtocol, Policy, PolicyInfo, make_policy, policy_bytes
 from dqn.storage.folder import Folder
 from dqn.storage.run_dir import BEST_POLICY, LAST_POLICY, SNAPSHOTS
 from dqn.system.seeding import RngStream
+from dqn.training.edited_network import EditedNetwork
 
 
-def current_policy(loop: TrainingLoop) -> Policy:
+def _info(loop: TrainingLoop, edits: Sequence[str]) -> PolicyInfo:
     config = loop.config
     protocol = EvalProtocol(
         sticky=config.env.sticky,
@@ -26,65 +29,82 @@ def current_policy(loop: TrainingLoop) -> Policy:
         difficulty=config.env.difficulty,
         full_action_space=config.env.full_action_space,
     )
-    info = PolicyInfo(
+    return PolicyInfo(
         game=config.game,
         spaces=loop.envs.spaces,
         steps=loop.steps,
         preprocess=config.preprocess,
         network=config.network,
         protocol=protocol,
+        edits=tuple(edits),
     )
-    return Policy(info, loop.learner.policy_weights(), loop.learner.device)
 
 
 class Policies:
-    def __init__(self, loop: TrainingLoop, folder: Folder) -> None:
-        self._loop, self._folder = loop, folder
+    def __init__(self, loop: TrainingLoop, folder: Folder, network: EditedNetwork) -> None:
+        self._loop, self._folder, self._network = loop, folder, network
         self.last_eval: dict[str, Any] | None = None
         self.best_eval: dict[str, Any] | None = None
-        self._best: Policy | None = None
+        self._best: tuple[PolicyInfo, dict[str, Tensor]] | None = None
         self._best_is_written = False
 
+    @contextmanager
+    def playing(self) -> Iterator[Policy]:
+        """The current policy. Where a callback has changed its layers, on the network itself."""
+        (info, weights), agent = self._current(), self._loop.agent
+        if info.edits:
+            with modes_restored(agent.online):
+                yield Policy(info, agent.online.eval(), agent.device)
+        else:
+            policy = make_policy(info, weights, agent.device)
+            yield rollouts.on_learner(policy, self._loop.config.learner)
+
     def evaluate(self, on_step: Callable[[int], object]) -> dict[str, Any]:
-        config, policy = self._loop.config, current_policy(self._loop)
-        episodes = rollouts.play(
-            rollouts.on_learner(policy, config.learner),
-            config.eval.episodes,
-            seed=config.seed,
-            stream=RngStream.PERIODIC_EVALUATION,
-            num_envs=rollouts.auto_num_envs(),
-            on_step=on_step,
-        )
+        config = self._loop.config
+        with self.playing() as policy:
+            episodes = rollouts.play(
+                policy,
+                config.eval.episodes,
+                seed=config.seed,
+                stream=RngStream.PERIODIC_EVALUATION,
+                num_envs=rollouts.auto_num_envs(),
+                on_step=on_step,
+            )
         conditions = {"step": self._loop.steps, "protocol": policy.info.protocol.to_plain()}
         result = self.last_eval = conditions | rollouts.summarize(episodes)
         # Scores under different protocols are not comparable. A tie goes to the later policy.
         best = self.best_eval
         if not best or best["protocol"] != result["protocol"] or result["mean"] >= best["mean"]:
-            self._best, self.best_eval, self._best_is_written = policy, result, False
+            weights = {
+                name: it.to("cpu", copy=True) for name, it in self._network.weights().items()
+            }
+            self._best, self.best_eval, self._best_is_written = (
+                (policy.info, weights),
+                result,
+                False,
+            )
         return result
 
     def keep_snapshot(self) -> None:
         name = f"{SNAPSHOTS}/step-{self._loop.steps:010}.safetensors"
-        self._folder.write(name, current_policy(self._loop).to_bytes())
+        self._folder.write(name, policy_bytes(*self._current()))
 
     def write(self) -> None:
         """Call after saving the state, so that no file is ever ahead of it."""
-        self._folder.write(LAST_POLICY, current_policy(self._loop).to_bytes())
+        self._folder.write(LAST_POLICY, policy_bytes(*self._current()))
         if self._best is not None and not self._best_is_written:
-            self._folder.write(BEST_POLICY, self._best.to_bytes())
+            self._folder.write(BEST_POLICY, policy_bytes(*self._best))
             self._best_is_written = True
 
     def state_dict(self) -> dict[str, Any]:
-        best = self._best and {
-            "info": to_plain(self._best.info),
-            "weights": self._best.network.state_dict(),
-        }
+        best = self._best and {"info": to_plain(self._best[0]), "weights": self._best[1]}
         return {"last_eval": self.last_eval, "best_eval": self.best_eval, "best": best}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.last_eval, self.best_eval = state["last_eval"], state["best_eval"]
         if best := state["best"]:
             weights = {name: torch.from_numpy(array) for name, array in best["weights"].items()}
-            # The run's own network, which has been checked: the stored one could name any code.
-            info = replace(parse(PolicyInfo, best["info"]), network=self._loop.config.network)
-            self._best = Policy(info, weights, torch.device("cpu"))
+            self._best = parse(PolicyInfo, best["info"]), weights
+
+    def _current(self) -> tuple[PolicyInfo, dict[str, Tensor]]:
+        return _info(self._loop, self._network.describe()), self._network.weights()

@@ -1,19 +1,17 @@
 """From settings to a training loop that is ready to step."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace
+from typing import Literal
 
 import torch
 
-from dqn.accel.choice import choose_learner
-from dqn.accel.compiled.support import obstacle
-from dqn.accel.torch_learner import HookedLearner, TorchLearner
-from dqn.accel.triton.support import obstacle as triton_obstacle
-from dqn.algorithm.extensions.callbacks import Callback, works_inside_updates
-from dqn.algorithm.learner import Learner
+from dqn.algorithm.agent import Agent
+from dqn.algorithm.extensions.callbacks import Callback
+from dqn.algorithm.extensions.rollout_loop import RolloutLoop
 from dqn.algorithm.loop import TrainingLoop
-from dqn.config.settings import SHARES_OF_STEPS, LearnerName, TrainConfig
-from dqn.config.validation import dotted, override
+from dqn.config.settings import TrainConfig, shares_in_steps
+from dqn.config.validation import override
 from dqn.environments.spec import probe
 from dqn.environments.vector.interface import Environments
 from dqn.environments.vector.make import auto_workers, make_environments
@@ -23,7 +21,7 @@ from dqn.policies.warm_start import fitting_policy
 from dqn.replay.buffer import Replay
 from dqn.replay.layout import replay_layout
 from dqn.system import devices
-from dqn.training import first_network, placement
+from dqn.training import first_network, paths, placement
 
 
 def resolve(config: TrainConfig, callbacks: Collection[Callback] = ()) -> TrainConfig:
@@ -32,38 +30,23 @@ def resolve(config: TrainConfig, callbacks: Collection[Callback] = ()) -> TrainC
     config = replace(config, device=str(device))
     if config.env.num_envs == "auto":
         config = replace(config, env=replace(config.env, num_envs=devices.auto_num_envs(device)))
-    reason = None if config.learner == "torch" else why_not_kernels(config, callbacks)
-    config = replace(config, learner=choose_learner(config.learner, kernels_for(config), reason))
-    if config.precision == "auto":
-        # Q-values need float32, and a user's own network would give them in bfloat16.
-        can_use = config.learner != "compiled" and not config.network.is_wholly_custom
-        pays = can_use and devices.has_native_bfloat16(device)
-        config = replace(config, precision="bfloat16" if pays else "float32")
+    if config.precision in ("auto", "fastest"):
+        config = replace(config, precision=_precision(config, device))
+    config = replace(config, learner=paths.resolve_learner(config, callbacks))
     if config.threads == "auto":
         config = replace(config, threads=devices.auto_threads())
     if config.env.workers == "auto":
         workers = auto_workers(config.setup, int(config.env.num_envs))
         config = replace(config, env=replace(config.env, workers=workers))
-    values = dotted(config)
-    shares = {key: values[key] for key in SHARES_OF_STEPS if isinstance(values[key], str)}
-    steps = {key: round(config.steps * float(share[:-1]) / 100) for key, share in shares.items()}
-    return override(config, steps)
+    return override(config, shares_in_steps(config))
 
 
-def kernels_for(config: TrainConfig) -> LearnerName:
-    """The learner with kernels that the settings name, or else the one for their device."""
-    if config.learner in ("compiled", "triton"):
-        return config.learner
-    return "triton" if torch.device(config.device).type == "cuda" else "compiled"
-
-
-def why_not_kernels(config: TrainConfig, callbacks: Collection[Callback] = ()) -> str | None:
-    for callback in filter(works_inside_updates, callbacks):
-        return f"does not support hooks inside an update, as {type(callback).__name__} has"
-    device, spaces = torch.device(config.device), probe(config.setup)
-    if kernels_for(config) == "triton":
-        return triton_obstacle(config, spaces)
-    return obstacle(config.network, config.preprocess, spaces, device, config.precision)
+def _precision(config: TrainConfig, device: torch.device) -> Literal["float32", "bfloat16"]:
+    """No layer, callback or learner has a say, or an ablation would change two things at once."""
+    is_wanted = config.precision == "fastest" or device.type == "cuda"
+    # Q-values need float32, and a user's own network would give them in bfloat16.
+    can_use = devices.has_native_bfloat16(device) and not config.network.is_wholly_custom
+    return "bfloat16" if is_wanted and can_use else "float32"
 
 
 def build_loop(
@@ -77,7 +60,7 @@ def build_loop(
     After earlier launches, the loop is left for `loop_state.restore` to fill.
     """
     device = torch.device(config.device)
-    configure_process(config)
+    configure_process(config, callbacks)
     spaces = envs.spaces if envs else probe(config.setup)
     custom.check_loss(config, spaces.num_actions)
     network = first_network.build_network(config, spaces)
@@ -86,8 +69,7 @@ def build_loop(
     trained = None
     if is_new and config.init_from:
         trained = fitting_policy(config.init_from, config, spaces, network)
-    hooks = list(filter(works_inside_updates, callbacks))
-    steps_ahead = max([config.agent.n_step, *(each.sequence_steps for each in hooks)])
+    steps_ahead = max([config.agent.n_step, *(each.sequence_steps for each in callbacks)])
     layout = replace(
         replay_layout(config, spaces), max_truncations=launches_before, n_step=steps_ahead
     )
@@ -102,29 +84,22 @@ def build_loop(
     )
     if is_new:
         first_network.set_first_weights(network, config, envs, trained)
-    loop = TrainingLoop(config, envs, replay, build_learner(network, replay, config, hooks))
+    kind = RolloutLoop if config.agent.rollout_steps else TrainingLoop
+    loop = kind(config, envs, replay, build_agent(network, replay, config, callbacks))
     if is_new:
         loop.start()
     return loop
 
 
-def configure_process(config: TrainConfig) -> None:
+def configure_process(config: TrainConfig, callbacks: Collection[Callback] = ()) -> None:
     # The kernels have threads of their own, and torch's would spin beside them between its calls.
-    threads = 1 if config.learner == "compiled" else int(config.threads)
-    devices.configure_torch(torch.device(config.device), threads)
+    is_fused = paths.choose_path(config, callbacks).name == "fused"
+    devices.configure_torch(torch.device(config.device), 1 if is_fused else int(config.threads))
 
 
-def build_learner(
-    network: QNetwork, replay: Replay, config: TrainConfig, hooks: Sequence[Callback] = ()
-) -> Learner:
-    if hooks:
-        return HookedLearner(network, replay, config, hooks)
-    if config.learner == "torch":
-        return TorchLearner(network, replay, config)
-    if config.learner == "triton":
-        from dqn.accel.triton.learner import TritonLearner  # only a CUDA build of torch has Triton
-
-        return TritonLearner(network, replay, config)
-    from dqn.accel.compiled.learner import CompiledLearner  # Numba takes a second to import
-
-    return CompiledLearner(network, replay, config)
+def build_agent(
+    network: QNetwork, replay: Replay, config: TrainConfig, callbacks: Collection[Callback] = ()
+) -> Agent:
+    backend = paths.backend_for(paths.choose_path(config, callbacks))
+    first_network.seed_own_layers(config)  # for any weights of a custom loss
+    return Agent(network, replay, config, backend, list(callbacks))

@@ -1,17 +1,23 @@
 """A run's callbacks: making them, calling them, and saving their state."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Mapping, Sequence, Set
+from enum import Enum
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 import torch
 
-from dqn.algorithm.extensions.callbacks import Callback, overrides
+from dqn.algorithm.extensions.callbacks import Callback, arguments_of, overrides
 from dqn.config.settings import OBJECT, TARGET, TrainConfig
 from dqn.errors import UserError
 from dqn.networks import custom
 from dqn.system.seeding import RngStream, draw_seed, generator
+
+UNNAMED = "<object>"
+_MAX_NUMBERS = 64  # in an array that is written into the settings
 
 
 def name_objects(callbacks: Sequence[Callback]) -> dict[str, Callback]:
@@ -25,11 +31,44 @@ def name_objects(callbacks: Sequence[Callback]) -> dict[str, Callback]:
 
 
 def describe(callback: Callback) -> dict[str, Any]:
-    """Its class, and those of its constructor's arguments that it keeps as plain attributes."""
+    """Its class and its constructor's arguments, with `UNNAMED` for any that text cannot hold."""
     kind = type(callback)
-    kept = {name: getattr(callback, name, ...) for name in inspect.signature(kind).parameters}
-    plain = {name: value for name, value in kept.items() if _is_plain(value)}
-    return {OBJECT: f"{kind.__module__}.{kind.__name__}", **plain}
+    node: dict[str, Any] = {OBJECT: f"{kind.__module__}.{kind.__name__}"}
+    for name, value in arguments_of(callback).items():
+        node[name] = _as_setting(value)
+        kept = getattr(callback, name, value)  # which may have been set since
+        if _is_plain(kept) and _as_setting(kept) != node[name]:
+            node[f"{name}_attribute"] = _as_setting(kept)
+    return node
+
+
+def check_can_be_named(nodes: Mapping[str, Mapping[str, Any]]) -> None:
+    for name, node in nodes.items():
+        for key in (key for key, value in node.items() if UNNAMED in str(value)):
+            raise UserError(
+                f"{name} was given an object as `{key}`, which cannot be part of a folder's name. "
+                "Two experiments could then share one folder, so give a run_dir: "
+                "overrides={'run_dir': 'runs/mine'}"
+            )
+
+
+def _as_setting(value: Any) -> Any:
+    """Numbers, text and lists of them stay as they are. A dict becomes its text."""
+    if isinstance(value, np.generic | np.ndarray | torch.Tensor):
+        return _as_setting(value.tolist()) if math.prod(value.shape) <= _MAX_NUMBERS else UNNAMED
+    if isinstance(value, Enum | PurePath | torch.dtype | torch.device | range):
+        return str(value)
+    if isinstance(value, Mapping):
+        return repr(
+            sorted(([_as_setting(each) for each in pair] for pair in value.items()), key=repr)
+        )
+    if isinstance(value, Set):
+        return sorted(map(_as_setting, value), key=repr)
+    if isinstance(value, list | tuple):
+        return [_as_setting(each) for each in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    return value if _is_plain(value) else UNNAMED
 
 
 def make_callbacks(config: TrainConfig, objects: Mapping[str, Callback]) -> dict[str, Callback]:
@@ -53,12 +92,8 @@ def states_of(callbacks: Mapping[str, Callback]) -> dict[str, Any]:
     return {name: _encode(each.state_dict(), name) for name, each in callbacks.items()}
 
 
-def load_states(
-    callbacks: Mapping[str, Callback], states: Mapping[str, Any], device: torch.device
-) -> None:
-    for name, callback in callbacks.items():
-        if name in states:
-            callback.load_state_dict(_decode(states[name], device))
+def load_state(callback: Callback, state: Mapping[str, Any], device: torch.device) -> None:
+    callback.load_state_dict(_decode(state, device))
 
 
 def _check(callback: object, name: str) -> Callback:

@@ -10,7 +10,6 @@ from torch import nn
 
 from dqn.algorithm.agent import Agent
 from dqn.algorithm.extensions.callbacks import Callback, overrides
-from dqn.algorithm.extensions.hooked_agent import HookedAgent
 from dqn.algorithm.loop import TrainingLoop
 from dqn.algorithm.optimizers import Optimizer
 from dqn.config.validation import read_only
@@ -52,23 +51,20 @@ class Controls:
 
 
 class AgentControls:
-    """The compiled learner has weights of its own, and copies them only for a hook that asks."""
-
     def __init__(self, loop: TrainingLoop) -> None:
         self._loop = loop
-        self._lent: Agent | None = None
 
     @property
     def online(self) -> QNetwork:
-        return self._borrow().online
+        return self._agent().online
 
     @property
     def target(self) -> QNetwork:
-        return self._borrow().target
+        return self._agent().target
 
     @property
     def optimizer(self) -> Optimizer:
-        return self._borrow().optimizer
+        return self._agent().optimizer
 
     def fresh_network(self) -> QNetwork:
         """Newly initialized, as the first one was, but for the pixel statistics that it shares."""
@@ -76,24 +72,18 @@ class AgentControls:
         for name, buffer in self.online.named_buffers():
             if name.endswith((".background", ".scale")):
                 network.get_buffer(name).copy_(buffer)
-        return network.to(self._loop.learner.device)
+        return network.to(self._loop.agent.device)
 
     def train_also(self, module: nn.Module) -> None:
         """In `on_start`: moves it to the device, and has it trained and saved with the network."""
-        learner = self._loop.learner
-        if not isinstance(learner, HookedAgent) or self._loop.steps:
+        agent = self._agent()
+        if not agent.user.sees_updates or self._loop.steps:
             raise UserError("train_also belongs in on_start, of a callback that has an extra_loss.")
-        learner.train_also(module)
+        agent.extras.append(module.to(agent.device))
 
-    def _borrow(self) -> Agent:
-        self._lent = self._lent or self._loop.learner.lend()
-        return self._lent
-
-    def _give_back(self) -> Agent | None:
-        lent, self._lent = self._lent, None
-        if lent:
-            self._loop.learner.take_back()
-        return lent
+    def _agent(self) -> Agent:
+        self._loop.agent.user.grant_access()
+        return self._loop.agent
 
 
 class ReplayControls:
@@ -110,7 +100,7 @@ class ReplayControls:
                 "The replay buffer has no complete transition yet. Check len(trainer.replay)."
             )
         rng = generator(int(torch.randint(2**31, ())), RngStream.CALLBACKS)
-        return self._loop.learner.sample(count, rng)
+        return self._loop.replay.sample(count, rng, self._loop.agent.device)
 
     def set_horizon(self, n_step: int, discount: float) -> None:
         """For the updates from now on."""
@@ -138,31 +128,14 @@ class HostHooks:
             hook: {name: each for name, each in callbacks.items() if overrides(each, hook)}
             for hook in _HOST_HOOKS
         }
-        self._holders: set[int] = set()  # callbacks that keep a part of the agent as an attribute
 
     def call(self, hook: str, *arguments: Any) -> None:
-        loop, agent = self._loop, self._trainer.agent
+        loop = self._loop
         for name, callback in self._listeners[hook].items():
             # What a hook draws from torch is then the same after a resume, and beside any other.
             index = loop.steps << 32 | zlib.crc32(f"{name}.{hook}".encode())
             seed = draw_seed(generator(loop.config.seed, RngStream.CALLBACKS, index))
-            for device in {loop.learner.device, torch.device("cpu")}:
+            for device in {loop.agent.device, torch.device("cpu")}:
                 seed_device(device, seed)
-            if id(callback) in self._holders:
-                agent._borrow()
-            getattr(callback, hook)(self._trainer, *arguments)
-            if (lent := agent._give_back()) and _holds_part_of(callback, lent):
-                self._holders.add(id(callback))
-
-
-def _holds_part_of(callback: Callback, agent: Agent) -> bool:
-    parts = [agent.optimizer]
-    for network in (agent.online, agent.target):
-        parts += [*network.modules(), *network.parameters()]  # type: ignore[list-item]
-    held = [each for value in vars(callback).values() for each in _members(value)]
-    return not set(map(id, parts)).isdisjoint(map(id, held))
-
-
-def _members(value: object) -> list[object]:
-    value = list(value.values()) if isinstance(value, dict) else value
-    return list(value) if isinstance(value, list | tuple) else [value]
+            with loop.agent.user.calling(callback, hook):
+                getattr(callback, hook)(self._trainer, *arguments)

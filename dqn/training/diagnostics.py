@@ -1,4 +1,4 @@
-"""Figures of a network's health, from one batch and copies of the networks."""
+"""Figures of a network's health, from one batch."""
 
 import copy
 from collections.abc import Callable
@@ -10,29 +10,40 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from dqn.algorithm.agent import Agent
-from dqn.algorithm.objective import gather_actions
+from dqn.algorithm.objective import Objective, gather_actions
+from dqn.networks.modes import acting_mode
 from dqn.replay.buffer import Transitions
 
 DORMANT_SHARE = 0.025  # of its layer's mean activation, up to which a unit is dormant
 
 
 def diagnose(agent: Agent, batch: Transitions, is_categorical: bool) -> dict[str, float]:
-    """By TensorBoard tag. The gradient is that of the mean loss, before any clipping."""
-    online, target, objective = copy.deepcopy((agent.online, agent.target, agent.objective))
-    with torch.no_grad():
-        targets = objective.targets(batch, online.predict, target.predict)
-    with _Activations() as layers:
-        prediction = online.predict(batch.observations)
-    weights = [each for each in online.parameters() if each.requires_grad]
-    loss = objective.losses(prediction, batch.actions, targets).mean()
-    gradients = torch.autograd.grad(loss, weights, materialize_grads=True)
+    """By TensorBoard tag. The gradient's norm is from before any clipping.
+
+    With code of the user's own it is the last update's, and otherwise that of this batch's loss.
+    """
+    agent.backend.publish()
+    online, target, norm = agent.online, agent.target, agent.user.gradient_norm
+    with acting_mode(online):
+        with torch.no_grad():
+            if target is online:  # a rollout's objective takes whole returns: here, of one step
+                returns = Objective().targets(batch, online.predict, target.predict)
+                batch = batch._replace(returns=returns)
+            targets = agent.objective.targets(batch, online.predict, target.predict)
+        with _Activations() as layers, torch.set_grad_enabled(norm is None):
+            prediction = online.predict(batch.observations)
+    if norm is None:
+        objective = copy.deepcopy(agent.objective)  # a user's loss may count its calls
+        loss = objective.losses(prediction, batch.actions, targets).mean()
+        gradients = torch.autograd.grad(loss, list(online.parameters()), materialize_grads=True)
+        norm = torch.nn.utils.get_total_norm(gradients)
 
     if is_categorical:
         targets = targets @ prediction.support  # type: ignore[operator]
     values = targets.view(len(targets), -1).mean(dim=1)
     errors = values - gather_actions(prediction.q_values.detach(), batch.actions)
     found = {
-        "train/gradient_norm": torch.nn.utils.get_total_norm(gradients),
+        "train/gradient_norm": norm,
         "train/td_error": errors.abs().mean(),
     }
     if layers.means:  # Sokar et al. 2023

@@ -7,6 +7,7 @@ from dqn.config.settings import TrainConfig
 from dqn.environments.spec import MIN_CONVOLVED_SIDE, Spaces, can_convolve
 from dqn.environments.vector.interface import Environments
 from dqn.errors import UserError
+from dqn.networks.edits import matching_weights
 from dqn.networks.q_network import QNetwork, initialize
 from dqn.policies.policy import Policy
 from dqn.system.seeding import RngStream, draw_seed, generator
@@ -34,7 +35,7 @@ def _built_in(config: TrainConfig, spaces: Spaces) -> QNetwork:
 
 
 def _users_own(config: TrainConfig, spaces: Spaces) -> QNetwork:
-    torch.manual_seed(_weights_seed(config))
+    seed_own_layers(config)
     network = QNetwork(config.network, config.preprocess, spaces)
     shape = (2, config.preprocess.stack, *spaces.frame_shape)
     with torch.no_grad():  # a mistake shows now, and not after the warm-up
@@ -49,7 +50,8 @@ def set_first_weights(
     if trained is None:
         initialize(network, config.network.init, _weights_seed(config))
     else:
-        network.load_state_dict(trained.network.state_dict())
+        for own, weight in matching_weights(network, trained.network):
+            own.detach().copy_(weight)
     # Another game's background would swamp this one's frames.
     if network.standardizes and (trained is None or trained.info.game != config.game):
         network.calibrate(_sample_frames(envs, generator(config.seed, RngStream.CALIBRATION)))
@@ -60,6 +62,11 @@ def fresh_network(config: TrainConfig, spaces: Spaces) -> QNetwork:
     network = QNetwork(config.network, config.preprocess, spaces)
     initialize(network, config.network.init, int(torch.randint(2**31, ())))
     return network
+
+
+def seed_own_layers(config: TrainConfig) -> None:
+    """A user's layers draw their first weights from torch's generator."""
+    torch.default_generator.manual_seed(_weights_seed(config))
 
 
 def _weights_seed(config: TrainConfig) -> int:

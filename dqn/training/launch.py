@@ -1,13 +1,14 @@
 """Starts the run that a command asks for, or resumes it, or finds it finished."""
 
 import errno
-from collections.abc import Iterable
-from contextlib import closing
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
 import torch
 
+from dqn.algorithm.extensions.callbacks import Callback
 from dqn.config.differences import ignored_keys
 from dqn.config.settings import SHARES_OF_STEPS, TrainConfig
 from dqn.config.validation import dotted, parse
@@ -16,11 +17,13 @@ from dqn.storage import run_dir
 from dqn.storage.folder import Folder
 from dqn.system import devices
 from dqn.system.job_resources import current_share
+from dqn.system.seeding import TORCH_GENERATOR
 from dqn.system.signals import StopRequest, stop_requests
 from dqn.training import build, metrics, own_code
 from dqn.training.callback_set import make_callbacks
 from dqn.training.checkpoint import read_state
 from dqn.training.controls import Controls
+from dqn.training.paths import choose_path
 from dqn.training.resume_rules import (
     Request,
     continue_settings,
@@ -89,31 +92,44 @@ def _has_begun(request: Request) -> bool:
 def _begin(
     request: Request, folder: Folder, stop: StopRequest, trainer: Controls
 ) -> dict[str, Any]:
-    callbacks = make_callbacks(request.config, request.callbacks)
-    config = build.resolve(request.config, callbacks.values())
-    loop = build.build_loop(config, callbacks=callbacks.values())
-    with (
-        closing(loop.envs),
-        closing(
-            Launch(loop, folder, stop, left_open(request.config), callbacks, trainer)
-        ) as launch,
-    ):
+    with ExitStack() as opened:
+        with TORCH_GENERATOR:
+            callbacks = make_callbacks(request.config, request.callbacks)
+            config = build.resolve(request.config, callbacks.values())
+            loop = build.build_loop(config, callbacks=callbacks.values())
+            opened.callback(loop.envs.close)
+            launch = Launch(loop, folder, stop, left_open(request.config), callbacks, trainer)
+            opened.callback(launch.close)
         return launch.execute()
 
 
 def _resume(
     request: Request, folder: Folder, stop: StopRequest, trainer: Controls
 ) -> dict[str, Any]:
+    with ExitStack() as opened:
+        with TORCH_GENERATOR:
+            state = read_state(request.config.run_dir)
+            config, callbacks = _settings_to_continue(request, state)
+            launches, first_open = state["sitting"], state["origin"]["left_open"]
+            loop = build.build_loop(config, launches_before=launches, callbacks=callbacks.values())
+            opened.callback(loop.envs.close)
+            launch = Launch(loop, folder, stop, first_open, callbacks, trainer)
+            opened.callback(launch.close)
+            launch.load_state_dict(state)
+        state.clear()  # or its arrays would stay in memory for the whole run
+        return launch.execute()
+
+
+def _settings_to_continue(
+    request: Request, state: Mapping[str, Any]
+) -> tuple[TrainConfig, dict[str, Callback]]:
+    """Resolved, and with a note on whatever may change the result."""
     path = request.config.run_dir
-    state = read_state(path)
     config = _settings(request, state["origin"])
-    _say(
-        own_code.check_stored_code(
-            config, {*request.overrides, *own_code.named_alike(request.config, config)}
-        )
-    )
+    own_code.check_stored_code(config, own_code.named_alike(request.config, config))
     callbacks = make_callbacks(config, request.callbacks)
     config = build.resolve(config, callbacks.values())
+    new_path = choose_path(config, callbacks.values()).name
     saved = replace(parse(TrainConfig, state["config"]), run_dir=path)
     edited = dotted(replace(config, precision=saved.precision))
     may_shrink(old := dotted(saved), edited)
@@ -125,7 +141,7 @@ def _resume(
         )
     # The replay buffer is sized by `steps`, and has to hold all that was saved.
     config = replace(config, steps=max(config.steps, state["loop"]["steps"]))
-    if changes := _platform_changes(saved, state["origin"], config):
+    if changes := _platform_changes(saved, state["origin"], config, new_path):
         print(
             f"Note: {'; '.join(changes)}. The run continues, but results may differ from an "
             "uninterrupted run."
@@ -138,27 +154,19 @@ def _resume(
     if change := own_code.changed_code(path, config, request.callbacks):
         _say([f"{change}. It continues with today's code, and keeps a copy of that too."])
     share = current_share()
-    if config.learner != "compiled" and share.jobs > 1 and int(config.threads) > share.threads:
+    if new_path != "fused" and share.jobs > 1 and int(config.threads) > share.threads:
         print(
             f"Note: to continue exactly, it keeps threads={config.threads}, more than its share "
             f"of the cores. threads={share.threads} would be faster."
         )
-    loop = build.build_loop(config, launches_before=state["sitting"], callbacks=callbacks.values())
-    first_open = state["origin"]["left_open"]
-    with (
-        closing(loop.envs),
-        closing(Launch(loop, folder, stop, first_open, callbacks, trainer)) as launch,
-    ):
-        launch.load_state_dict(state)
-        state.clear()  # or its arrays would stay in memory for the whole run
-        return launch.execute()
+    return config, callbacks
 
 
 def _settings(request: Request, origin: dict[str, Any]) -> TrainConfig:
     stored = replace(run_dir.read_config(request.config.run_dir), run_dir=request.config.run_dir)
     device = devices.pick_device(request.config.device, trains=True)
     moved = _machine(origin["hardware"]) != _machine(devices.describe(device))
-    return continue_settings(request, stored, origin["left_open"], moved)
+    return continue_settings(request, stored, origin, moved)
 
 
 def _fixed_schedules(config: TrainConfig, origin: dict[str, Any]) -> list[str]:
@@ -172,12 +180,19 @@ def _machine(description: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in description.items() if key != "system"}
 
 
-def _platform_changes(saved: TrainConfig, origin: dict[str, Any], config: TrainConfig) -> list[str]:
+def _platform_changes(
+    saved: TrainConfig, origin: dict[str, Any], config: TrainConfig, path: str
+) -> list[str]:
     old = dotted(saved) | _machine(origin["hardware"]) | origin["versions"]
     new = {key: getattr(config, key) for key in ("device", "learner", "precision", "threads")}
     new |= _machine(devices.describe(torch.device(config.device))) | metrics.versions()
     del new["cores"]  # only the number of threads matters
-    del new["threads" if config.learner == "compiled" else "numba"]  # each matters to one learner
+    if path == "fused":
+        del new["threads"]
+    if config.learner != "compiled":
+        del new["numba"]
+    elif saved.learner == "compiled":
+        old["its path"], new["its path"] = origin.get("path", "fused"), path
     old.setdefault("numba", new.get("numba"))  # which not every stored run names
     for each in (old, new):
         each["device"] = torch.device(each["device"]).type  # nor which of two identical GPUs it is

@@ -83,12 +83,13 @@ class Metrics:
 
     def _diagnose(self) -> dict[str, float]:
         loop, config = self._loop, self._loop.config
-        rng, device = generator(config.seed, RngStream.DIAGNOSTICS, loop.steps), loop.learner.device
-        batch = loop.learner.sample(config.agent.batch_size, rng)
-        seed_device(device, draw_seed(rng))  # which the next vector step seeds anew
+        rng, device = generator(config.seed, RngStream.DIAGNOSTICS, loop.steps), loop.agent.device
+        batch = loop.replay.sample(config.agent.batch_size, rng, device)
+        if loop.draws_from_torch:
+            seed_device(device, draw_seed(rng))  # which the next vector step seeds anew
         try:
-            return diagnose(loop.learner.lend(), batch, is_categorical=config.network.head == "c51")
-        except Exception as error:  # a user's module may not be copyable; the run matters more
+            return diagnose(loop.agent, batch, is_categorical=config.network.head == "c51")
+        except Exception as error:  # a user's loss may not be copyable; the run matters more
             self._can_diagnose, cause = False, str(error).partition("\n")[0]
             print(f"Note: the gradient norm, TD error and dormant share are not logged: {cause}")
             return {}

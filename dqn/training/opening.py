@@ -1,10 +1,7 @@
 """What a run says as it starts."""
 
-from collections.abc import Collection, Mapping
-
 from tqdm import tqdm
 
-from dqn.algorithm.extensions.callbacks import Callback
 from dqn.algorithm.loop import TrainingLoop
 from dqn.config import games
 from dqn.config.settings import TrainConfig
@@ -13,24 +10,24 @@ from dqn.replay.frames import DenseFrames
 from dqn.replay.layout import likely_share
 from dqn.system.cgroups import free_memory_bytes
 from dqn.system.job_resources import current_share
-from dqn.training.build import kernels_for, why_not_kernels
+from dqn.training.paths import Path
 
 
-def opening_lines(loop: TrainingLoop, callbacks: Mapping[str, Callback]) -> str:
+def opening_lines(loop: TrainingLoop, path: Path) -> str:
     config, replay = loop.config, loop.replay
     is_sparse = not isinstance(replay.frames, DenseFrames)
     needed = replay.layout.host_bytes(likely_share(config.game)) if is_sparse else replay.nbytes
     about = ("about " if games.is_atari(config.game) else "up to ") * is_sparse
     size = about + tqdm.format_sizeof(needed, "B")
-    place = "" if replay.device == loop.learner.device else " in host memory"
-    cores = current_share().cores
+    place = "" if replay.device == loop.agent.device else " in host memory"
+    cores, store = current_share().cores, "replay" if config.agent.has_target else "rollout"
     lines = [
         f"Training {games.title(config.game)} with recipe {config.recipe}, seed {config.seed}: "
         f"{config.steps:,} steps in {config.env.num_envs} environments "
         f"(preprocess={config.preprocess.name}, on {loop.envs.description}), "
         f"learning on {config.device} in {config.precision} "
-        f"with {_learner(config, callbacks.values())}, "
-        f"{cores} core{'s' * (cores > 1)} and {size} of replay{place}. "
+        f"with {_path(loop, path)}, "
+        f"{cores} core{'s' * (cores > 1)} and {size} of {store}{place}. "
         f"The network sees each {_observations(config, loop.envs.spaces)}. "
         f"Writing to {config.run_dir}"
     ]
@@ -63,12 +60,13 @@ def _observations(config: TrainConfig, spaces: Spaces) -> str:
     return f"{kind}, {scaling}, in a stack of {preprocess.stack}"
 
 
-def _learner(config: TrainConfig, callbacks: Collection[Callback]) -> str:
-    if config.learner != "torch":
-        return f"the {config.learner} learner"
-    kernels, reason = kernels_for(config), why_not_kernels(config, callbacks)
-    why = f"the {kernels} one {reason}" if reason else f"learner=torch; learner={kernels} is faster"
-    return f"the torch learner ({why})"
+def _path(loop: TrainingLoop, path: Path) -> str:
+    if loop.agent.backend.is_bypassed():
+        return f"{path.description}, though torch computes the trunk while it is hooked or changed"
+    if loop.agent.device.type == "cuda" and (names := loop.agent.user.uncaptured):
+        why = f"capturable is False in {' and '.join(names)}"
+        return f"{path.description} and no CUDA graphs, which is several times slower ({why})"
+    return path.description
 
 
 def _why_no_update(config: TrainConfig) -> str | None:
@@ -77,6 +75,11 @@ def _why_no_update(config: TrainConfig) -> str | None:
     learning_steps = steps_each * num_envs - config.replay.warmup_steps
     if learning_steps <= 0:
         return f"the run ends within replay.warmup_steps={config.replay.warmup_steps}"
+    if agent.rollout_steps:
+        is_short = steps_each < agent.rollout_steps
+        return (
+            f"the run ends within agent.rollout_steps={agent.rollout_steps}" if is_short else None
+        )
     if steps_each <= agent.n_step:
         return f"each environment takes {steps_each} steps, too few for agent.n_step={agent.n_step}"
     if learning_steps < agent.update_every_steps:

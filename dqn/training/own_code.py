@@ -25,25 +25,19 @@ _BUILT_IN = ("dqn.augmentation.RandomShift",)
 _LIBRARIES = [Path(sysconfig.get_path("stdlib")).resolve(), Path(dqn.__file__).resolve().parent]
 
 
-def check_stored_code(config: TrainConfig, named: Collection[str]) -> list[str]:
-    """Refuses code that only a run's files name, unless it is the user's own. Returns notes.
-
-    `named` are the keys that the command itself gave.
-    """
-    notes = []
-    for key, target in _targets(config).items():
-        if key in named or key.endswith(OBJECT) or target in _BUILT_IN:
-            continue
-        module, _, attribute = target.rpartition(":" if key == "game" else ".")
-        file = _own_file(module)
-        if file is None or not (key == "game" or attribute in _defined_in(file)):
-            raise UserError(
-                f"The run's files name {target}, which is not defined in a module of your own, and "
-                f"a file alone may not run code. If you trust it, name it again: "
-                f"{'++' * key.startswith('callbacks.')}{key}={target}"
-            )
-        notes.append(f"the run's files name {key}={target}, so your {file} is imported.")
-    return notes
+def check_stored_code(config: TrainConfig, named: Collection[str]) -> None:
+    """Refuses code that only a run's files name. `named` are the keys that the command gave."""
+    unnamed = {
+        key: target
+        for key, target in _targets(config).items()
+        if not (key in named or key.endswith(OBJECT) or target in _BUILT_IN)
+    }
+    if unnamed:
+        again = (f"{'++' * key.startswith('callbacks.')}{key}={unnamed[key]}" for key in unnamed)
+        raise UserError(
+            f"The run's files name {' and '.join(unnamed.values())}, and a file alone may not run "
+            f"code. If you trust it, name it again: {' '.join(again)}"
+        )
 
 
 def named_alike(asked: TrainConfig, stored: TrainConfig) -> set[str]:
@@ -131,11 +125,6 @@ def _nodes(file: Path) -> list[ast.AST]:
         return list(ast.walk(ast.parse(file.read_bytes())))
     except (SyntaxError, ValueError):  # importing it says more
         return []
-
-
-def _defined_in(file: Path) -> set[str]:
-    """Not what it imports: that could be anything."""
-    return {node.name for node in _nodes(file) if isinstance(node, ast.ClassDef | ast.FunctionDef)}
 
 
 def _imported_by(module: str, file: Path) -> Iterator[str]:

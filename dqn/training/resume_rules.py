@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dqn.config.differences import ignored_keys, is_result_independent
-from dqn.config.settings import SHARES_OF_STEPS, TrainConfig
+from dqn.config.settings import OBJECT, SHARES_OF_STEPS, TrainConfig, shares_in_steps
 from dqn.config.validation import dotted, override
 from dqn.errors import UserError
 from dqn.storage import run_dir
@@ -23,6 +23,7 @@ class Request:
     overrides: Collection[str] = ()  # dotted keys: typed, in the user's file, or unlike the recipe
     notes: Sequence[str] = ()  # for the user, on how it was understood
     callbacks: Mapping[str, Any] = field(default_factory=dict)  # made in Python, by name
+    names_folder: bool = True  # the user gave a run_dir
 
 
 def is_finished(request: Request) -> bool:
@@ -35,7 +36,7 @@ def is_finished(request: Request) -> bool:
     reached = stored.steps if summary.get("stopped_early") else summary["steps"]
     if (request.config if "steps" in request.overrides else stored).steps > reached:
         return False
-    asked = continue_settings(request, stored, summary["left_open"], moved=False)
+    asked = continue_settings(request, stored, summary, moved=False)
     refuse_changes(dotted(stored), {"replay.capacity": asked.replay.capacity}, "This command")
     return True
 
@@ -63,15 +64,20 @@ def left_open(config: TrainConfig) -> dict[str, str]:
     return {
         key: value
         for key, value in values
-        if value == "auto" or (key in SHARES_OF_STEPS and isinstance(value, str))
+        if value in ("auto", "fastest") or (key in SHARES_OF_STEPS and isinstance(value, str))
     }
 
 
 def continue_settings(
-    request: Request, stored: TrainConfig, first_open: Mapping[str, str], moved: bool
+    request: Request, stored: TrainConfig, origin: Mapping[str, Any], moved: bool
 ) -> TrainConfig:
     """The stored settings with what may change. `moved` says that the hardware has changed."""
-    asked, old = dotted(request.config), dotted(stored)
+    asked, old, first_open = dotted(request.config), dotted(stored), origin["left_open"]
+    if not request.names_folder and request.config.steps != stored.steps:
+        _refuse_other_schedules(request.config, old, first_open)
+    # A run that names fewer of a Python callback's arguments is from before it recorded them all.
+    made_in_python = tuple(key.removesuffix(OBJECT) for key in old if key.endswith(OBJECT))
+    asked = {k: each for k, each in asked.items() if k in old or not k.startswith(made_in_python)}
     switched_off = (key for key in request.overrides if key in old and key not in asked)
     asked |= dict.fromkeys(switched_off)
     asked.pop("callbacks", None)
@@ -93,17 +99,31 @@ def continue_settings(
     changes = {key: asked[key] for key in ("run_dir", "device")} | {"env.workers": "auto"}
     if "learner" in request.overrides:
         changes["learner"] = asked["learner"]
-        if asked["learner"] != "torch" and "precision" in first_open:  # kernels have only one
-            changes["precision"] = "auto"
     elif moved or stored.learner != "torch":  # which it stays, while its kernels can run
         changes["learner"] = "auto"
-    if stored.learner == "compiled" and "threads" in first_open:  # no result depends on them
+    is_fused = stored.learner == "compiled" and origin.get("path", "fused") == "fused"
+    if is_fused and "threads" in first_open:  # no result depends on them
         changes["threads"] = "auto"
     if moved:
-        changes |= {key: "auto" for key in ("precision", "threads") if key in first_open}
         if stored.precision == "bfloat16":  # emulated, it would be several times slower
-            changes["precision"] = "auto"
+            changes["precision"] = "fastest"
+        changes |= {key: first_open[key] for key in ("precision", "threads") if key in first_open}
     return override(stored, changes | accepted)
+
+
+def _refuse_other_schedules(
+    config: TrainConfig, old: Mapping[str, Any], first_open: Mapping[str, str]
+) -> None:
+    """A run keeps the schedules of its first `steps`, and the command as typed has others."""
+    new = dotted(config) | shares_in_steps(config)
+    shares = first_open.keys() & set(SHARES_OF_STEPS) - ignored_keys(old)
+    if changed := sorted(key for key in shares if new[key] != old[key]):
+        lines = "".join(f"\n  {key}: {old[key]} in the run, {new[key]} now" for key in changed)
+        raise UserError(
+            f"The run in {old['run_dir']} took its schedules as shares of fewer or more steps:"
+            f"{lines}\nGive a new run_dir for the run as typed. Or add run_dir={old['run_dir']} to "
+            "extend that one, with the schedules that it has."
+        )
 
 
 def may_shrink(old: dict[str, Any], new: Mapping[str, Any]) -> None:

@@ -3,26 +3,26 @@
 import math
 import time
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 from tqdm import tqdm
 
 from dqn.algorithm.extensions.callbacks import Callback
-from dqn.algorithm.extensions.hooked_agent import HookedAgent
 from dqn.algorithm.loop import TrainingLoop
 from dqn.config.validation import to_plain
 from dqn.environments.checks import BadValue
 from dqn.errors import UserError
-from dqn.evaluation import rollouts
 from dqn.storage import run_dir
 from dqn.storage.folder import Folder
 from dqn.system import devices
+from dqn.system.seeding import TORCH_GENERATOR
 from dqn.system.signals import Stopped, StopRequest
-from dqn.training import callback_set, loop_state, own_code, score_table
-from dqn.training.best_policy import Policies, current_policy
+from dqn.training import callback_set, loop_state, own_code, paths, score_table
+from dqn.training.best_policy import Policies
 from dqn.training.checkpoint import Checkpoint
 from dqn.training.controls import Controls, HostHooks
+from dqn.training.edited_network import EditedNetwork
 from dqn.training.logs import Logs
 from dqn.training.memory_watch import OutOfMemory, check_memory
 from dqn.training.metrics import Metrics, versions
@@ -46,17 +46,26 @@ class Launch:
         trainer: Controls,
     ) -> None:
         self._loop, self._config, self._folder, self._stop = loop, loop.config, folder, stop
-        self._metrics, self._policies = Metrics(loop), Policies(loop, folder)
+        self._network = EditedNetwork(loop)
+        self._metrics, self._policies = Metrics(loop), Policies(loop, folder, self._network)
+        self._path = paths.choose_path(loop.config, callbacks.values())
         self._checkpoint = Checkpoint(folder, loop.replay)
-        machine = devices.describe(loop.learner.device)
+        machine = devices.describe(loop.agent.device)
         # The "origin" of the next launch, which compares its own machine with this one.
-        self._origin = {"left_open": left_open, "versions": versions(), "hardware": machine}
+        self._origin = {
+            "left_open": left_open,
+            "versions": versions(),
+            "hardware": machine,
+            "path": self._path.name,
+            "watchers": [name for name, each in callbacks.items() if not each.affects_result],
+        }
         self._launch_number = 1
         self._log_lengths: Mapping[str, int] = {}
         self._tables: Mapping[str, bytes] = {}
         self._evaluation_is_due = False
         self._callbacks, self._hooks = callbacks, HostHooks(trainer, loop, self._metrics, callbacks)
         self._hooks.call("on_start")
+        self._network.try_hooks()
         # What cannot be saved is refused before there is a folder.
         callback_set.states_of(callbacks)
 
@@ -70,6 +79,7 @@ class Launch:
             "metrics": self._metrics.state_dict(),
             "policies": self._policies.state_dict(),
             "callbacks": callback_set.states_of(self._callbacks),
+            "edits": self._network.describe(only_if_sure=True),
             **self._logs.state_dict(),
         }
 
@@ -85,15 +95,13 @@ class Launch:
                 "Note: the environments did not repeat their episodes under the same seeds and "
                 "actions. The unfinished episodes are truncated, and all else carries over."
             )
-        callback_set.load_states(
-            self._callbacks, state.get("callbacks", {}), self._loop.learner.device
-        )
+        self._load_agent_and_callbacks(state)
         self._tables = self._stored_tables(state)
 
     def execute(self) -> dict[str, Any]:
         """Returns the summary."""
         loop, config = self._loop, self._config
-        print(opening_lines(loop, self._callbacks), flush=True)
+        print(opening_lines(loop, self._path), flush=True)
         self._write_summary("running")  # first, since it is what marks the folder as a run
         run_dir.write_config(self._folder, config)
         own_code.keep_copy(self._folder, config, loop.steps, self._callbacks)
@@ -106,14 +114,30 @@ class Launch:
         except (Stopped, OutOfMemory):
             self._end("interrupted")
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
+            cause = str(error) or type(error).__name__
+            if isinstance(error, SystemExit):
+                cause = f"sys.exit({error.code!r}) was called"
             with suppress(OSError):  # a full disk fails this too
-                self._end("failed", error=str(error) or type(error).__name__)
+                self._end("failed", error=cause)
             raise
         return self._end("finished")
 
     def close(self) -> None:
         self._checkpoint.close()
+
+    def _load_agent_and_callbacks(self, state: Mapping[str, Any]) -> None:
+        """As it loads, a callback may read the weights, or put back layers that need theirs."""
+        agent, edits, states = self._loop.agent, state.get("edits", []), state.get("callbacks", {})
+        stateful = [name for name in self._callbacks if name in states]
+        if not self._network.lacking(edits):
+            loop_state.restore_agent(agent, state["loop"]["agent"])
+        for name in stateful:
+            with agent.user.calling(self._callbacks[name], "load_state_dict"):
+                callback_set.load_state(self._callbacks[name], states[name], agent.device)
+        self._network.require(edits)
+        if agent.user.has_access:
+            loop_state.restore_agent(agent, state["loop"]["agent"])
 
     def _stored_tables(self, state: Mapping[str, Any]) -> dict[str, bytes]:
         if "tables" in state:
@@ -130,19 +154,25 @@ class Launch:
         self._save()
         try:
             if self._evaluation_is_due:
-                self._evaluate()
+                with self._own_generator():
+                    self._evaluate()
             while loop.steps < config.steps and not self._metrics.is_stopped:
                 self._stop.check()
-                self._step()
+                with self._own_generator():
+                    self._step()
                 check_memory(loop)
             last_eval = self._policies.last_eval
-            self._log()
-            self._save()
-            if not last_eval or last_eval["step"] < loop.steps:
-                self._evaluate()
+            with self._own_generator():
+                self._log()
+                self._save()
+                if not last_eval or last_eval["step"] < loop.steps:
+                    self._evaluate()
         except (Stopped, OutOfMemory):
             self._save()
             raise
+
+    def _own_generator(self) -> AbstractContextManager[object]:
+        return TORCH_GENERATOR if self._loop.draws_from_torch else nullcontext()
 
     def _step(self) -> None:
         loop, config = self._loop, self._config
@@ -153,15 +183,14 @@ class Launch:
                 f"At step {loop.steps:,} of training: {error} The last save is kept, and the same "
                 "command continues from it."
             ) from None
-        if loop.learner.device.type != "cuda" or loop.passed_multiple_of(_CUDA_CHECK_STEPS):
+        if loop.agent.device.type != "cuda" or loop.passed_multiple_of(_CUDA_CHECK_STEPS):
             self._check_loss()
         self._metrics.add_episodes(episodes)
         self._logs.log_episodes(episodes, loop.steps, loop.stopwatch.elapsed_seconds)
         with loop.stopwatch("save"):
             self._checkpoint.keep_up()
-        if isinstance(loop.learner, HookedAgent):
-            for name, (total, count) in loop.learner.take_logged().items():
-                self._metrics.add(name, total, count)
+        for name, (total, count) in loop.agent.user.take_logged().items():
+            self._metrics.add(name, total, count)
         self._hooks.call("on_step")
 
         if loop.passed_multiple_of(config.log.every_steps):
@@ -186,6 +215,7 @@ class Launch:
 
     def _log(self) -> None:
         self._check_loss()
+        self._network.try_hooks()
         if scalars := self._metrics.scalars():
             self._logs.log_metrics(scalars, self._loop.steps)
             self._hooks.call("on_log", scalars)
@@ -193,9 +223,7 @@ class Launch:
     def _save(self) -> None:
         self._check_loss()
         with self._loop.stopwatch("save"):
-            if not all(
-                weight.isfinite().all() for weight in self._loop.learner.policy_weights().values()
-            ):
+            if not all(weight.isfinite().all() for weight in self._network.weights().values()):
                 raise self._divergence()
             self._checkpoint.save(self.state_dict())
             self._policies.write()
@@ -208,6 +236,7 @@ class Launch:
         steps, started = self._loop.steps, time.monotonic()
         self._progress.say(f"Evaluating at step {steps:,}...")
         with self._loop.stopwatch("evaluate"):
+            self._network.try_hooks()
             clip = self._clip() if self._config.log.clip_seconds else None
             result = self._policies.evaluate(on_step=self._stop.check)
         if clip:
@@ -226,11 +255,11 @@ class Launch:
 
     def _clip(self) -> bytes | None:
         config = self._config
-        policy = rollouts.on_learner(current_policy(self._loop), config.learner)
         try:
             from dqn.evaluation.video import video
 
-            return video.clip(policy, config.seed, config.log.clip_seconds, self._stop.check)
+            with self._policies.playing() as policy:
+                return video.clip(policy, config.seed, config.log.clip_seconds, self._stop.check)
         except Exception as error:  # whatever the encoder or a renderer does, the run matters more
             self._progress.say(f"Note: no clip was logged: {error}")
             return None
@@ -250,7 +279,8 @@ class Launch:
             f"{status.capitalize()} at step {loop.steps:,} after {elapsed}.{advice} {place}",
             flush=True,
         )
-        self._hooks.call("on_end", summary)
+        with self._own_generator():
+            self._hooks.call("on_end", summary)
         return summary
 
     def _write_summary(self, status: str, **details: str) -> dict[str, Any]:

@@ -27,10 +27,10 @@ _loop: TrainingLoop  # of the row that this process runs
 WITHOUT = {
     "whole frames in replay": patch("dqn.replay.layout.ReplayLayout.can_be_sparse", False),
     "the plain network": patch.multiple(
-        "dqn.accel.torch_learner", accelerate=lambda _: None, adapt_to_cpu=lambda _: None
+        "dqn.accel.torch_backend", accelerate=lambda _: None, adapt_to_cpu=lambda _: None
     ),
     "freed memory given back": patch("dqn.system.devices.keep_freed_memory", lambda: None),
-    "no CUDA graphs": patch("dqn.accel.torch_learner.graphed", eager),
+    "no CUDA graphs": patch("dqn.accel.torch_backend.graphed", eager),
 }
 
 
@@ -107,7 +107,7 @@ def time_slice() -> tuple[int, float, int, float]:
     vector_steps, elapsed = repeat(_loop.step, SLICE_SECONDS)
     learning_seconds = _loop.stopwatch.seconds()["learn"] - learning_seconds
     learning = (_loop.updates - updates, learning_seconds)
-    if _loop.learner.device.type == "cuda":  # where the loop only queues its updates
+    if _loop.agent.device.type == "cuda":  # where the loop only queues its updates
         learning = time_updates()
     return vector_steps * _loop.envs.num_envs, elapsed, *learning
 
@@ -120,6 +120,6 @@ def time_updates() -> tuple[int, float]:
     weights = torch.full(indices.shape, 1 / agent.batch_size)
     torch.cuda.synchronize()
     started = time.perf_counter()
-    _loop.learner.learn_from(indices, weights)
+    _loop.agent.learn(indices, weights)
     torch.cuda.synchronize()
     return updates, time.perf_counter() - started

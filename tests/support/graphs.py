@@ -88,7 +88,7 @@ def pretend_cuda(monkeypatch):
     monkeypatch.setattr(torch.cuda, "Stream", lambda priority: None)
     monkeypatch.setattr(torch.cuda, "stream", nullcontext)
     monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
-    for user in ("dqn.accel.torch_learner.graphed", "dqn.replay.samplers.graphed"):
+    for user in ("dqn.accel.torch_backend.graphed", "dqn.replay.samplers.graphed"):
         monkeypatch.setattr(user, lambda f, _: cuda_graphs.graphed(f, PretendGpu("cpu")))
     monkeypatch.setattr(torch.cuda, "get_sync_debug_mode", lambda: 0)
     monkeypatch.setattr(torch.cuda, "set_sync_debug_mode", lambda mode: None)

@@ -23,6 +23,7 @@ _LONGS, _FLOATS, _BYTES = types.int64[::1], types.float32[::1], types.uint8[::1]
 class Kernels(NamedTuple):
     forward: Callable[..., None]
     backward: Callable[..., None]
+    step: Callable[..., None]
     settle: Callable[..., None]
 
 
@@ -48,8 +49,9 @@ def kernels() -> Kernels:
     count, flag = types.int64, types.boolean
     with event.install_listener("numba:compile", _ANNOUNCER):
         return Kernels(
-            _load(passes.forward, _LONGS, _LONGS, _FLOATS, _LONGS, count, flag, flag, flag),
-            _load(passes.backward, _LONGS, _LONGS, _FLOATS, _LONGS, count),
+            _load(passes.forward, _LONGS, _LONGS, _FLOATS, _LONGS, _FLOATS, count, *[flag] * 3),
+            _load(passes.backward, _LONGS, _LONGS, *[_FLOATS] * 3, _LONGS, count),
+            _load(passes.step, _LONGS, _LONGS, _FLOATS, flag, *[_FLOATS] * 4),
             _load(passes.settle, _LONGS),
         )
 

@@ -3,8 +3,11 @@
 With z the sums before the ReLU, and d a difference from the background:
 
     z = z_background + W d          d_next = relu(z) - relu(z_background)
+
+Under LayerNorm, relu(z) is relu(norm(z)). It works on one cell at a time, so this stays exact.
 """
 
+from dqn.accel.compiled import norm
 from dqn.accel.compiled.pointers import Floats, Longs, kernel
 from dqn.accel.compiled.products import (
     CELL,
@@ -17,7 +20,17 @@ from dqn.accel.compiled.products import (
     multiply_tile,
 )
 from dqn.accel.compiled.structs import BACKGROUND, LANES, Convolution, Map, Scratch
-from dqn.accel.compiled.vectors import keep, load, lowest_bit, positive_bits, relu, store, zeros
+from dqn.accel.compiled.vectors import (
+    add_to,
+    clear,
+    keep,
+    load,
+    lowest_bit,
+    positive_bits,
+    relu,
+    store,
+    zeros,
+)
 
 _EVEN_BITS = 0x5555555555555555
 
@@ -99,15 +112,23 @@ def _activate(result: Map, bias: Floats, slot: int, scratch: Scratch) -> None:
                 )
                 shared = result.background_sums[place * channels :]
                 base = bias if slot == BACKGROUND else shared
+                if result.is_normalized:
+                    add_to(sums, base, channels)
+                    if slot == BACKGROUND:
+                        clear(shared, channels)
+                        add_to(shared, sums, channels)
+                    norm.normalize(result, cell, sums, bias[channels:])
                 on = 0
                 for group in range(channels // LANES):
                     at = group * LANES
-                    before = load(base[at:], LANES)
-                    z = load(sums[at:], LANES) + before
+                    z = load(sums[at:], LANES)
                     store(sums[at:], zeros(LANES))
-                    if slot == BACKGROUND:
-                        store(shared[at:], z)
-                    store(values[at:], relu(z) - relu(before) if is_difference else relu(z))
+                    if not result.is_normalized:
+                        z = z + load(base[at:], LANES)
+                        if slot == BACKGROUND:
+                            store(shared[at:], z)
+                    before = load(result.values[place * channels + at :], LANES)
+                    store(values[at:], relu(z) - before if is_difference else relu(z))
                     on = (on if group & 3 else 0) | positive_bits(z) << (group & 3) * LANES
                     word = group >> 2
                     result.on[cell * words + word] = on
@@ -140,6 +161,38 @@ def back_through_relu(result: Map, y: int, count: int) -> None:
                 subtracted = keep(0 if result.is_whole else group_bits(shared_on, group), gradient)
                 store(line[at:], passed)
                 store(shared_line[at:], load(shared_line[at:], LANES) + (passed - subtracted))
+
+
+@kernel
+def back_through_norm(result: Map, y: int, count: int, gains: Floats, scratch: Scratch) -> None:
+    """As `back_through_relu`, and on through the norm.
+
+    What each observation subtracts of the background is summed first, and passed back once.
+    """
+    channels, words, totals = result.channels, result.words, scratch.sums
+    shared_line = result.gradients[gradient_start(result, BACKGROUND, y, 0) :]
+    own_gradients = result.norm_gradients[y * 2 * channels :]
+    clear(own_gradients, 2 * channels)
+    for slot in range(1, count + 1):
+        bits = result.touched[slot * result.height + y]
+        line = result.gradients[gradient_start(result, slot, y, 0) :]
+        while bits:
+            x = lowest_bit(bits)
+            bits &= bits - 1
+            gradients, shared = line[x * channels :], shared_line[x * channels :]
+            shared_on = result.on[(y * result.width + x) * words :]
+            for group in range(0 if result.is_whole else channels // LANES):
+                at = group * LANES
+                subtracted = keep(group_bits(shared_on, group), load(gradients[at:], LANES))
+                store(shared[at:], load(shared[at:], LANES) - subtracted)
+            cell = (slot * result.height + y) * result.width + x
+            norm.differentiate(result, cell, gradients, gains, own_gradients)
+            add_to(totals[x * channels :], gradients, channels)
+    for x in range(result.width):
+        shared = shared_line[x * channels :]
+        norm.differentiate(result, y * result.width + x, shared, gains, own_gradients)
+    add_to(shared_line, totals, result.width * channels)
+    clear(totals, result.width * channels)
 
 
 @kernel
@@ -190,3 +243,8 @@ def sum_bias_gradient(result: Map, bias_gradient: Floats) -> None:
                 result.gradients[cell * result.channels + group * LANES :], LANES
             )
         store(bias_gradient[group * LANES :], running)
+    if result.is_normalized:
+        length = 2 * result.channels
+        clear(bias_gradient[result.channels :], length)
+        for y in range(result.height):
+            add_to(bias_gradient[result.channels :], result.norm_gradients[y * length :], length)

@@ -25,6 +25,7 @@ Shape = tuple[int, int, int]  # height, width, channels
 class ConvSizes:
     source: Shape
     result: Shape
+    filters: int  # of the result's channels, those that are not padding
     stride: int
     taps: int
     top: int
@@ -57,7 +58,9 @@ def round_up(count: int, multiple: int) -> int:
 
 
 class Layout:
-    def __init__(self, network: QNetwork, frame_shape: tuple[int, ...]) -> None:
+    def __init__(
+        self, network: QNetwork, frame_shape: tuple[int, ...], trunk_only: bool = False
+    ) -> None:
         self.frame_shape = frame_shape
         self.is_channels_last = has_channels_last(frame_shape)
         sides = (*frame_shape[2:], *frame_shape[:2]) if self.is_channels_last else (1, *frame_shape)
@@ -66,13 +69,13 @@ class Layout:
         self.padding = _padding(network, 1)  # left, right, top, bottom
         self.convs = self._size_convolutions(network)
 
-        hidden = [stream.hidden for stream in streams_of(network)]
+        self.is_normalized = hasattr(network, "norm1")
+        hidden = [] if trunk_only else [stream.hidden for stream in streams_of(network)]
         self.streams = len(hidden)
-        self.is_noisy = isinstance(hidden[0], NoisyLinear) and network.training
-        self.units = round_up(hidden[0].out_features, 2 * LANES)
+        self.is_noisy = any(isinstance(each, NoisyLinear) and each.training for each in hidden)
+        self.units = round_up(hidden[0].out_features if hidden else 1, 2 * LANES)
         self.wide_half = max(half for half in HALVES if self.units % (2 * half) == 0)
         self.wide_tiles = self.streams * self.units // (2 * self.wide_half)
-        self._filters = _weight(network, 3).shape[0]
 
         self.size = 0  # of the flat weights
         self.starts: dict[str, int] = {}
@@ -83,14 +86,22 @@ class Layout:
     def features(self) -> Shape:
         return self.convs[-1].result
 
+    @property
+    def names(self) -> list[str]:
+        """Of the network's parameters that the flat weights hold."""
+        return list(self._places)
+
     def pack(self, tensors: Mapping[str, Tensor], flat: Floats) -> None:
-        """Takes one tensor for each of the network's parameters, by its name."""
+        """Takes one tensor for each of `names`."""
         for name, places in self._places.items():
             flat[places] = tensors[name].detach().numpy()
 
     def unpack(self, flat: Floats, tensors: Mapping[str, Tensor]) -> None:
-        for name, places in self._places.items():
-            tensors[name].detach().copy_(torch.from_numpy(flat.take(places)))
+        for name in self._places:
+            tensors[name].detach().copy_(self.take(flat, name))
+
+    def take(self, flat: Floats, name: str) -> Tensor:
+        return torch.from_numpy(flat.take(self._places[name]))
 
     def view(self, flat: Floats, name: str) -> Tensor:
         """One of `output_names`, in the memory of `flat`."""
@@ -110,7 +121,8 @@ class Layout:
             filters = round_up(_weight(network, number).shape[0], LANES * (1 + taps % 2))
             halves = [half for half in HALVES if taps * filters % half == 0]
             half = max(half for half in halves if taps**2 * filters % (2 * half) == 0)
-            convs.append(ConvSizes(source, (height, width, filters), stride, taps, top, left, half))
+            result, real = (height, width, filters), _weight(network, number).shape[0]
+            convs.append(ConvSizes(source, result, real, stride, taps, top, left, half))
             source = convs[-1].result
         return convs
 
@@ -134,12 +146,15 @@ class Layout:
         for number, sizes in enumerate(self.convs, start=1):
             arrange = partial(_arrange_kernel, sizes=sizes, is_first=number == 1)
             place([_weight(network, number)], arrange)
-            bias = network.get_parameter(f"conv{number}.bias")
-            place([bias], partial(_pad, shape=(1, sizes.result[2])))
+            per_channel = [f"conv{number}.bias", f"norm{number}.weight", f"norm{number}.bias"]
+            vectors = list(map(network.get_parameter, per_channel[: 1 + 2 * self.is_normalized]))
+            place(vectors, partial(_pad, shape=(len(vectors), sizes.result[2])))
+        self.hidden_bias_start = self.small_count = self.size
+        if not hidden:
+            return
         for kind in ["bias", "bias_sigma"][: 1 + self.is_noisy]:
             biases = [getattr(layer, kind) for layer in hidden]
             place(biases, partial(_pad, shape=(self.streams, self.units)))
-        self.hidden_bias_start = self.size - len(kinds) * self.streams * self.units
         # torch works with these, in place: they keep their own order.
         self.output_names = [
             name for each, name in names.items() if each not in {w for ws in wide for w in ws}
@@ -153,7 +168,7 @@ class Layout:
     def _arrange_wide(self, weights: Array) -> Array:
         """[streams, units, channels * cells] to [cells, tiles, channels, 2 * half]."""
         height, width, channels = self.features
-        weights = weights.reshape(self.streams, -1, self._filters, height * width)
+        weights = weights.reshape(self.streams, -1, self.convs[-1].filters, height * width)
         weights = _pad(weights, (self.streams, self.units, channels, height * width))
         return weights.reshape(self.wide_tiles, -1, channels, height * width).transpose(3, 0, 2, 1)
 

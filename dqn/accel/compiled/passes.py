@@ -1,12 +1,15 @@
 """The entry points. Every thread of a `Team` runs `forward` or `backward` at once."""
 
-from dqn.accel.compiled import convolutions, pixels, prefetching, steps, wide
+import numpy as np
+
+from dqn.accel.compiled import convolutions, features, pixels, prefetching, steps, wide
 from dqn.accel.compiled.pointers import Floats, Longs, bytes_at, kernel, pointer, reader
 from dqn.accel.compiled.records import SOURCE, frame_of
 from dqn.accel.compiled.structs import BACKGROUND, Convolution, Optimizer, Seat
 from dqn.accel.compiled.team import tasks
 
 _SMALL_TASK = 8192  # weights in one task of the optimizer
+_TENSOR_TASK = 65_536  # and in one of `step`
 _WIDE_TASK = 3  # cells in one task of the wide layer
 _RECORD_BYTES = 512  # that are prefetched of a sparse frame
 _read_seat, _read_optimizer = reader(Seat), reader(Optimizer)
@@ -17,12 +20,16 @@ def forward(
     progress_array: Longs,
     weights_array: Floats,
     sources_array: Longs,
+    features_array: Floats,
     count: int,
     shares_background: bool,
     keeps_maps: bool,
     separate_noise: bool,
 ) -> None:
-    """From `count` stacks of frames, as `records` finds them, to the wide layer's outputs."""
+    """From `count` stacks of frames, as `records` finds them, to the wide layer's outputs.
+
+    Unless it is empty, `features_array` gets the trunk's features too, in torch's order.
+    """
     seat = _read_seat(seat_words)
     progress, weights = pointer(progress_array), pointer(weights_array)
     sources = pointer(sources_array)
@@ -49,9 +56,11 @@ def forward(
         slot = 1 + task if keeps_maps else scratch.slot
         pixels.subtract(source, blocks, slot, scratch.canvases, canvas_bytes, background)
         _convolve(seat, weights, slot, 1 + task)
+        if len(features_array):
+            features.write(seat.wide.features, task, pointer(features_array))
 
     tiles = seat.wide.matrix.tiles
-    parts = count if separate_noise else -(-seat.threads // tiles)
+    parts = count if separate_noise else -(-seat.threads // max(1, tiles))
     for task in tasks(progress, 2, tiles * parts):
         tile, part = divmod(task, parts)
         first, stop = count * part // parts, count * (part + 1) // parts
@@ -62,25 +71,40 @@ def backward(
     seat_words: Longs,
     progress_array: Longs,
     weights_array: Floats,
+    gradients_array: Floats,
+    feature_gradients_array: Floats,
     optimizer_words: Longs,
     count: int,
 ) -> None:
-    """From the gradients of the last forward pass's outputs, one step of every weight."""
+    """From the gradients of the last forward pass's outputs, one step of every weight.
+
+    Without a wide layer it starts from the features' gradients, only adds up those of the small
+    weights, and never reads the optimizer.
+    """
     seat = _read_seat(seat_words)
     progress, weights = pointer(progress_array), pointer(weights_array)
     optimizer, scratch = _read_optimizer(optimizer_words), seat.scratch
-    cells, gradients = seat.wide.cells, optimizer.gradients
+    cells, gradients = seat.wide.cells, pointer(gradients_array)
     wide_tasks = -(-cells // _WIDE_TASK)
 
-    for task in tasks(progress, 0, seat.wide.matrix.tiles):
-        wide.back_through_relu(seat.wide, task, count, gradients)
-    for task in tasks(progress, 1, wide_tasks):
-        _visit_wide(seat, weights, optimizer, task, count, True)
+    if seat.wide.streams:
+        for task in tasks(progress, 0, seat.wide.matrix.tiles):
+            wide.sum_bias_gradient(seat.wide, task, count, gradients)
+        for task in tasks(progress, 1, wide_tasks):
+            _visit_wide(seat, weights, optimizer, task, count, True)
+    else:
+        last, given = seat.wide.features, pointer(feature_gradients_array)
+        for task in tasks(progress, 0, last.height):
+            features.read_gradients(last, task, count, given)
 
     for layer in range(2, -1, -1):
         conv, stage = _layer(seat, layer), 6 - 2 * layer
         for task in tasks(progress, stage, conv.result.height):
-            convolutions.back_through_relu(conv.result, task, count)
+            if conv.result.is_normalized:
+                gains = weights[conv.bias_start + conv.result.channels :]
+                convolutions.back_through_norm(conv.result, task, count, gains, scratch)
+            else:
+                convolutions.back_through_relu(conv.result, task, count)
         matrix = weights[conv.matrix.start :] if layer else seat.pixels.weights
         matrix_gradients = gradients[conv.matrix.start :] if layer else seat.pixels.gradients
         for task in tasks(progress, stage + 1, convolutions.backward_tasks(conv)):
@@ -89,7 +113,11 @@ def backward(
             )
 
     for _ in tasks(progress, 8, 1):
-        _gather_small_gradients(seat, optimizer)
+        _gather_small_gradients(seat, gradients)
+        if seat.wide.streams and optimizer.clips:
+            optimizer.squared_norms[0] = steps.squared_norm(gradients, optimizer.small_count)
+    if not seat.wide.streams:
+        return
 
     wide_tasks, small_tasks = wide_tasks * optimizer.clips, -(-optimizer.small_count // _SMALL_TASK)
     for task in tasks(progress, 9, wide_tasks + small_tasks):
@@ -102,6 +130,30 @@ def backward(
             steps.step(optimizer, weights, start, length, gradients[start:], scale, scratch)
 
 
+def step(
+    seat_words: Longs,
+    progress_array: Longs,
+    settings_array: Floats,
+    is_adam: bool,
+    weights: Floats,
+    gradients: Floats,
+    means: Floats,
+    squares: Floats,
+) -> None:
+    """One step of one of torch's own tensors. Its length is a multiple of `LANES`."""
+    queue, settings = _read_seat(seat_words).scratch.upcoming, pointer(settings_array)
+    for task in tasks(pointer(progress_array), 0, -(-len(weights) // _TENSOR_TASK)):
+        at = task * _TENSOR_TASK
+        arrays = (
+            pointer(weights)[at:],
+            pointer(gradients)[at:],
+            pointer(means)[at:],
+            pointer(squares)[at:],
+        )
+        length = min(_TENSOR_TASK, len(weights) - at)
+        steps.step_arrays(settings, is_adam, arrays, length, np.float32(1), False, queue)
+
+
 def settle(optimizer_words: Longs) -> None:
     """Brings every moment up to date."""
     optimizer = _read_optimizer(optimizer_words)
@@ -112,13 +164,13 @@ def settle(optimizer_words: Longs) -> None:
 @kernel
 def _expect_next(seat: Seat, sources: Longs, task: int, count: int) -> None:
     """Prefetches where an observation's features go, and this thread's likely next frames."""
-    source, features, scratch = seat.pixels, seat.wide.features, seat.scratch
+    source, last, scratch = seat.pixels, seat.wide.features, seat.scratch
     frame_bytes, length = (
         source.colours * source.height * source.width,
-        seat.wide.cells * features.channels,
+        seat.wide.cells * last.channels,
     )
     prefetching.clear(scratch.upcoming)
-    prefetching.add(scratch.upcoming, features.values[(1 + task) * length :], length)
+    prefetching.add(scratch.upcoming, last.values[(1 + task) * length :], length)
     following, background = task + seat.threads, 0
     for frame in range(source.stack * (following < count)):
         at = (following * source.stack + frame) * SOURCE
@@ -156,8 +208,8 @@ def _visit_wide(
 
 
 @kernel
-def _gather_small_gradients(seat: Seat, optimizer: Optimizer) -> None:
-    source, first, gradients = seat.pixels, seat.first, optimizer.gradients
+def _gather_small_gradients(seat: Seat, gradients: Floats) -> None:
+    source, first = seat.pixels, seat.first
     pixels.accumulate_over_frames(
         source, first, source.gradients, gradients[first.matrix.start :], True
     )
@@ -166,5 +218,3 @@ def _gather_small_gradients(seat: Seat, optimizer: Optimizer) -> None:
     for layer in range(3):
         conv = _layer(seat, layer)
         convolutions.sum_bias_gradient(conv.result, gradients[conv.bias_start :])
-    if optimizer.clips:
-        optimizer.squared_norms[0] = steps.squared_norm(gradients, optimizer.small_count)

@@ -82,7 +82,7 @@ def draw(pixels: Pixels, frame: Bytes, canvas: Bytes) -> None:
         line = colour * pixels.canvas_height + pixels.top
         target = canvas[line * pixels.canvas_width + pixels.left :]
         for _ in range(pixels.height):
-            if step == 1:
+            if step == 1 and width >= SPAN_BYTES:
                 x = 0
                 while x < width - SPAN_BYTES:
                     _copy_span(source[x:], target[x:])

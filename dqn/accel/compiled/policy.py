@@ -20,7 +20,7 @@ class CompiledPolicy(Policy):
     """Every bit of a Q-value depends on its own observation alone. Threads may share it."""
 
     def __init__(self, policy: Policy) -> None:
-        super().__init__(policy.info, policy.network.state_dict(), policy.device)
+        super().__init__(policy.info, policy.network, policy.device)
         kernels()  # now, and not in several threads at once
         self._layout = Layout(self.network, self.info.spaces.frame_shape)
         self._own = threading.local()

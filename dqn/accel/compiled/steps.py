@@ -3,7 +3,7 @@
 import numpy as np
 
 from dqn.accel.compiled import prefetching
-from dqn.accel.compiled.pointers import Floats, kernel
+from dqn.accel.compiled.pointers import Floats, Longs, kernel
 from dqn.accel.compiled.structs import LANES, Optimizer, Scratch
 from dqn.accel.compiled.vectors import (
     absolute,
@@ -18,9 +18,9 @@ from dqn.accel.compiled.vectors import (
     zeros,
 )
 
-# `Optimizer.settings`. Adam's bias corrections are part of the first two.
-RATE, EPS, MEAN_DECAY, MEAN_GAIN, SQUARE_DECAY, SQUARE_GAIN, MAX_NORM, MEAN_MAGNIFIER = range(8)
-SETTINGS = 8
+# `Optimizer.settings`. Adam's bias corrections and RAdam's rectifier are part of the first three.
+RATE, EPS, ROOT_GAIN, MEAN_DECAY, MEAN_GAIN, SQUARE_DECAY, SQUARE_GAIN = range(7)
+MAX_NORM, MEAN_MAGNIFIER, SETTINGS = range(7, 10)
 _TINY = np.float32(1e-37)  # so that the root of zero is zero
 _STRETCH = 2 * LANES  # every length here is a multiple of it
 
@@ -36,25 +36,47 @@ def step(
     scratch: Scratch,
 ) -> None:
     """Steps by `gradients * scale`, and clears the gradients."""
-    settings, is_adam = optimizer.settings, optimizer.is_adam
-    rate, eps = settings[RATE], settings[EPS]
+    means, squares = optimizer.means[start:], optimizer.squares[start:]
+    step_arrays(
+        optimizer.settings,
+        optimizer.is_adam,
+        (weights[start:], gradients, means, squares),
+        length,
+        scale,
+        True,
+        scratch.upcoming,
+    )
+
+
+@kernel
+def step_arrays(
+    settings: Floats,
+    is_adam: bool,
+    arrays: tuple[Floats, Floats, Floats, Floats],
+    length: int,
+    scale: np.float32,
+    clears: bool,
+    queue: Longs,
+) -> None:
+    weights, gradients, means, squares = arrays
+    rate, eps, root_gain = settings[RATE], settings[EPS], settings[ROOT_GAIN]
     mean_decay, mean_gain = settings[MEAN_DECAY], settings[MEAN_GAIN]
     square_decay, square_gain = settings[SQUARE_DECAY], settings[SQUARE_GAIN]
-    weights, means, squares = weights[start:], optimizer.means[start:], optimizer.squares[start:]
-    at, queue = 0, scratch.upcoming
+    at = 0
     while at < length:
         prefetching.advance(queue)
         gradient = load(gradients[at:], LANES) * scale
         mean = load(means[at:], LANES) * mean_decay + gradient * mean_gain
         square = load(squares[at:], LANES) * square_decay + gradient * gradient * square_gain
         if is_adam:
-            direction = mean * inverse(square * inverse_root(square + _TINY) + eps)
+            direction = mean * inverse(square * root_gain * inverse_root(square + _TINY) + eps)
         else:
             direction = gradient * inverse_root(relu(square - mean * mean) + eps)
         store(weights[at:], load(weights[at:], LANES) - direction * rate)
         store(means[at:], mean)
         store(squares[at:], square)
-        store(gradients[at:], zeros(LANES))
+        if clears:
+            store(gradients[at:], zeros(LANES))
         at += LANES
 
 

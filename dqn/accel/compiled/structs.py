@@ -22,6 +22,7 @@ class Map:
     height: int  # in cells
     width: int
     channels: int
+    filters: int  # the channels that are not padding
     words: int  # in a mask of channels
     is_whole: bool  # the last map has whole activations in place of differences
     touched: Longs  # [slots, height], a bit for each cell that may differ; no other is stored
@@ -34,6 +35,11 @@ class Map:
     padded_height: int
     padded_width: int
     gradients: Floats  # [slots, padded cells, channels]
+    # LayerNorm over each cell's channels, before the ReLU.
+    is_normalized: bool
+    normalized: Floats  # as `values`: the sums at a mean of 0 and a variance of 1
+    inverse_deviations: Floats  # [slots, cells]
+    norm_gradients: Floats  # [height, 2, channels]: each line's part of the gain's and the shift's
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,7 @@ class Convolution:
     source: Map
     result: Map
     matrix: Matrix  # a phase for each place that a cell can have within the stride
-    bias_start: int
+    bias_start: int  # of [channels], which any norm's gain and shift follow
     stride: int  # 1 or 2
     taps: int  # output cells along a window's side
     top: int  # cells of padding
@@ -96,7 +102,7 @@ class Wide:
     matrix: Matrix  # a phase for each cell
     bias_start: int  # of [streams, units], which the noise scales follow
     units: int  # in a stream
-    streams: int
+    streams: int  # 0 where the layer is left to torch
     is_noisy: bool
     row_step: int  # in `outputs`
     stream_step: int
@@ -104,7 +110,7 @@ class Wide:
     input_noise: Floats  # [draws, streams, cells, channels]; an update has one draw
     output_noise: Floats  # [draws, streams, units]
     capacity: int  # observations
-    outputs: Floats  # [streams, capacity + threads, row_step], after the ReLU
+    outputs: Floats  # [streams, capacity + threads, row_step], before any norm and the ReLU
     gradients: Floats  # as `outputs`
 
 
@@ -155,7 +161,6 @@ class Optimizer:
     small_count: int
     rows: int  # one for each feature and tile, and as many again of noise scales
     row_length: int
-    gradients: Floats  # of the small weights; zero between updates
     means: Floats  # the first moments of all the weights
     squares: Floats  # the second
     squared_norms: Floats  # [1 + cells]: of the small gradients, and of each cell's wide ones

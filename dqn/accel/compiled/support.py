@@ -15,9 +15,8 @@ def obstacle(
     preprocess: PreprocessConfig,
     spaces: Spaces,
     device: torch.device,
-    precision: str = "float32",
 ) -> str | None:
-    """Why the compiled learner cannot serve these settings, if it cannot."""
+    """Why the kernels cannot compute this network's trunk, if they cannot."""
     shape = spaces.frame_shape
     sides = shape[:2] if has_channels_last(shape) else shape[-2:]
     obstacles = {
@@ -25,11 +24,7 @@ def obstacle(
         "network.custom": network.custom is not None,
         "vector observations": preprocess.flatten,
         f"network.trunk={network.trunk}": network.trunk != "nature",
-        "network.head=iqn": network.head == "iqn",
-        "network.shared_hidden=true": network.dueling and network.shared_hidden,
-        "network.layer_norm=true": network.layer_norm,
         "frames that are not bytes": spaces.dtype != "uint8",
         f"frames over {MAX_SIDE} pixels a side": max(sides) > MAX_SIDE,
-        "precision=bfloat16": precision == "bfloat16",
     }
     return first_obstacle(obstacles)

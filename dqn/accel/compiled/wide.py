@@ -24,11 +24,8 @@ from dqn.accel.compiled.structs import BACKGROUND, LANES, Map, Optimizer, Scratc
 from dqn.accel.compiled.vectors import (
     add_to,
     clear,
-    keep,
     load,
     lowest_bit,
-    positive_bits,
-    relu,
     store,
     zeros,
 )
@@ -200,23 +197,16 @@ def forward(
                 _add_noise(wide, weights, draw, cell, tile, group, bits, noisy)
         multiply_tile(matrix, tile, part_weights, features, rows, wide.outputs, scratch)
         _share_outputs(wide, cell, tile, first, count, scratch)
-    for index in range(first, first + count):
-        for at in range(index * wide.row_step, index * wide.row_step + length, LANES):
-            store(outputs[at:], relu(load(outputs[at:], LANES)))
 
 
 @kernel
-def back_through_relu(wide: Wide, tile: int, count: int, small_gradients: Floats) -> None:
-    """Turns one tile's gradients into those of its sums, which add up to those of its biases."""
+def sum_bias_gradient(wide: Wide, tile: int, count: int, small_gradients: Floats) -> None:
     length, bias_gradients = 2 * wide.matrix.half, small_gradients[wide.bias_start :]
     for part in range(0, length, LANES):
         running, unit = zeros(LANES), tile * length + part
         for index in range(count):
             at = wide.matrix.offsets[2 * tile] + index * wide.row_step + part
-            is_on = positive_bits(load(wide.outputs[at:], LANES))
-            passed = keep(is_on, load(wide.gradients[at:], LANES))
-            store(wide.gradients[at:], passed)
-            running = running + passed
+            running = running + load(wide.gradients[at:], LANES)
         store(bias_gradients[unit:], running)
         if wide.is_noisy:
             noise = load(wide.output_noise[unit:], LANES)

@@ -1,17 +1,20 @@
 """The buffers of a forward and a backward pass, and the threads that make them."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from torch import Tensor
 
 from dqn.accel.compiled.arena import Arena
+from dqn.accel.compiled.cache import kernels
 from dqn.accel.compiled.layout import ConvSizes, Layout, Shape, round_up
 from dqn.accel.compiled.pixels import SPAN_BYTES
-from dqn.accel.compiled.pointers import to_words
+from dqn.accel.compiled.pointers import Bytes, Floats, Longs, to_words
 from dqn.accel.compiled.prefetching import QUEUE_LENGTH
 from dqn.accel.compiled.products import ROW
 from dqn.accel.compiled.records import WORD_BYTES
+from dqn.accel.compiled.sparse_frames import SparseFrames
 from dqn.accel.compiled.structs import (
     BLOCK_ROWS,
     LANES,
@@ -26,6 +29,10 @@ from dqn.accel.compiled.structs import (
     Wide,
 )
 from dqn.accel.compiled.team import Team
+from dqn.networks.input_layers import PixelConv
+from dqn.networks.q_network import QNetwork
+
+Frames = Bytes | SparseFrames
 
 
 class Workspace:
@@ -49,15 +56,69 @@ class Workspace:
         ]
         self.team = Team([to_words(seat) for seat in self._seats])
 
+    def read_pixel_scale(self, network: QNetwork) -> None:
+        first = cast(PixelConv, network.conv1)
+        self.pixels.scale[0] = first.scale if first.standardizes else 1 / 255
+        if first.standardizes:
+            self.pixels.centre[..., : first.background.shape[2]] = first.background.numpy()
+
+    def parts(self, frames: Frames, indices: Longs, learns: bool) -> list[slice]:
+        """The rows of `frames[indices]` for each forward pass, from int64 [B, stack]."""
+        self._check(frames, indices, learns)
+        starts = range(0, len(indices), self.capacity)
+        return [slice(start, min(start + self.capacity, len(indices))) for start in starts]
+
+    def forward(
+        self,
+        weights: Floats,
+        frames: Frames,
+        indices: Longs,
+        learns: bool,
+        features: Tensor | None = None,
+        separate_noise: bool = False,
+    ) -> None:
+        """One of `parts`. In training its last bits depend on the background that it shares."""
+        flat = weights[:0] if features is None else features.numpy().ravel()
+        arguments = (weights, _sources(frames, indices).ravel(), flat, len(indices))
+        self.team.run(kernels().forward, *arguments, self.batch_size > 0, learns, separate_noise)
+
+    def _check(self, frames: Frames, indices: Longs, learns: bool) -> None:
+        """The kernels check no bounds."""
+        layout = self.layout
+        is_bytes = isinstance(frames, SparseFrames) or (
+            frames.dtype == np.uint8 and frames.flags.c_contiguous
+        )
+        if not is_bytes or frames.shape[1:] != layout.frame_shape:
+            raise ValueError(
+                f"expected contiguous uint8 frames of shape {layout.frame_shape}, "
+                f"got some of shape {frames.shape[1:]}"
+            )
+        if indices.dtype != np.int64 or indices.shape[1:] != (layout.stack,) or not len(indices):
+            raise ValueError(
+                f"expected int64 indices [B, {layout.stack}], got {indices.dtype} {indices.shape}"
+            )
+        if indices.view(np.uint64).max() >= frames.shape[0]:  # a negative one is then huge
+            raise ValueError(
+                f"expected indices of {frames.shape[0]} frames, "
+                f"got {indices.min()} to {indices.max()}"
+            )
+        if learns and len(indices) > self.batch_size:
+            raise ValueError(
+                f"expected at most {self.batch_size} observations to learn from, got {len(indices)}"
+            )
+
     def _map(self, shape: Shape, made_by: ConvSizes | None = None) -> Map:
         height, width, channels = shape
         is_whole = made_by is self.layout.convs[-1]
         slots, words = 1 + self.capacity if is_whole else self._slots, -(-channels // WORD_BITS)
         padded = made_by.padded_result if made_by else (0, 0)  # pixels need no gradient
+        is_normalized = made_by is not None and self.layout.is_normalized
+        norm_slots = slots * is_normalized
         return Map(
             height,
             width,
             channels,
+            made_by.filters if made_by else channels,
             words,
             is_whole,
             touched=self.allocate(slots, height, dtype=np.int64),
@@ -69,6 +130,10 @@ class Workspace:
             padded_height=padded[0],
             padded_width=padded[1],
             gradients=self.allocate(1 + self.batch_size, *padded, channels),
+            is_normalized=is_normalized,
+            normalized=self.allocate(norm_slots, *shape),
+            inverse_deviations=self.allocate(norm_slots, height, width),
+            norm_gradients=self.allocate(height, 2, channels),
         )
 
     def _convolution(self, number: int, sizes: ConvSizes, source: Map) -> Convolution:
@@ -115,7 +180,7 @@ class Workspace:
         halves = np.arange(2 * layout.wide_tiles).reshape(-1, 2) * layout.wide_half
         streams, units = np.divmod(halves, layout.units)
         # An odd number of tiles, or one tile of every row would fall in the same few cache sets.
-        row_step = (layout.wide_tiles // layout.streams | 1) * 2 * layout.wide_half
+        row_step = (layout.units // (2 * layout.wide_half) | 1) * 2 * layout.wide_half
         offsets, reach = streams * rows * row_step + units, np.full(len(halves), -1)
         draws = self.capacity if layout.is_noisy else 1
         return Wide(
@@ -165,3 +230,10 @@ class Workspace:
             wide_gradients=self.allocate(layout.wide_tiles, LANES, tile_length),
             sigma_gradients=self.allocate(tile_length),
         )
+
+
+def _sources(frames: Frames, indices: Longs) -> Longs:
+    """[B, stack, 2], as `records` describes."""
+    if isinstance(frames, SparseFrames):
+        return frames.sources(indices)
+    return np.stack([frames.ctypes.data + indices * frames[0].size, 0 * indices], axis=2)

@@ -20,11 +20,11 @@ def convolve(
 ) -> Tensor:
     """[B, C, H, W] to `dtype` [B, filters, H', W'], channels-last. Bytes are divided by 255."""
     # Frames come channels-first, and need no gradient.
-    channels_last = inputs.requires_grad or weight.is_contiguous(memory_format=torch.channels_last)
+    channels_last = inputs.requires_grad or inputs.is_contiguous(memory_format=torch.channels_last)
     shape = _shape(inputs, weight, stride, channels_last)
     if channels_last:
         inputs, weight = inputs.permute(0, 2, 3, 1), weight.permute(0, 2, 3, 1)
-    outputs: Tensor = _Layer.apply(inputs, weight, bias, shape, dtype)
+    outputs: Tensor = _Layer.apply(inputs.contiguous(), weight.contiguous(), bias, shape, dtype)
     return outputs.permute(0, 3, 1, 2)
 
 
@@ -32,7 +32,7 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor, dtype: torch.dtype) -> 
     """[..., in_features] to `dtype` [..., out_features]."""
     rows = inputs.reshape(-1, inputs.shape[-1])
     shape = _shape(rows[..., None, None], weight[..., None, None], 1, True)
-    outputs: Tensor = _Layer.apply(rows, weight, bias, shape, dtype)
+    outputs: Tensor = _Layer.apply(rows.contiguous(), weight.contiguous(), bias, shape, dtype)
     return outputs.view(*inputs.shape[:-1], -1)
 
 
@@ -43,13 +43,12 @@ def _shape(inputs: Tensor, weight: Tensor, stride: int, channels_last: bool) -> 
 
 
 class _Layer(torch.autograd.Function):
-    """Its tensors' dimensions are in the order that the kernels read them."""
+    """Its tensors are contiguous, with their dimensions in the order that the kernels read."""
 
     @staticmethod
     def forward(
         ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor, shape: Shape, dtype: torch.dtype
     ) -> Tensor:
-        inputs, weight = inputs.contiguous(), weight.contiguous()
         rows = len(inputs) * shape.out_pixels
         sides = (len(inputs), shape.out_height, shape.out_width, shape.filters)
         outputs = inputs.new_empty(sides, dtype=dtype)
@@ -65,6 +64,8 @@ class _Layer(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, errors: Tensor) -> tuple[Tensor | None, ...]:
         (inputs, weight), shape = ctx.saved_tensors, ctx.shape
+        if torch.is_grad_enabled():  # for a second derivative, which the kernels do not have
+            return (*_differentiable_gradients(inputs, weight, errors, shape), None, None)
         images = len(inputs)
         weight_tile, input_tile, share = backward_tiles(shape, images)
         # A convolution has few weights and many rows, so its sums are shared out among programs.
@@ -84,3 +85,28 @@ class _Layer(torch.autograd.Function):
         sums = partial_sums.sum(dim=0) if shares > 1 else partial_sums[0]
         of_weight, of_bias = sums.split([weight.numel(), shape.filters])
         return input_errors, of_weight.view_as(weight), of_bias, None, None
+
+
+def _differentiable_gradients(
+    inputs: Tensor, weight: Tensor, errors: Tensor, shape: Shape
+) -> tuple[Tensor | None, Tensor, Tensor]:
+    """Those of `_Layer`'s inputs, weight and bias, by torch in float32."""
+
+    def as_images(tensor: Tensor) -> Tensor:
+        if tensor.ndim == 2:
+            return tensor[..., None, None]
+        return tensor.permute(0, 3, 1, 2) if shape.channels_last else tensor
+
+    def as_given(tensor: Tensor, given: Tensor) -> Tensor:
+        arranged = tensor.permute(0, 2, 3, 1) if shape.channels_last else tensor
+        return arranged.reshape(given.shape).to(given.dtype)
+
+    images, filters = as_images(inputs).float() * shape.scale, as_images(weight)
+    errors = errors.permute(0, 3, 1, 2).float()
+    of_weight = torch.nn.grad.conv2d_weight(images, filters.shape, errors, shape.stride)
+    of_inputs = torch.nn.grad.conv2d_input(images.shape, filters, errors, shape.stride)
+    return (
+        as_given(of_inputs, inputs) if inputs.requires_grad else None,
+        as_given(of_weight, weight),
+        errors.sum(dim=(0, 2, 3)),
+    )

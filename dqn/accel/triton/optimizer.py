@@ -10,46 +10,60 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from dqn.algorithm.optimizers import Adam, CenteredRMSProp, Optimizer, weight_decay_of
-from dqn.config.settings import OptimizerConfig
+from dqn.algorithm.optimizers import Optimizer
 
 _BLOCK = 1024  # weights for each program
 
 
-def make_optimizer(weights: list[Tensor], config: OptimizerConfig) -> Optimizer:
-    return (_RMSProp if config.name == "rmsprop" else _Adam)(weights, config)
-
-
-class _OneKernel(Optimizer):
-    def _launch(self, weights: list[Tensor], gradients: list[Tensor], steps: list[Tensor]) -> None:
-        """Gradients and moments have their weights' layout, so each is read as a flat array."""
-        config, sizes = self._config, tuple(weight.numel() for weight in weights)
-        means, squares = (self._states(weights, key) for key in self.MOMENTS)
+class TritonOptimizer(Optimizer):
+    def _step(self, gradients: dict[Tensor, Tensor]) -> None:
+        """The kernel reads flat arrays, so torch steps any that a user has laid out otherwise."""
+        weights = [each for each, gradient in gradients.items() if _are_alike(each, gradient)]
+        super()._step({each: gradients[each] for each in gradients if each not in set(weights)})
+        if not weights:
+            return
+        config, sizes = self.config, tuple(weight.numel() for weight in weights)
+        means, squares = (self._states(weights, key) for key in self.rule.moments)
+        counts = self._states(weights, "step") if self.rule.has_momentum else weights
+        if self.rule.has_momentum:
+            torch._foreach_add_(counts, 1)
         decays = (config.gradient_decay, config.square_decay)
         _step[(sum(triton.cdiv(size, _BLOCK) for size in sizes),)](
-            *map(tuple, (weights, gradients, means, squares, steps or weights)),
+            *map(tuple, (weights, map(gradients.get, weights), means, squares, counts)),
             sizes,
             self._lr_tensor,
             *(1 - decay for decay in decays),
             *(math.log(decay) if decay else -math.inf for decay in decays),
             float(config.eps),
-            float(weight_decay_of(config)),
-            IS_ADAM=bool(steps),
+            float(self.weight_decay),
+            IS_ADAM=self.rule.has_momentum,
+            IS_RECTIFIED=self.rule.is_rectified,
             BLOCK=_BLOCK,
             enable_fp_fusion=True,  # whose default depends on the version
         )
 
 
-class _RMSProp(_OneKernel, CenteredRMSProp):
-    def _step(self, weights: list[Tensor], gradients: list[Tensor]) -> None:
-        self._launch(weights, gradients, steps=[])
+def _are_alike(weight: Tensor, gradient: Tensor) -> bool:
+    is_dense = weight.is_contiguous() or weight.is_contiguous(memory_format=torch.channels_last)
+    if gradient.is_sparse or not is_dense:
+        return False
+    sides = zip(weight.shape, weight.stride(), gradient.stride(), strict=True)
+    return all(a == b for size, a, b in sides if size > 1)
 
 
-class _Adam(_OneKernel, Adam):
-    def _step(self, weights: list[Tensor], gradients: list[Tensor]) -> None:
-        steps = self._states(weights, "step")
-        torch._foreach_add_(steps, 1)
-        self._launch(weights, gradients, steps)
+@triton.jit
+def _rectified(
+    mean: tl.tensor, square: tl.tensor, step: tl.tensor, log_decay: tl.tensor, eps: tl.tensor
+) -> tl.tensor:
+    """RAdam's step from its corrected mean. Its first steps need float64 to count their samples."""
+    log_decay = tl.cast(log_decay, tl.float64)
+    step = step.to(tl.float64)
+    second = 1 - tl.exp(step * log_decay)
+    limit = 2 / (1 - tl.exp(log_decay)) - 1
+    samples = limit - 2 * step * (1 - second) / second
+    rectifier = (samples - 4) * (samples - 2) * limit / ((limit - 4) * (limit - 2) * samples)
+    gain = tl.sqrt(tl.maximum(rectifier * second, 0).to(tl.float32))
+    return tl.where(samples > 5, mean * gain / (tl.sqrt(square) + eps), mean)
 
 
 @triton.jit
@@ -68,6 +82,7 @@ def _step(
     eps: tl.tensor,
     weight_decay: tl.tensor,
     IS_ADAM: tl.constexpr,
+    IS_RECTIFIED: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
     """The first six are tuples, with an entry for each tensor of weights."""
@@ -82,7 +97,11 @@ def _step(
             square = tl.load(squares[each] + at, exists)
             mean += mean_rate * (gradient - mean)
             square += square_rate * (gradient * gradient - square)
-            if IS_ADAM:
+            if IS_RECTIFIED:
+                step = tl.load(steps[each])
+                corrected = mean / (1 - tl.exp(step * log_mean_decay))
+                change = _rectified(corrected, square, step, log_square_decay, eps)
+            elif IS_ADAM:
                 step = tl.load(steps[each])
                 scale = tl.sqrt(square / (1 - tl.exp(step * log_square_decay))) + eps
                 change = mean / (1 - tl.exp(step * log_mean_decay)) / scale + weight_decay * weight

@@ -1,8 +1,9 @@
 """`dqn.Callback`: where an idea of your own goes (docs/extending.md)."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from torch import Tensor
 
@@ -28,7 +29,13 @@ class Callback:
 
     affects_result = True  # False keeps one that only watches out of the run's name and group
     sequence_steps = 1  # K, of `update.sequence`
-    capturable = False  # True lets a CUDA graph capture the hooks inside an update
+    capturable = False  # True lets CUDA graphs capture whatever it adds to an update or a pass
+    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+
+    def __new__(cls, *positional: Any, **keywords: Any) -> Self:
+        callback = super().__new__(cls)
+        callback._arguments = positional, keywords  # they name the run, however it keeps them
+        return callback
 
     def on_start(self, trainer: Any) -> None:
         """At each launch, before any saved state is loaded."""
@@ -46,7 +53,7 @@ class Callback:
         """Once the run has finished, been interrupted or failed."""
 
     def transform_batch(self, batch: Transitions) -> Transitions:
-        """Before the targets are computed. Pixels may come back as floats in [0, 1]."""
+        """Before the targets are computed. Pixels may come back as bytes, or floats in [0, 1]."""
         return batch
 
     def extra_loss(self, update: Update) -> Tensor | None:
@@ -64,9 +71,17 @@ class Callback:
         pass
 
 
+def arguments_of(callback: Callback) -> dict[str, Any]:
+    """Those that it was made with, and the defaults of the others, by name."""
+    positional, keywords = callback._arguments
+    if type(callback).__init__ is object.__init__:
+        if positional or keywords:
+            raise TypeError(f"{type(callback).__name__}() takes no arguments")
+        return {}
+    bound = inspect.signature(callback.__init__).bind_partial(*positional, **keywords)  # type: ignore[misc]
+    bound.apply_defaults()
+    return bound.arguments
+
+
 def overrides(callback: Callback, *hooks: str) -> bool:
     return any(getattr(type(callback), hook) is not getattr(Callback, hook) for hook in hooks)
-
-
-def works_inside_updates(callback: Callback) -> bool:
-    return overrides(callback, "transform_batch", "extra_loss", "after_update")

@@ -14,6 +14,25 @@ def td_targets(returns: Tensor, discounts: Tensor, next_values: Tensor) -> Tenso
     return returns.view(shape) + discounts.view(shape) * next_values
 
 
+def lambda_returns(
+    rewards: Tensor, discounts: Tensor, next_values: Tensor, ended: Tensor, q_lambda: float
+) -> Tensor:
+    """Peng's Q(lambda) returns over T steps of E environments. Every tensor is [T, E].
+
+        G_t = r_t + discount_t * ((1 - lambda) * V(s_t+1) + lambda * G_t+1)
+
+    The discount is 0 after a terminal step. Where an episode `ended` otherwise, and at the last
+    step, there is no G_t+1, and V(s_t+1) takes its place.
+    """
+    check_same_shape(rewards, discounts, next_values, ended, ndim=2)
+    returns = torch.empty_like(rewards)
+    for t in reversed(range(len(rewards))):
+        is_last = t == len(rewards) - 1
+        later = next_values[t] if is_last else torch.where(ended[t], next_values[t], returns[t + 1])
+        returns[t] = rewards[t] + discounts[t] * next_values[t].lerp(later, q_lambda)
+    return returns
+
+
 def mse_loss(predictions: Tensor, targets: Tensor) -> Tensor:
     """The squared TD error, not halved."""
     check_same_shape(predictions, targets)

@@ -16,8 +16,8 @@ def make_objective(config: TrainConfig) -> Objective:
     objective: Objective
     if head != "scalar":
         objective = Categorical(rule) if head == "c51" else Quantile(rule)
-    elif agent.loss == "mse":
-        objective = SquaredError(rule)
+    elif agent.loss != "huber":
+        objective = SquaredError(rule, scale={"mse": 1.0, "half_mse": 0.5}[agent.loss])
     else:
         objective = Objective() if rule is target_rules.greedy else WithTargetRule(rule)
     if agent.custom_loss:
@@ -36,8 +36,12 @@ class WithTargetRule(Objective):
 
 
 class SquaredError(WithTargetRule):
+    def __init__(self, rule: target_rules.TargetRule, scale: float = 1.0) -> None:
+        super().__init__(rule)
+        self._scale = scale
+
     def losses(self, prediction: Prediction, actions: Tensor, targets: Tensor) -> Tensor:
-        return losses.mse_loss(gather_actions(prediction.q_values, actions), targets)
+        return self._scale * losses.mse_loss(gather_actions(prediction.q_values, actions), targets)
 
 
 class Categorical(WithTargetRule):

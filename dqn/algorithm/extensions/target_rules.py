@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from dqn.algorithm.extensions import losses
@@ -26,6 +27,8 @@ TargetRule = Callable[[Transitions, Predict, Predict], TargetTerms]  # takes onl
 
 
 def make_target_rule(config: AgentConfig) -> TargetRule:
+    if not config.has_target:
+        return given
     if config.munchausen:
         return partial(munchausen, config=config)
     return double if config.double else greedy
@@ -54,6 +57,11 @@ def munchausen(
     next_outputs = losses.soft_values(after.q_values, after.outputs, temperature)
     returns = batch.returns + config.munchausen_scale * bonus
     return TargetTerms(returns, batch.discounts, next_outputs, after.support)
+
+
+def given(batch: Transitions, online: Predict, target: Predict) -> TargetTerms:
+    """The returns are whole already, as those of a rollout are."""
+    return TargetTerms(batch.returns, batch.discounts, torch.zeros_like(batch.returns), None)
 
 
 def _terms(batch: Transitions, after: Prediction, next_actions: Tensor) -> TargetTerms:

@@ -1,4 +1,4 @@
-"""The Triton `Learner`."""
+"""The Triton `Backend`."""
 
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -9,11 +9,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from dqn.accel.torch_learner import TorchLearner
+from dqn.accel.torch_backend import TorchBackend
 from dqn.accel.triton import layers
-from dqn.accel.triton.optimizer import make_optimizer
+from dqn.accel.triton.optimizer import TritonOptimizer
 from dqn.algorithm.optimizers import Optimizer
-from dqn.config.settings import OptimizerConfig, TrainConfig
 from dqn.networks.heads import Prediction
 from dqn.networks.input_layers import PixelConv
 from dqn.networks.q_network import QNetwork
@@ -21,8 +20,8 @@ from dqn.networks.q_network import QNetwork
 _is_on_kernels = ContextVar("is_on_kernels", default=False)
 
 
-class TritonLearner(TorchLearner):
-    """The torch learner, with kernels for its convolutions, hidden layers and optimizer.
+class TritonBackend(TorchBackend):
+    """As torch, with kernels for the convolutions, the hidden layers and the optimizer.
 
     They work on torch's own tensors, and every layer is still called, so a callback may hook or
     change the networks. Its own passes through them are plain torch.
@@ -30,21 +29,26 @@ class TritonLearner(TorchLearner):
 
     DTYPE = torch.bfloat16
 
-    def _make_optimizer(self, weights: list[Tensor], config: OptimizerConfig) -> Optimizer:
-        return make_optimizer(weights, config)
+    def _new_optimizer(self, weights: list[Tensor]) -> Optimizer:
+        return TritonOptimizer(weights, self._config.optimizer)
 
-    def _prepare(self, network: QNetwork, config: TrainConfig) -> None:
-        """Each convolution's weights take the layout of its inputs."""
+    def _prepare(self, network: QNetwork) -> None:
         for layer in network:
-            if type(layer) is nn.Conv2d:
-                layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
-            elif isinstance(layer, PixelConv) and not layer.standardizes:
+            if isinstance(layer, PixelConv) and not layer.standardizes:
                 layer.__class__ = _ConvOfBytes
 
-    def _predict(self, network: QNetwork, observations: Tensor) -> Prediction:
+    def lay_out_for_speed(self) -> None:
+        """The kernels then need no copy of a convolution's weights in the order of its inputs."""
+        if self._config.optimizer.max_gradient_norm is not None:
+            return  # the norm would be summed in another order than with a callback that watches
+        for layer in (*self._online, *self._target):
+            if type(layer) is nn.Conv2d:
+                layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
+
+    def predict(self, network: QNetwork, observations: Tensor) -> Prediction:
         token = _is_on_kernels.set(True)
         try:
-            with torch.autocast(self.device.type, self.DTYPE, cache_enabled=False), _OnKernels():
+            with torch.autocast(self._device.type, self.DTYPE, cache_enabled=False), _OnKernels():
                 return network.predict(observations)
         finally:
             _is_on_kernels.reset(token)

@@ -1,0 +1,152 @@
+"""The two ways in which an agent uses the kernels."""
+
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dqn.accel.compiled.layout import Layout
+from dqn.accel.compiled.network import CompiledNetwork
+from dqn.accel.compiled.optimizer import FusedOptimizer, TensorOptimizer
+from dqn.accel.compiled.trunk import CompiledTrunk
+from dqn.accel.compiled.workspace import Frames, Workspace
+from dqn.accel.cpu_layers import adapt_to_cpu
+from dqn.accel.space_to_depth import accelerate
+from dqn.algorithm.backend import Backend
+from dqn.algorithm.optimizers import Optimizer
+from dqn.config.settings import TrainConfig
+from dqn.errors import UserError
+from dqn.networks.edits import all_hooks
+from dqn.networks.heads import Prediction
+from dqn.networks.q_network import QNetwork
+from dqn.replay.buffer import Replay, Transitions
+from dqn.replay.frames import DenseFrames
+
+_CAPACITY = 128  # observations in one forward pass, unless a batch has more
+
+
+class _ReadsFramesInPlace(Backend):
+    """The kernels read frames where replay has them, so observations are indices [B, stack]."""
+
+    def observations(self, indices: Tensor) -> Tensor:
+        return self._replay.stack_indices(indices)
+
+    def transitions(self, indices: Tensor) -> Transitions:
+        return self._replay.indexed_transitions(indices)
+
+    def as_frames(self, observations: Tensor) -> Tensor:
+        return self._replay.look_up(observations) if observations.ndim == 2 else observations
+
+    @property
+    def _frames(self) -> Frames:
+        frames = self._replay.frames
+        return frames.tensor.numpy() if isinstance(frames, DenseFrames) else cast(Frames, frames)
+
+    def _make_workspace(self, trunk_only: bool) -> Workspace:
+        layout = Layout(self._online, self._replay.layout.frame_shape, trunk_only)
+        batch_size = self._config.agent.batch_size
+        return Workspace(layout, max(_CAPACITY, batch_size), batch_size, int(self._config.threads))
+
+
+class LayerBackend(_ReadsFramesInPlace):
+    """torch owns the weights, and the trunk is one of its functions. All of torch's idioms work."""
+
+    def __init__(
+        self, online: QNetwork, target: QNetwork, replay: Replay, config: TrainConfig
+    ) -> None:
+        super().__init__(online, target, replay, config)
+        for network in {online, target}:
+            accelerate(network)
+            adapt_to_cpu(network)
+        self._workspace = self._make_workspace(trunk_only=True)
+        self._trunk = CompiledTrunk(online, self._workspace)
+
+    def predict(self, network: QNetwork, observations: Tensor) -> Prediction:
+        frame_shape = self._replay.layout.frame_shape
+        stack_shape = (self._replay.layout.stack, *frame_shape)
+        if not self._trunk.can_compute(network):
+            return super().predict(network, self.as_frames(observations))
+        if observations.ndim == 2:
+            features = self._trunk(network, self._frames, observations.numpy())
+        elif observations.dtype == torch.uint8 and observations.shape[1:] == stack_shape:
+            frames = observations.contiguous().numpy().reshape(-1, *frame_shape)
+            indices = np.arange(len(frames)).reshape(observations.shape[:2])
+            features = self._trunk(network, frames, indices)
+        else:  # as an augmentation gives them
+            return super().predict(network, observations)
+        with self._autocast():
+            return network.from_features(features)
+
+    def make_optimizer(self, weights: list[Tensor]) -> Optimizer:
+        return TensorOptimizer(weights, self._config.optimizer, self._workspace.team)
+
+    def is_bypassed(self) -> bool:
+        return not all(map(self._trunk.can_compute, (self._online, self._target)))
+
+
+class FusedBackend(_ReadsFramesInPlace):
+    """The kernels own the weights, in their own layout, so no code of a user's may change them.
+
+    The torch networks are copies to read from, which `publish` brings up to date.
+    """
+
+    keeps_gradients = False
+
+    def __init__(
+        self, online: QNetwork, target: QNetwork, replay: Replay, config: TrainConfig
+    ) -> None:
+        super().__init__(online, target, replay, config)
+        self._workspace = self._make_workspace(trunk_only=False)
+        self._compiled = {each: CompiledNetwork(each, self._workspace) for each in {online, target}}
+        self._gives_features = False
+        self._lost_gradients = {
+            each: torch.empty_like(each).as_subclass(_LostGradient) for each in online.parameters()
+        }
+
+    def predict(self, network: QNetwork, observations: Tensor) -> Prediction:
+        compiled = self._compiled[network]
+        return compiled.predict(self._frames, observations.numpy(), self._gives_features)
+
+    def make_optimizer(self, weights: list[Tensor]) -> Optimizer:
+        self._optimizer = FusedOptimizer(self._compiled[self._online], self._config.optimizer)
+        return self._optimizer
+
+    def move_target(self, tau: float) -> None:
+        target, online = self._compiled[self._target], self._compiled[self._online]
+        if tau == 1:
+            target.weights[:] = online.weights
+        else:
+            torch.from_numpy(target.weights).lerp_(torch.from_numpy(online.weights), tau)
+        target.is_written = False
+
+    def sequences(self, indices: Tensor, steps: int) -> Any:
+        self._gives_features = True  # a callback watches the updates
+        return super().sequences(indices, steps)
+
+    def publish(self) -> None:
+        if not self._compiled[self._online].is_written:
+            for weight, stand_in in self._lost_gradients.items():
+                weight.grad = stand_in
+        for compiled in self._compiled.values():
+            compiled.write_network()
+
+    def adopt(self) -> None:
+        for compiled in self._compiled.values():
+            compiled.read_network()
+        self._optimizer.read_state()
+
+    def is_bypassed(self) -> bool:
+        return any(map(all_hooks, (self._online, self._target)))
+
+
+class _LostGradient(Tensor):
+    """Stands in `grad`, where zeros or None would be untrue. `zero_grad()` removes it."""
+
+    @classmethod
+    def __torch_function__(cls, *_: Any, **__: Any) -> Any:
+        raise UserError(
+            "A callback with affects_result = False read a weight's grad. The fused CPU kernels "
+            "never store the gradient, and going without them would change the weights' last "
+            "bits. Remove `affects_result = False`, or use learner=torch."
+        )

@@ -1,0 +1,257 @@
+"""Calls a user's callbacks, and keeps the agent in step with what they do to its networks."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import replace
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor, nn
+
+from dqn.algorithm.backend import Backend
+from dqn.algorithm.extensions.callbacks import Callback, Update, overrides
+from dqn.algorithm.objective import Objective
+from dqn.algorithm.optimizers import Optimizer
+from dqn.config.settings import TrainConfig
+from dqn.errors import DISK_ERRORS, UserError
+from dqn.networks import custom, edits
+from dqn.networks.heads import Prediction
+from dqn.networks.modes import acting_mode
+from dqn.networks.q_network import QNetwork
+from dqn.replay.buffer import Sequences, Transitions
+
+# Augmented pixels may pass 1, but by far less than this. On the scale of bytes, screens exceed it.
+_MAX_FLOAT_PIXEL = 8
+
+
+class AgentParts(Protocol):
+    device: torch.device
+    online: QNetwork
+    target: QNetwork
+    objective: Objective
+    extras: nn.ModuleList
+    backend: Backend
+    optimizer: Optimizer
+
+    def trained_weights(self) -> dict[str, Tensor]: ...
+
+
+class UserCode:
+    """With no callback, network or loss of the user's own, every method does nothing."""
+
+    def __init__(
+        self, agent: AgentParts, callbacks: Sequence[Callback], config: TrainConfig
+    ) -> None:
+        self._agent, self._callbacks = agent, callbacks
+        self._transforms, self._extra_losses, self._after_updates = (
+            [each for each in callbacks if overrides(each, hook)]
+            for hook in ("transform_batch", "extra_loss", "after_update")
+        )
+        self.sees_updates = bool(self._extra_losses or self._after_updates)
+        self.sequence_steps = max((each.sequence_steps for each in callbacks), default=1)
+        self._has_own_network = config.network.custom is not None
+        self._unchecked_scales = {id(each) for each in self._transforms}
+        self._logged: dict[str, Tensor] = {}  # float32 [2]: a sum and its count
+        self.is_present = bool(callbacks or config.network.custom or config.agent.custom_loss)
+        # Of the last update. Without the user's code, the logs measure it on a batch of their own.
+        self.gradient_norm: Tensor | None = None
+        if agent.backend.keeps_gradients and self.is_present:
+            self.gradient_norm = torch.zeros((), device=agent.device)
+
+        self.has_access = self.sees_updates  # then a callback may hold any part of the networks
+        self._layers = edits.describe_layers(agent.online)
+        self._structure: object = None
+        self._watcher: ExitStack | None = None  # of one that has yet to ask for the networks
+        self._caller = ""
+        self.uncaptured: list[str] = []  # the names of what keeps the work out of CUDA graphs
+        self.follow_changes()
+
+    # Access to the networks.
+
+    def grant_access(self) -> None:
+        """Call it before handing the user any part of the agent."""
+        self.has_access = True
+        self._agent.backend.publish()
+        if watcher := self._watcher:
+            self._watcher = None
+            watcher.enter_context(self._unchanged())
+
+    @contextmanager
+    def calling(self, callback: Callback, hook: str) -> Iterator[None]:
+        """Around any call of a callback's method."""
+        with ExitStack() as stack:
+            self._watcher = None if callback.affects_result else stack
+            self._caller = f"{type(callback).__name__}.{hook}"
+            if self.has_access:
+                self.grant_access()
+            try:
+                yield
+            except OSError as error:  # or the run's own folder would get the blame
+                if error.errno not in DISK_ERRORS:
+                    raise
+                raise UserError(f"{self._caller} could not write: {error}") from error
+            finally:
+                self._watcher = None
+        if self.has_access:
+            self.follow_changes()
+
+    def follow_changes(self) -> None:
+        """Gives the target network any new layers, and the optimizer any new weights."""
+        agent = self._agent
+        if (structure := self._describe_structure()) == self._structure:
+            return
+        agent.online.to(agent.device)
+        edits.copy_new_layers(agent.online, agent.target, self._layers)
+        self._layers = edits.describe_layers(agent.online)
+        agent.optimizer.set_weights(agent.trained_weights().values())
+        self._structure = structure if self._structure is None else self._describe_structure()
+        self.uncaptured = self._find_uncaptured()
+        agent.backend.renew_graphs(may_capture=not self.uncaptured)
+
+    def acting(self) -> AbstractContextManager[None]:
+        """For passes that train nothing. No built-in layer but the noisy ones has a mode."""
+        may_have_modes = self.has_access or self._has_own_network
+        return acting_mode(self._agent.online) if may_have_modes else nullcontext()
+
+    # Inside an update.
+
+    def transform_batch(self, batch: Transitions) -> Transitions:
+        if self._transforms:
+            batch = self._with_frames(batch)
+        for callback in self._transforms:
+            with self.calling(callback, "transform_batch"):
+                batch = callback.transform_batch(batch)
+            self._check_scale(callback, batch)
+        return batch
+
+    def describe_update(
+        self, batch: Transitions, sequences: Sequences | None, prediction: Prediction
+    ) -> Update | None:
+        if sequences is None:
+            return None
+        agent, q_values, features = self._agent, prediction.q_values, prediction.features
+        features = None if features is None else features.float()
+        batch = self._with_frames(batch)
+        return Update(batch, sequences, q_values, features, agent.online, agent.target, self._log)
+
+    def add_extra_losses(self, losses: Tensor, update: Update | None) -> Tensor:
+        for callback in self._extra_losses:
+            with self.calling(callback, "extra_loss"):
+                extra = callback.extra_loss(_with_steps(update, callback.sequence_steps))
+            if extra is not None:
+                if not isinstance(extra, Tensor) or extra.ndim:
+                    custom.check_shape(extra, tuple(losses.shape), self._caller)
+                losses = losses + extra
+        return losses
+
+    def note_gradient_norm(self) -> None:
+        if self.gradient_norm is not None:
+            gradients = self._agent.optimizer.gradients().values()
+            self.gradient_norm.copy_(torch.nn.utils.get_total_norm(list(gradients)))
+
+    def after_update(self, update: Update | None) -> None:
+        for callback in self._after_updates:
+            with self.calling(callback, "after_update"), torch.no_grad():
+                callback.after_update(_with_steps(update, callback.sequence_steps))
+
+    def take_logged(self) -> dict[str, list[float]]:
+        """What was logged inside updates since the last call: by name, a sum and its count."""
+        taken = {name: each.tolist() for name, each in self._logged.items()}
+        for each in self._logged.values():
+            each.zero_()
+        return taken
+
+    def _log(self, name: str, value: Tensor) -> None:
+        if name not in self._logged:
+            self._logged[name] = torch.zeros(2, device=self._agent.device)
+        self._logged[name][0].add_(torch.as_tensor(value).detach().float().mean())
+        self._logged[name][1].add_(1)
+
+    def _with_frames(self, batch: Transitions) -> Transitions:
+        as_frames = self._agent.backend.as_frames
+        return batch._replace(
+            observations=as_frames(batch.observations),
+            next_observations=as_frames(batch.next_observations),
+        )
+
+    def _check_scale(self, callback: Callback, batch: Transitions) -> None:
+        if id(callback) not in self._unchecked_scales:
+            return
+        if callback.capturable:  # a graph could not read the answer, and repeats the first call
+            self._unchecked_scales.remove(id(callback))
+        both = (batch.observations, batch.next_observations)
+        floats = (each for each in both if each.is_floating_point())
+        for pixels in floats if self._agent.online.takes_pixels else ():
+            if (largest := float(pixels.detach().amax())) > _MAX_FLOAT_PIXEL:
+                raise UserError(
+                    f"{self._caller} returned pixels as floats up to {largest:.0f}. Floats are on "
+                    "the scale of 0 to 1, so divide them by 255, or return bytes."
+                )
+
+    def _describe_structure(self) -> object:
+        """All that a CUDA graph or the optimizer would not notice a change of."""
+        agent = self._agent
+        modules = (agent.online, agent.target, agent.extras)
+        tensors = (each for one in modules for each in (*one.parameters(), *one.buffers()))
+        return (
+            self.has_access,
+            [
+                (id(each), each.training, each.extra_repr())
+                for it in modules
+                for each in it.modules()
+            ],
+            [(id(each), each.data_ptr(), each.requires_grad) for each in tensors],
+            [edits.all_hooks(each) for each in modules],
+        )
+
+    def _find_uncaptured(self) -> list[str]:
+        """A graph would stop running the user's Python, so each piece has to allow it."""
+        agent = self._agent
+        inside = [*self._transforms, *self._extra_losses, *self._after_updates]
+        is_hooked = any(edits.all_hooks(each) for each in (agent.online, agent.target))
+        if self.has_access:
+            inside += [each for each in self._callbacks if each.affects_result or is_hooked]
+        names = [type(each).__name__ for each in inside if not each.capturable]
+        own: list[Any] = [*agent.online.children(), *agent.objective.saved_modules().values()]
+        names += [each.name for each in own if isinstance(each, custom.Own) and not each.capturable]
+        return list(dict.fromkeys(names))
+
+    @contextmanager
+    def _unchanged(self) -> Iterator[None]:
+        """For a callback that only watches. Its own passes move no BatchNorm statistics."""
+        agent, caller = self._agent, self._caller
+        before, was_bypassed = self._describe_state(), agent.backend.is_bypassed()
+        with acting_mode(agent.online):
+            yield
+        if self._describe_state() != before:
+            raise UserError(
+                f"{caller} changed the networks or the optimizer, so its affects_result cannot be "
+                "False. Remove that line."
+            )
+        if agent.backend.is_bypassed() and not was_bypassed:
+            raise UserError(
+                f"{caller} left a hook on the network, and its affects_result is False. The CPU "
+                "kernels call no hooks, and going without them would change the weights' last "
+                "bits. Remove `affects_result = False`, or use learner=torch."
+            )
+
+    def _describe_state(self) -> object:
+        agent = self._agent
+        networks = (agent.online, agent.target, agent.extras)
+        weights = [each for network in networks for each in network.parameters()]
+        norms = torch.stack(torch._foreach_norm([each.detach() for each in weights]))
+        # Inside an update on CUDA, reading them would keep that update out of its graph.
+        is_unread = self._caller.endswith(".after_update") and norms.is_cuda
+        return (
+            [id(each) for network in networks for each in network.modules()],
+            [(id(each), each.requires_grad) for each in weights],
+            is_unread or norms.nan_to_num().tolist(),
+            (agent.optimizer.lr, agent.optimizer.resets),
+        )
+
+
+def _with_steps(update: Update | None, steps: int) -> Update:
+    assert update is not None
+    observations, *columns = update.sequence
+    sequence = Sequences(observations[:, : 1 + steps], *(each[:, :steps] for each in columns))
+    return replace(update, sequence=sequence)

@@ -1,0 +1,118 @@
+"""Finding, copying and saving a network whose layers a user has replaced, pruned or hooked."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from operator import attrgetter
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import prune
+
+from dqn.networks.modes import set_acting_mode
+
+Module = TypeVar("Module", bound=nn.Module)
+
+# torch has no public way to list hooks. Its own fast paths read these attributes too.
+_FORWARD_HOOKS = ("_forward_hooks", "_forward_pre_hooks")
+_HOOKS = (*_FORWARD_HOOKS, "_backward_hooks", "_backward_pre_hooks")
+_GRADIENT_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
+
+
+def describe_layers(network: nn.Module) -> dict[str, str]:
+    """By name, each layer's class and settings, as in `LeakyReLU(negative_slope=0.1)`."""
+    layers = network.named_modules(remove_duplicate=False)
+    return {name: f"{type(each).__name__}({each.extra_repr()})" for name, each in layers if name}
+
+
+def hooks_of(layer: nn.Module) -> list[Any]:
+    """What runs when it is called or differentiated, beside its class's own `forward`."""
+    own = vars(layer)
+    hooks = [hook for kind in _HOOKS for hook in own[kind].values()]
+    return [*hooks, own["forward"]] if "forward" in own else hooks
+
+
+def global_hooks() -> list[Any]:
+    """Those that torch runs for every module."""
+    kinds = (getattr(nn.modules.module, f"_global{kind}") for kind in _HOOKS)
+    return [hook for hooks in kinds for hook in hooks.values()]
+
+
+def all_hooks(network: nn.Module) -> list[Any]:
+    """On its layers, and on its weights' gradients."""
+    on_weights = (getattr(each, kind) for each in network.parameters() for kind in _GRADIENT_HOOKS)
+    hooks = [hook for layer in network.modules() for hook in hooks_of(layer)]
+    return hooks + [hook for each in on_weights if each for hook in each.values()] + global_hooks()
+
+
+def layers_with_forward_hooks(network: nn.Module) -> list[str]:
+    """Pruning's own hook does not count: its mask is among the weights."""
+    return [
+        name
+        for name, layer in network.named_modules()
+        if "forward" in vars(layer)
+        or any(
+            not isinstance(hook, prune.BasePruningMethod)
+            for kind in _FORWARD_HOOKS
+            for hook in vars(layer)[kind].values()
+        )
+    ]
+
+
+def frozen_copy(module: Module) -> Module:
+    """A copy for a target network. It shares the hooks, whose owners may be impossible to copy."""
+    shared: dict[int, Any] = {}
+    for layer in module.modules():
+        shared |= {id(hook): hook for hook in hooks_of(layer)}
+        computed = (each for each in vars(layer).values() if isinstance(each, Tensor))
+        shared |= {id(each): each.detach().clone() for each in computed}  # as a pruned weight is
+    copied = copy.deepcopy(module, shared).requires_grad_(False)
+    set_acting_mode(copied)
+    return copied
+
+
+def copy_new_layers(source: nn.Module, follower: nn.Module, before: Mapping[str, str]) -> None:
+    """Makes the changes to `follower` that `source` has had since it was described as `before`."""
+    now = describe_layers(source)
+    for name in before | now:  # a layer comes before its parts
+        if before.get(name) != now.get(name) != describe_layers(follower).get(name):
+            parent, _, child = name.rpartition(".")
+            if name in now:
+                layer = frozen_copy(source.get_submodule(name))
+                setattr(follower.get_submodule(parent), child, layer)
+            else:
+                delattr(follower.get_submodule(parent), child)
+
+
+def effective_weight(network: nn.Module, name: str) -> Tensor:
+    """What the network computes with under that name, even if that is pruned or parametrized."""
+    path, _, last = name.rpartition(".")
+    layer = network.get_submodule(path)
+    weight: Tensor
+    if hasattr(layer, f"{last}_mask") and hasattr(layer, f"{last}_orig"):
+        weight = getattr(layer, f"{last}_orig") * getattr(layer, f"{last}_mask")
+    else:
+        weight = attrgetter(name)(network)
+    return weight.detach()
+
+
+def matching_weights(
+    follower: nn.Module, source: nn.Module
+) -> Iterator[tuple[Tensor | nn.Parameter, Tensor]]:
+    """Each parameter and buffer of `follower`, with the tensor of `source` that it should equal."""
+    theirs = dict(source.named_parameters()) | dict(source.named_buffers())
+    for name, own in (*follower.named_parameters(), *follower.named_buffers()):
+        if name in theirs:
+            yield own, theirs[name]
+        elif not name.endswith("_mask"):  # of a layer that is pruned in the follower alone
+            yield own, effective_weight(source, name.removesuffix("_orig"))
+
+
+def load_weights(network: nn.Module, weights: Mapping[str, Any]) -> None:
+    """As `load_state_dict`. Layers are first pruned, or not, as the stored ones were."""
+    own = network.state_dict().keys()
+    for name in own ^ weights.keys():
+        path, _, last = name.removesuffix("_mask").rpartition(".")
+        if name.endswith("_mask") and f"{name.removesuffix('_mask')}_orig" in {*own, *weights}:
+            (prune.remove if name in own else prune.identity)(network.get_submodule(path), last)
+    network.load_state_dict({name: torch.as_tensor(each) for name, each in weights.items()})
