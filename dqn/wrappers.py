@@ -231,7 +231,8 @@ class ProcessScreens(_Wrapper):
         space = env.observation_space
         if not is_screen(space):
             raise UserError(f"ProcessScreens needs bytes [H, W] or [H, W, 3], got {space}.")
-        shape = processing.frame_shape(space.shape or (), config)
+        self._screen_shape = space.shape or ()
+        shape = processing.frame_shape(self._screen_shape, config)
         high = 1 if config.dtype == "float32" else 255
         self.observation_space = Box(0, high, shape, np.dtype(config.dtype).type)
 
@@ -245,6 +246,12 @@ class ProcessScreens(_Wrapper):
         return self._process(screen, info), reward, terminated, truncated, info
 
     def _process(self, screen: Array, info: Info) -> Array:
+        screen = np.asarray(screen)
+        if screen.shape != self._screen_shape or screen.dtype != np.uint8:
+            raise UserError(
+                f"{self.unwrapped} returned {screen.dtype} of shape {screen.shape}, and its space "
+                f"says uint8 of shape {self._screen_shape}: mend the environment."
+            )
         if self._config.info_frames == "raw":
             info.setdefault("raw_frame", screen)  # where no `FrameSkip` gave a rawer one
         for frame in info.get("frames", ()) if self._config.info_frames == "all" else ():
@@ -255,7 +262,7 @@ class ProcessScreens(_Wrapper):
 
 def is_bytes(space: gymnasium.Space[Any]) -> bool:
     """Whether these are values from 0 to 255, not small counts that happen to be uint8."""
-    return isinstance(space, Box) and space.dtype == np.uint8 and space.high.max() == 255
+    return isinstance(space, Box) and space.dtype == np.uint8 and space.high.max(initial=0) == 255
 
 
 def is_screen(space: gymnasium.Space[Any]) -> bool:

@@ -1,8 +1,5 @@
 """What other people's environments return, and settings with which nothing can be learned."""
 
-import re
-
-import gymnasium
 import numpy as np
 import pytest
 
@@ -23,7 +20,7 @@ from tests.support.resuming import VECTORS
         ("InfiniteObservation", 0, r"the observation -inf at index \[2\]"),
         ("HugeReward", 0, r"the reward 1e\+39"),
         ("NoReward", 0, "the reward None"),
-        ("ShortObservation", 0, "the observation array"),
+        ("ShortObservation", 0, r"the observation with shape \(5,\)"),
         ("NanReward", 2, "the reward nan"),
     ],
 )
@@ -49,16 +46,6 @@ def test_a_small_grid_keeps_its_codes(tmp_path):
     train(tmp_path, f"game={game}", "steps=8", "preprocess.stack=1", base=VECTORS)
     observation, _ = dqn.load_policy(tmp_path).make_env(game=game).reset()
     np.testing.assert_array_equal(observation, toys.Grid.VIEW.flatten())
-
-
-def test_the_advice_for_a_dict_of_observations_works():
-    with pytest.raises(UserError) as refusal:
-        dqn.make_env("tests.toys:Grid-v0")
-    advice = re.search(r"Register it as (.*), and give", str(refusal.value))[1]
-    gymnasium.register(
-        "Advised-v0", lambda: eval(advice, globals(), {"env": gymnasium.make("Grid-v0")})
-    )
-    assert dqn.make_env("Advised-v0", stack=1).reset()[0].shape == (7 * 7 * 3 + 4,)
 
 
 @pytest.mark.slow_after(1)

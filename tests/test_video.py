@@ -15,6 +15,7 @@ from dqn.evaluation.rollouts import Player, play
 from dqn.evaluation.video import video
 from dqn.evaluation.video.panel import WIDTH_PIXELS
 from dqn.evaluation.video.recorder import make_recorder
+from dqn.evaluation.video.renderings import as_screen
 from dqn.preprocessing import frames as frames
 from dqn.preprocessing import presets
 from dqn.system.seeding import RngStream
@@ -128,3 +129,42 @@ def test_another_environment_is_recorded_through_its_own_rendering(tmp_path, mon
     assert video.record(policy, 0, out, show_agent=True) == (game.score, game.steps / 5)
     with av.open(out) as file:
         assert len(list(file.decode())) == game.steps
+
+
+RGB = np.arange(5 * 6 * 3, dtype=np.uint8).reshape(5, 6, 3)
+GREY = RGB[..., :1].repeat(3, axis=2)
+
+
+@pytest.mark.parametrize(
+    ("rendering", "screen"),
+    [
+        (RGB.tolist(), RGB),
+        (RGB.astype(float), RGB),
+        (RGB.transpose(2, 0, 1), RGB),
+        (np.dstack([RGB, RGB[..., 0]]), RGB),
+        (Image.fromarray(RGB), RGB),
+        (RGB[..., 0], GREY),
+        (RGB[..., :1], GREY),
+        (RGB > 40, 255 * (RGB > 40)),
+        ((RGB > 40) * 1.0, 255 * (RGB > 40)),
+        (np.full((9, 2), 7), np.full_like(RGB, 7)),
+    ],
+)
+def test_any_image_that_is_rendered_becomes_a_screen(rendering, screen):
+    np.testing.assert_array_equal(as_screen(rendering, (5, 6)), np.uint8(screen), strict=True)
+
+
+@pytest.mark.parametrize("rendering", ["text", [RGB, RGB], RGB[0, 0], RGB * np.nan, RGB - 9.0])
+def test_any_other_rendering_is_refused(rendering):
+    with pytest.raises(UserError, match="its render returned"):
+        as_screen(rendering)
+
+
+def test_a_rendering_that_draws_random_numbers_changes_no_episode(tmp_path, monkeypatch):
+    train(tmp_path, "game=tests.toys:Careless-v0", "steps=8", base=VECTORS)
+    policy, out = dqn.load_policy(tmp_path), tmp_path / "a.gif"
+    [game] = play(policy, 1, seed=0, stream=RngStream.EVALUATION, num_envs=1)
+    assert video.record(policy, 0, out, show_agent=False) == (game.score, game.steps / 30)
+    monkeypatch.setattr("tests.toys.Careless.render", lambda _: None)
+    with pytest.raises(UserError, match="Careless-v0 cannot be drawn: its render returned None"):
+        video.record(policy, 0, out, show_agent=False)

@@ -1,13 +1,13 @@
 """Environments of a user's own, reached as `tests.toys:Name-v0`."""
 
 import os
+import random
 import time
 from pathlib import Path
 
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete
-from gymnasium.wrappers import TransformObservation
 
 
 class Lanes(gymnasium.Env):
@@ -119,13 +119,87 @@ class Grid(gymnasium.Env):
         return self.reset()[0], 1.0, True, False, {}
 
 
-def renamed(seen):
-    return {"view" if key == "image" else key: seen[key] for key in seen}
-
-
 gymnasium.register("MiniGrid-v0", Grid, disable_env_checker=True)
-gymnasium.register(
-    "Grid-v0",
-    lambda: TransformObservation(Grid(), renamed, Dict(renamed(Grid.observation_space))),
-    disable_env_checker=True,
-)
+
+
+class Shows(gymnasium.Env):
+    """Shows its `observations` in turn, whatever its space says."""
+
+    action_space = Discrete(2)
+
+    def __init__(self, space, observations):
+        self.observation_space, self.observations = space, observations
+
+    def reset(self, *, seed=None, options=None):
+        self.steps = 0
+        return self.observations[0], {}
+
+    def step(self, action):
+        self.steps += 1
+        return self.observations[self.steps % len(self.observations)], 0.0, False, False, {}
+
+
+class Careless(gymnasium.Env):
+    """Draws from the global generators, as it is made too. With `seeds`, it also seeds them."""
+
+    metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
+    action_space, observation_space = Discrete(2), Box(-9, 9, (3,))
+
+    def __init__(self, seeds=False, draws_when_made=False, render_mode=None):
+        self.seeds, self.level = seeds, np.random.rand() if draws_when_made else 0
+        if seeds:
+            np.random.seed(0)
+            random.seed(0)
+
+    def reset(self, *, seed=None, options=None):
+        if self.seeds and seed is not None:
+            np.random.seed(seed)
+            random.seed(seed)
+        return self._show(), {}
+
+    def step(self, action):
+        return self._show(), action * np.random.rand(), random.random() < 0.2, False, {}
+
+    def render(self):
+        return np.random.rand(8, 8) * random.random()
+
+    def _show(self):
+        return np.float32([np.random.randn(), random.gauss(), self.level])
+
+
+gymnasium.register("Careless-v0", Careless)
+gymnasium.register("Seeding-v0", Careless, kwargs={"seeds": True})
+gymnasium.register("Drawing-v0", Careless, kwargs={"draws_when_made": True})
+
+
+class Solo(Lanes):
+    """As libretro's emulators: a process may hold one at a time."""
+
+    holder = None
+
+    def __init__(self):
+        if Solo.holder:
+            raise RuntimeError("a second emulator in this process")
+        Solo.holder = self
+        super().__init__((6,), np.float32, 1)
+
+    def close(self):
+        Solo.holder = None
+
+
+class Shared(gymnasium.Env):
+    """Keeps its state in its class, so its episodes last 4 steps only if it is alone."""
+
+    action_space, observation_space, steps = Discrete(2), Discrete(9), 0
+
+    def reset(self, *, seed=None, options=None):
+        Shared.steps = 0
+        return 0, {}
+
+    def step(self, action):
+        Shared.steps += 1
+        return Shared.steps, 1.0, Shared.steps >= 4, False, {}
+
+
+gymnasium.register("Solo-v0", Solo)
+gymnasium.register("Shared-v0", Shared)

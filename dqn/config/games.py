@@ -2,10 +2,12 @@
 
 import difflib
 import re
+from collections import defaultdict
 from functools import cache
 
 import gymnasium
 from ale_py import roms
+from gymnasium.envs.registration import EnvSpec
 
 from dqn.errors import UserError
 
@@ -13,6 +15,14 @@ from dqn.errors import UserError
 UNSUPPORTED_ROMS = frozenset({"combat", "joust", "maze_craze", "warlords"})
 
 _MINATAR = ("Asterix", "Breakout", "Freeway", "Seaquest", "SpaceInvaders")
+_MINATAR_IDS = [f"MinAtar/{each}-v{version}" for each in _MINATAR for version in (0, 1)]
+_ALE_ARGUMENTS = {
+    "game",
+    "repeat_action_probability",
+    "full_action_space",
+    "frameskip",
+    "max_num_frames_per_episode",
+}
 _GYM_SUFFIX = re.compile(r"(NoFrameskip|Deterministic)?-v\d+$", re.IGNORECASE)
 
 
@@ -27,7 +37,7 @@ def is_atari(game: str) -> bool:
 
 
 def is_minatar(game: str) -> bool:
-    return game.lower().startswith("minatar/")
+    return game in _MINATAR_IDS
 
 
 def imports_code(game: str) -> bool:
@@ -37,41 +47,87 @@ def imports_code(game: str) -> bool:
 
 def identify(name: str) -> str:
     """`ms_pacman` for `MsPacman` or `ALE/MsPacman-v5`; `CartPole-v1` for `cartpole-v1`."""
-    name = name.strip().removeprefix("ale_py:")
+    name = str(name).strip().removeprefix("ale_py:")
+    if re.match(r"<|[\w.]+\(", name):  # how Python prints an object
+        raise UserError(
+            f"game={name:.80}: give an environment's id, not the object, since a run makes its own "
+            'copies. Call gymnasium.register("Mine-v0", entry_point=...) with its class or a '
+            'function that makes one, and give "Mine-v0".'
+        )
     if imports_code(name):
         return name
-    if is_minatar(name):
-        known = [f"MinAtar/{each}-v{version}" for each in _MINATAR for version in (0, 1)]
-        wanted = _letters(name if gym_suffix(name) else f"{name}-v1")
-        if matches := [each for each in known if _letters(each) == wanted]:
-            return matches[0]
-        raise UserError(f"game={name}: MinAtar has {', '.join(_MINATAR)}, as in {known[3]}.")
+    others = _other_environments()
+    if is_atari(name):
+        if name in others:
+            raise UserError(
+                f"game={name} is both an Atari game and an id that you registered. Register yours "
+                f"as {name}-v0."
+            )
+        return name
     # These come first: `Blackjack-v1` is Gymnasium's card game, and `Blackjack` is Atari's.
-    return _other_environments().get(name.lower()) or _rom_id(name)
+    if name in others:
+        return name
+    if matches := [each for each in others if each.lower() == name.lower() and not is_atari(each)]:
+        return matches[0]
+    return _minatar_id(name) if name.lower().startswith("minatar/") else _rom_id(name)
 
 
-def _other_environments() -> dict[str, str]:
-    """The registered ids that are not ale-py's, by their lower-case form."""
-    specs = gymnasium.registry.values()
-    return {spec.id.lower(): spec.id for spec in specs if "ale_py" not in str(spec.entry_point)}
+def _other_environments() -> list[str]:
+    """The registered ids that are not ale-py's own."""
+    return [spec.id for spec in gymnasium.registry.values() if not _is_ale_pys(spec)]
+
+
+def _is_ale_pys(spec: EnvSpec) -> bool:
+    """A user may register its emulator too, with another mode or inside wrappers."""
+    return (
+        spec.entry_point == "ale_py.env:AtariEnv"
+        and spec.kwargs.keys() == _ALE_ARGUMENTS
+        and not (spec.additional_wrappers or spec.max_episode_steps)
+        and _is_id_of(spec.id, spec.kwargs["game"])
+    )
+
+
+def _is_id_of(name: str, game: str) -> bool:
+    """Whether ale-py has or had this id, or EnvPool has. `Tetris-v0` is some other Tetris."""
+    suffix = (gym_suffix(name) or "").lower()
+    if _title_letters(name) != _letters(game):
+        return False
+    if not suffix or re.fullmatch(r"\w+-v[04]", suffix):
+        return True
+    if name.lower().startswith("ale/"):
+        return suffix == "-v5"
+    return suffix in ("-v0", "-v4", "-v5") and f"{title(game)}NoFrameskip-v4" in gymnasium.registry
+
+
+def _minatar_id(name: str) -> str:
+    wanted = _letters(name if gym_suffix(name) else f"{name}-v1")
+    if matches := [each for each in _MINATAR_IDS if _letters(each) == wanted]:
+        return matches[0]
+    raise UserError(f"game={name}: MinAtar has {', '.join(_MINATAR)}, as in {_MINATAR_IDS[3]}.")
 
 
 def _rom_id(name: str) -> str:
-    wanted = _letters(_GYM_SUFFIX.sub("", name.strip()).lower().removeprefix("ale/"))
+    wanted = _title_letters(name)
     if wanted in map(_letters, UNSUPPORTED_ROMS):
         raise UserError(
             f"game={name}: the emulator ships this ROM but cannot play it with one player. "
             "Choose another game."
         )
     games = {_letters(game): game for game in playable_games()}
-    if wanted in games:
+    if wanted in games and _is_id_of(name, games[wanted]):
         return games[wanted]
-    titles = {_letters(_GYM_SUFFIX.sub("", each)): each for each in _other_environments().values()}
-    titles |= {letters: title(game) for letters, game in games.items()}
+    titles = defaultdict(list)
+    for each in _other_environments():
+        titles[_title_letters(each)].append(each)
+    for letters, game in games.items():
+        titles[letters].append(
+            f"the Atari game {title(game)}" if letters == wanted else title(game)
+        )
     begun = [letters for letters in titles if wanted and letters.startswith(wanted)]
-    nearest = list(dict.fromkeys(begun + difflib.get_close_matches(wanted, titles)))[:3]
+    close = dict.fromkeys(sorted(begun, key=len) + difflib.get_close_matches(wanted, titles))
+    nearest = [each for letters in close for each in titles[letters]][:3]
     if nearest:
-        hint = f"Did you mean {' or '.join(titles[letters] for letters in nearest)}?"
+        hint = f"Did you mean {' or '.join(nearest)}?"
     else:
         hint = f"The Atari games are {', '.join(map(title, games.values()))}."
     raise UserError(
@@ -89,6 +145,10 @@ def gym_suffix(name: str) -> str | None:
 def title(game: str) -> str:
     """`MsPacman` for the ROM id `ms_pacman`."""
     return game.title().replace("_", "") if is_atari(game) else game
+
+
+def _title_letters(name: str) -> str:
+    return _letters(_GYM_SUFFIX.sub("", name).lower().removeprefix("ale/"))
 
 
 def _letters(name: str) -> str:

@@ -1,14 +1,13 @@
 """Stacks the wrappers that a preset picks, around an Atari game or another environment."""
 
-from contextlib import closing
-from operator import itemgetter
-from typing import Any
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
-import gymnasium
 import numpy as np
 from ale_py import ALEInterface, LoggerMode
 from ale_py.env import AtariEnv
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple, flatten_space
+from gymnasium.spaces import Box, Discrete
 from gymnasium.wrappers import (
     ClipReward,
     FlattenObservation,
@@ -21,8 +20,9 @@ from gymnasium.wrappers import (
 from dqn import wrappers
 from dqn.config import games
 from dqn.config.settings import GameSetup
-from dqn.environments import minatar
-from dqn.environments.checks import CheckValues
+from dqn.environments import registry
+from dqn.environments.checks import CheckedArrays
+from dqn.environments.generators import spare_generators
 from dqn.errors import UserError
 from dqn.wrappers import Env
 
@@ -71,7 +71,8 @@ def _atari_env(setup: GameSetup, render_mode: str | None) -> Env:
             f"max_episode_frames={rules.max_episode_frames} ends an episode before "
             f"preprocess.fire={config.fire} has taken its two steps. Raise it."
         )
-    atari = _emulator(setup, render_mode)
+    with loading_rom(setup.game):
+        atari = _emulator(setup, render_mode)
     env: Env = atari
     env.metadata = {**env.metadata, "render_fps": round(120 / sum(config.skip_range)) or 1}
     if rules.noop_max:
@@ -95,8 +96,22 @@ def _atari_env(setup: GameSetup, render_mode: str | None) -> Env:
     return env if config.source == "ram" else wrappers.ProcessScreens(env, config)
 
 
-def _emulator(setup: GameSetup, render_mode: str | None) -> AtariEnv:
+@contextmanager
+def loading_rom(game: str) -> Iterator[None]:
+    """Around the making of any emulator. ale-py finds the ROM, and checks its hash."""
     ALEInterface.setLoggerMode(LoggerMode.Error)  # or it prints a banner
+    try:
+        yield
+    except OSError as error:
+        folder = os.environ.get("ALE_ROMS_DIR")
+        fix = f"Put the original in ALE_ROMS_DIR={folder}, or unset that to use ale-py's own."
+        raise UserError(
+            f"The ROM of {games.title(game)} cannot be used ({' '.join(str(error).split())}). "
+            f"{fix if folder else 'Install ale-py again.'}"
+        ) from None
+
+
+def _emulator(setup: GameSetup, render_mode: str | None) -> AtariEnv:
     rules = setup.env
     if rules.mode is not None or rules.difficulty is not None:
         ale = AtariEnv(setup.game).ale
@@ -137,71 +152,16 @@ def _scored_frames(env: Env, setup: GameSetup) -> Env:
 
 def registered_env(game: str, render_mode: str | None = None) -> Env:
     """The environment of a Gymnasium id, with actions from 0 and arrays of bytes or float32."""
-    env = _make(game, render_mode)
+    env = registry.make(game, render_mode)
     actions = wrappers.require_discrete_actions(env, f"game={game}")
     if actions.start != 0:
         env = TransformAction(env, lambda action: actions.start + action, Discrete(actions.n))
-
-    env = _with_arrays(env)
-    space = env.observation_space
-    if not isinstance(space, Box):
-        raise UserError(
-            f"game={game}: the observations must be a Box of images or vectors, and these are "
-            f"{space}. {_how_to_make_a_box(space)}, and give that id."
-        )
-    env = CheckValues(env, game)
-    dtype = np.uint8 if wrappers.is_bytes(space) else np.float32
-    shape = space.shape[:2] if space.shape[2:] == (1,) else space.shape or (1,)
-    # The bounds take in zero, which pads the first observations.
-    with np.errstate(over="ignore"):
-        low = np.minimum(space.low.astype(dtype), 0).reshape(shape)
-        high = np.maximum(space.high.astype(dtype), 0).reshape(shape)
-    return TransformObservation(
-        env, lambda value: np.array(value, dtype).reshape(shape), Box(low, high, shape, dtype)
-    )
-
-
-def _with_arrays(env: Env) -> Env:
-    space = env.observation_space
-    if isinstance(space, Discrete | MultiDiscrete | MultiBinary | Tuple) and _can_flatten(space):
-        return FlattenObservation(env)  # one-hot
-    if isinstance(space, Dict) and {"image", "mission"} <= set(space.spaces):  # as in MiniGrid
-        return TransformObservation(env, itemgetter("image"), space["image"])
-    return env
-
-
-def _how_to_make_a_box(space: gymnasium.Space[Any]) -> str:
-    flatten = "gymnasium.wrappers.FlattenObservation"
-    if _can_flatten(space):
-        return f"Register it inside {flatten}"
-    parts = space.spaces.items() if isinstance(space, Dict) else ()
-    if keys := [key for key, part in parts if _can_flatten(part)]:
-        return f"Register it as {flatten}(gymnasium.wrappers.FilterObservation(env, {keys}))"
-    return "Register it inside a gymnasium.wrappers.TransformObservation that gives a Box"
-
-
-def _can_flatten(space: gymnasium.Space[Any]) -> bool:
-    try:
-        return isinstance(flatten_space(space), Box)
-    except NotImplementedError:  # a space of the environment's own
-        return False
+    return CheckedArrays(env, game)
 
 
 def own_step_limit(game: str) -> int | None:
     """The time limit that an environment is registered with."""
     if games.is_atari(game):
         return None
-    with closing(_make(game, None)) as env:
+    with spare_generators(), closing(registry.make(game)) as env:
         return env.spec.max_episode_steps if env.spec else None
-
-
-def _make(game: str, render_mode: str | None) -> Env:
-    module, _, _ = game.rpartition(":")
-    if games.imports_code(game) and not all(part.isidentifier() for part in module.split(".")):
-        raise UserError(f"game={game}: write it as module:Name-v0, with a module's import name.")
-    # An environment that cannot render need not take the argument.
-    arguments: dict[str, Any] = {"render_mode": render_mode} if render_mode else {}
-    try:
-        return (minatar.make if games.is_minatar(game) else gymnasium.make)(game, **arguments)
-    except (gymnasium.error.Error, ModuleNotFoundError) as error:
-        raise UserError(f"game={game}: {error}") from None

@@ -9,14 +9,13 @@ from dqn.errors import UserError
 from dqn.wrappers import Env, Info, Reset
 
 
-def make(game: str, **arguments: Any) -> Env:
+def register(game: str) -> None:
     try:
         from minatar.gym import register_envs
     except ModuleNotFoundError:
         raise UserError(f"game={game} needs another package: pip install minatar") from None
     if "MinAtar/Breakout-v1" not in gymnasium.registry:
         register_envs()
-    return ForgetLastAction(gymnasium.make(game, disable_env_checker=True, **arguments))
 
 
 class ForgetLastAction(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):

@@ -1,12 +1,14 @@
 """What an agent sees and does, as replay and the network need to know it."""
 
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
-from functools import cache
-from typing import Annotated, Any, Literal
+from functools import cache, wraps
+from typing import Annotated, Any, Literal, TypeVar
 
 import gymnasium
 import numpy as np
+from gymnasium.wrappers import ClipReward
 from pydantic import Field
 
 from dqn import wrappers
@@ -14,9 +16,14 @@ from dqn.config import games
 from dqn.config.settings import GameSetup
 from dqn.config.validation import PositiveCount, Settings
 from dqn.environments import factory
+from dqn.environments.generators import spare_generators
+from dqn.environments.observation_spaces import MIN_CONVOLVED_SIDE as MIN_CONVOLVED_SIDE
+from dqn.environments.observation_spaces import can_convolve as can_convolve
+from dqn.environments.observation_spaces import has_channels_last as has_channels_last
+from dqn.errors import UserError
 from dqn.system.arrays import Array
 
-MIN_CONVOLVED_SIDE = 36  # pixels; the three convolutions reduce such a side to one
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -33,59 +40,81 @@ class Spaces(Settings):
         return observations.astype(self.dtype, copy=False)
 
 
-@cache
+def cached_for_atari(function: Callable[[GameSetup], T]) -> Callable[[GameSetup], T]:
+    """A ROM never changes. Any other environment may, as when a notebook's cell is run again."""
+    cached = cache(function)
+
+    @wraps(function)
+    def call(setup: GameSetup) -> T:
+        return (cached if games.is_atari(setup.game) else function)(setup)
+
+    return call
+
+
+@cached_for_atari
 def probe(setup: GameSetup) -> Spaces:
     """Makes one environment, and so also refuses what the game cannot do."""
-    with factory.frame_env(setup) as env:
-        actions, space = wrappers.require_discrete_actions(env, setup.game), env.observation_space
-    in_bytes = capabilities(setup.game).gives_bytes and setup.preprocess.source != "grid"
+    with spare_generators(), closing(factory.frame_env(setup)) as env:
+        return spaces_of(env)
+
+
+def spaces_of(env: wrappers.Env) -> Spaces:
+    """Of one that `factory.frame_env` made."""
+    actions, space = wrappers.require_discrete_actions(env, str(env)), env.observation_space
+    in_bytes = space.dtype == np.uint8 or _processes_screens(env)
     return Spaces(int(actions.n), space.shape or (), "uint8" if in_bytes else "float32")
 
 
-@dataclass(frozen=True)
-class Capabilities:
-    """What the code that runs an environment may rely on. The defaults are an Atari game's."""
-
-    gives_bytes: bool = True
-    gives_screens: bool = True
-    gives_color: bool = True
-    has_lives: bool = True  # elsewhere, that key of `info` may mean anything
-    reports_frames: bool = True  # each skipped one, in `info`; others have to be rendered
-    repeats_from_seed: bool = True
-    is_thread_safe: bool = True
-    is_known_to_workers: bool = True
+def _processes_screens(env: wrappers.Env) -> bool:
+    while isinstance(env, ClipReward):
+        env = env.env
+    return isinstance(env, wrappers.ProcessScreens)
 
 
-@cache
-def capabilities(game: str) -> Capabilities:
-    if games.is_atari(game):
-        return Capabilities()
-    space = own_space(game)
-    return Capabilities(
-        gives_bytes=wrappers.is_bytes(space),
-        gives_screens=wrappers.is_screen(space),
-        gives_color=(space.shape or ())[2:] == (3,),
-        has_lives=False,
-        reports_frames=False,
-        repeats_from_seed=False,
-        is_thread_safe=False,
-        # A plain id may have been registered by a script, of which a worker knows nothing.
-        is_known_to_workers=games.imports_code(game),
-    )
-
-
-@cache
 def own_space(game: str) -> gymnasium.Space[Any]:
     """The observations of an environment that is not an Atari game, before preprocessing."""
-    with closing(factory.registered_env(game)) as env:
+    with spare_generators(), closing(factory.registered_env(game)) as env:
         return env.observation_space
 
 
-def has_channels_last(frame_shape: tuple[int, ...]) -> bool:
-    return len(frame_shape) == 3 and frame_shape[2] < frame_shape[0]
+class Capabilities:
+    """What the code that runs an environment may rely on. The properties make one to find out."""
+
+    def __init__(self, game: str) -> None:
+        self._game = game
+        self._is_atari = is_atari = games.is_atari(game)
+        self.has_lives = is_atari  # elsewhere, that key of `info` may mean anything
+        self.reports_frames = is_atari  # each skipped one, in `info`; others have to be rendered
+        self.repeats_from_seed = self.is_thread_safe = is_atari
+        # A worker gets only a copy of what a script registered, with copies of its variables.
+        self.suits_workers = is_atari or (games.imports_code(game) and "__main__:" not in game)
+
+    @property
+    def gives_screens(self) -> bool:
+        return self._is_atari or wrappers.is_screen(own_space(self._game))
+
+    @property
+    def gives_color(self) -> bool:
+        return self._is_atari or (own_space(self._game).shape or ())[2:] == (3,)
 
 
-def can_convolve(frame_shape: tuple[int, ...]) -> bool:
-    """Whether it is [H, W], [H, W, C] or [C, H, W], and large enough."""
-    sides = frame_shape[:2] if has_channels_last(frame_shape) else frame_shape[-2:]
-    return len(frame_shape) in (2, 3) and min(sides) >= MIN_CONVOLVED_SIDE
+capabilities = Capabilities
+
+
+def needs_own_process(game: str) -> bool:
+    """Whether a second copy fails beside the first, as emulators with global state make it do."""
+    if games.is_atari(game):
+        return False
+    with spare_generators(), factory.registered_env(game) as first:
+        try:
+            second = factory.registered_env(game)
+        except Exception:  # whatever its maker chose to raise
+            return True
+        with second:
+            if second.unwrapped is first.unwrapped:
+                raise UserError(
+                    f"game={game}: its entry_point returns the same object each time, and "
+                    "training needs several copies. Register a class, or a function that makes a "
+                    "new environment."
+                )
+    return False

@@ -19,7 +19,7 @@ from dqn.accel.compiled.support import obstacle
 from dqn.accel.graphed_policy import GraphedPolicy
 from dqn.config.settings import LearnerName
 from dqn.config.validation import Auto
-from dqn.environments.spec import capabilities
+from dqn.environments.spec import capabilities, needs_own_process
 from dqn.environments.vector.interface import Environments, Episode
 from dqn.environments.vector.make import make_environments
 from dqn.evaluation.student import margin_95
@@ -83,12 +83,20 @@ def play(
     stream: RngStream,
     num_envs: int,
     on_step: Callable[[int], object] = lambda episodes_ended: None,
+    worker_each: bool = False,
 ) -> list[Episode]:
     """Plays under the policy's own protocol. Returns the episodes in the order they began.
 
     Each core plays a batch of episodes in its own thread. That is about twice as fast as sharing
     out every pass of so small a batch, with the emulator and torch waiting for each other.
+
+    `worker_each` says that training gave each environment a process, as it must where copies share
+    state. Those of other people's environments then get one here too.
     """
+    game = policy.info.game
+    worker_each = (worker_each and not capabilities(game).is_thread_safe) or needs_own_process(game)
+    if worker_each:
+        num_envs = min(num_envs, current_share().cores)
 
     def players(numbers: Iterable[int]) -> Iterator[Player]:
         return iter([Player(policy, seed, stream, episode) for episode in numbers])
@@ -97,7 +105,7 @@ def play(
     first, *others = _batch_sizes(policy, min(num_envs, episodes))
     cores = current_share().cores // (1 + len(others))
     # The wrappers hold Python's lock, so beside other batches they need processes.
-    workers: int | Auto = cores if others else "auto"
+    workers: int | Auto = first if worker_each else cores if others else "auto"
     finished: dict[int, Episode] = {}
     reported, is_over = 0, threading.Event()
 

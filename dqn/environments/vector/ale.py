@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 
 import numpy as np
-from ale_py import ALEInterface, AtariVectorEnv, LoggerMode
+from ale_py import AtariVectorEnv
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
 from dqn.config import games
 from dqn.config.settings import GameSetup
-from dqn.environments.factory import time_limit_frames
+from dqn.environments.factory import loading_rom, time_limit_frames
 from dqn.environments.spec import Spaces
 from dqn.environments.vector.interface import Episode, StepResult
 
@@ -55,27 +55,27 @@ class NativeEnvironments:
     ) -> None:
         preprocess, rules = setup.preprocess, setup.env
         frame_skip, _ = preprocess.skip_range
-        ALEInterface.setLoggerMode(LoggerMode.Error)
-        self._env = AtariVectorEnv(
-            setup.game,
-            num_envs,
-            num_threads=min(threads, num_envs),
-            repeat_action_probability=rules.sticky,
-            noop_max=rules.noop_max,
-            full_action_space=rules.full_action_space,
-            max_num_frames_per_episode=_UNREACHABLE_FRAMES,
-            autoreset_mode=AutoresetMode.SAME_STEP,  # so that every vector step is a real step
-            frameskip=frame_skip,
-            maxpool=preprocess.pool == "max" and frame_skip > 1,
-            grayscale=preprocess.color == "ale",
-            img_height=spaces.frame_shape[0],
-            img_width=spaces.frame_shape[1],
-            stack_num=1,  # replay builds the stacks
-            reward_clipping=False,  # scores need the raw rewards
-            use_fire_reset=False,
-            episodic_life=False,  # it would restart the episode at each lost life
-            life_loss_info=False,  # it would look the same as game over
-        )
+        with loading_rom(setup.game):
+            self._env = AtariVectorEnv(
+                setup.game,
+                num_envs,
+                num_threads=min(threads, num_envs),
+                repeat_action_probability=rules.sticky,
+                noop_max=rules.noop_max,
+                full_action_space=rules.full_action_space,
+                max_num_frames_per_episode=_UNREACHABLE_FRAMES,
+                autoreset_mode=AutoresetMode.SAME_STEP,  # so that every vector step is a real step
+                frameskip=frame_skip,
+                maxpool=preprocess.pool == "max" and frame_skip > 1,
+                grayscale=preprocess.color == "ale",
+                img_height=spaces.frame_shape[0],
+                img_width=spaces.frame_shape[1],
+                stack_num=1,  # replay builds the stacks
+                reward_clipping=False,  # scores need the raw rewards
+                use_fire_reset=False,
+                episodic_life=False,  # it would restart the episode at each lost life
+                life_loss_info=False,  # it would look the same as game over
+            )
         self.num_envs, self.spaces = num_envs, spaces
         self._clip_reward = preprocess.clip_reward == "sum"
         self._terminal_on_life_loss = terminal_on_life_loss

@@ -2,15 +2,17 @@
 
 import statistics
 import time
+from contextlib import closing
 from dataclasses import replace
-from functools import cache
 from typing import Literal
 
 import torch
 
 from dqn.config.settings import GameSetup
-from dqn.environments import factory
-from dqn.environments.spec import capabilities, probe
+from dqn.environments.generators import callers_generators_kept
+from dqn.environments.registry import for_workers
+from dqn.environments.seeded import SeededEnv
+from dqn.environments.spec import cached_for_atari, capabilities, needs_own_process, probe
 from dqn.environments.vector import ale
 from dqn.environments.vector.interface import Environments
 from dqn.environments.vector.on_device import OnDeviceEnvironments
@@ -33,23 +35,25 @@ def make_environments(
     terminal_on_life_loss: bool = False,
 ) -> Environments:
     spaces, source = probe(setup), _source(setup)
-    if workers == "auto":
+    if needs_own_process(setup.game):
+        workers = num_envs  # even for one, which leaves this process free to make another
+    elif workers == "auto":
         workers = auto_workers(setup, num_envs)
-    arguments = (source, probe(source), num_envs, terminal_on_life_loss)
+    arguments = (spaces if source == setup else probe(source), num_envs, terminal_on_life_loss)
     envs: Environments
     if ale.can_run(source):
-        envs = ale.NativeEnvironments(*arguments, threads=cores or current_share().cores)
+        envs = ale.NativeEnvironments(source, *arguments, threads=cores or current_share().cores)
     elif workers:
-        envs = WorkerEnvironments(*arguments, workers=min(workers, num_envs))
+        envs = WorkerEnvironments(for_workers(source), *arguments, workers=min(workers, num_envs))
     else:
-        envs = WrappedEnvironments(*arguments)
+        envs = WrappedEnvironments(source, *arguments)
     return OnDeviceEnvironments(envs, spaces, device) if _is_batched(setup) else envs
 
 
 def auto_workers(setup: GameSetup, num_envs: int) -> int:
     """One for each core, or none. The results are the same either way."""
     source, workers = _source(setup), min(current_share().cores, num_envs)
-    if ale.can_run(source) or workers == 1 or not capabilities(setup.game).is_known_to_workers:
+    if ale.can_run(source) or workers == 1 or not capabilities(setup.game).suits_workers:
         return 0
     return workers if num_envs * _step_seconds(source) > _WORKERS_PAY_SECONDS else 0
 
@@ -72,15 +76,15 @@ def _source(setup: GameSetup) -> GameSetup:
     return replace(setup, preprocess=config)
 
 
-@cache
+@cached_for_atari
 def _step_seconds(setup: GameSetup) -> float:
     durations = []
-    with factory.frame_env(setup) as env:
+    with callers_generators_kept(), closing(SeededEnv(setup)) as env:
         env.reset(seed=0)
         for _ in range(_TIMED_STEPS):
             started = time.perf_counter()
             _, _, terminated, truncated, _ = env.step(0)
             durations.append(time.perf_counter() - started)
             if terminated or truncated:
-                env.reset()
+                env.reset(seed=None)
     return statistics.median(durations)

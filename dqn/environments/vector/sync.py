@@ -6,9 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dqn.config.settings import GameSetup
-from dqn.environments.factory import frame_env
-from dqn.environments.spec import Spaces, capabilities
+from dqn.environments.generators import callers_generators_kept
+from dqn.environments.registry import WorkerSetup
+from dqn.environments.seeded import SeededEnv
+from dqn.environments.spec import Spaces, capabilities, spaces_of
 from dqn.environments.vector.interface import Episode, StepResult
+from dqn.errors import UserError
 from dqn.system.arrays import Array
 
 
@@ -18,8 +21,10 @@ class WrappedEnvironments:
     def __init__(
         self, setup: GameSetup, spaces: Spaces, num_envs: int, terminal_on_life_loss: bool
     ) -> None:
-        self.num_envs, self.spaces = num_envs, spaces
-        self._envs = [frame_env(setup) for _ in range(num_envs)]
+        if isinstance(setup, WorkerSetup):
+            setup.register()
+        self.num_envs, self.spaces, self._game = num_envs, spaces, setup.game
+        self._envs = [SeededEnv(setup) for _ in range(num_envs)]
         self._terminal_on_life_loss = terminal_on_life_loss
         self._has_lives = capabilities(setup.game).has_lives
         self._restarts_stack = setup.preprocess.lost_life == "restart"
@@ -27,14 +32,17 @@ class WrappedEnvironments:
         self._lives = [0] * num_envs
         self._steps = [0] * num_envs
 
+    @callers_generators_kept()
     def reset(self, seeds: Mapping[int, int]) -> Array:
-        for env, seed in seeds.items():
+        unmade = {env: 0 for env, each in enumerate(self._envs) if not each.is_made}
+        for env, seed in {**unmade, **seeds}.items():
             self._restart(env, seed)
         return self._frames.copy()
 
     def send(self, actions: NDArray[np.int64]) -> None:
         self._actions: list[int] = actions.tolist()
 
+    @callers_generators_kept()
     def recv(self) -> StepResult:
         rewards = np.zeros(self.num_envs, np.float32)
         terminal, ended = np.zeros((2, self.num_envs), np.bool_)
@@ -60,6 +68,11 @@ class WrappedEnvironments:
             env.close()
 
     def _restart(self, env: int, seed: int | None) -> None:
-        frame, info = self._envs[env].reset(seed=seed)
+        frame, info = self._envs[env].reset(seed)
+        if seed is not None and (found := spaces_of(self._envs[env].env)) != self.spaces:
+            raise UserError(
+                f"{self._game} had {self.spaces}, and another copy of it has {found}. Every copy "
+                "needs the same spaces. If you edited its module, restart Python."
+            )
         self._frames[env] = self.spaces.as_stored(frame)
         self._lives[env], self._steps[env] = info["lives"] if self._has_lives else 0, 0

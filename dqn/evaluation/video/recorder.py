@@ -10,10 +10,13 @@ import numpy as np
 
 from dqn.config.settings import GameSetup
 from dqn.environments import factory
+from dqn.environments.generators import callers_generators_kept, spare_generators
+from dqn.environments.seeded import SeededEnv
 from dqn.environments.spec import capabilities
 from dqn.environments.vector.make import make_environments, runs_natively
 from dqn.errors import UserError
 from dqn.evaluation.rollouts import Player
+from dqn.evaluation.video.renderings import as_screen
 from dqn.policies.policy import Policy
 from dqn.preprocessing import presets
 from dqn.system.arrays import Array
@@ -125,25 +128,28 @@ class _WrapperRecorder(Recorder):
         super().__init__(policy)
         setup = policy.info.setup
         self._can = capabilities(setup.game)
+        render_mode = None if self._can.reports_frames else "rgb_array"
+        with spare_generators(), factory.frame_env(setup) as env:
+            if render_mode and render_mode not in env.metadata.get("render_modes", ()):
+                raise UserError(f"{setup.game} has no rgb_array rendering to make a video of.")
+            self.action_names = _action_names(env)
+            if render_mode:
+                self.frames_per_second = env.metadata.get("render_fps") or 30
         if self._can.reports_frames:
-            with_frames = replace(setup.preprocess, info_frames="all")
-            self._env = factory.frame_env(replace(setup, preprocess=with_frames))
-        else:
-            with closing(factory.registered_env(setup.game)) as env:
-                if "rgb_array" not in env.metadata.get("render_modes", ()):
-                    raise UserError(f"{setup.game} has no rgb_array rendering to make a video of.")
-            self._env = factory.frame_env(setup, "rgb_array")
-            self.frames_per_second = self._env.metadata.get("render_fps") or 30
-        self.action_names = _action_names(self._env)
+            setup = replace(setup, preprocess=replace(setup.preprocess, info_frames="all"))
+        self._env = SeededEnv(setup, render_mode)
+        self._screen_size: tuple[int, ...] | None = None
 
     def close(self) -> None:
         self._env.close()
 
+    @callers_generators_kept()
     def _reset(self, seed: int) -> Array:
-        frame, info = self._env.reset(seed=seed)
+        frame, info = self._env.reset(seed)
         self._lives = info["lives"] if self._can.has_lives else 0
         return np.asarray(frame)
 
+    @callers_generators_kept()
     def _step(self, action: int) -> _Step:
         frame, _, terminated, truncated, info = self._env.step(action)
         screens = (
@@ -157,14 +163,16 @@ class _WrapperRecorder(Recorder):
 
     def _render(self) -> Array:
         try:
-            screen: Array = np.array(self._env.render())
-        except gymnasium.error.DependencyNotInstalled as error:
-            raise UserError(f"{self._policy.info.game} cannot be drawn: {error}") from None
-        is_scaled = screen.dtype.kind == "f" and screen.max() <= 1  # as MinAtar's are
-        return (255 * screen if is_scaled else screen).astype(np.uint8)
+            screen = as_screen(self._env.render(), self._screen_size)
+        except (gymnasium.error.DependencyNotInstalled, NotImplementedError, UserError) as error:
+            cause = str(error) or "it has no render method."
+            raise UserError(f"{self._policy.info.game} cannot be drawn: {cause}") from None
+        self._screen_size = screen.shape[:2]
+        return screen
 
 
 def _action_names(env: gymnasium.Env[Array, int]) -> list[str]:
-    meanings = getattr(env.unwrapped, "get_action_meanings", None)
     assert isinstance(env.action_space, gymnasium.spaces.Discrete)
-    return meanings() if meanings else [f"action {index}" for index in range(env.action_space.n)]
+    numbered = [f"action {index}" for index in range(env.action_space.n)]
+    meanings = list(map(str, getattr(env.unwrapped, "get_action_meanings", list)()))
+    return meanings if len(meanings) == len(numbered) else numbered  # a wrapper may have others
