@@ -14,7 +14,7 @@ hydra/launcher/submitit_slurm:
   max_num_timeout: 100      # requeues
   stderr_to_stdout: true
   setup:                    # the srun of Slurm 22.05 to 23.02 does not inherit cpus_per_task
-    - export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK
+    - test -z "$SLURM_CPUS_PER_TASK" || export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK
 
 hydra/sweeper/optuna:
   direction: maximize       # the mean score of the final evaluation

@@ -12,6 +12,7 @@ import optuna
 import psutil
 import pytest
 import torch
+import yaml
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 
@@ -395,3 +396,29 @@ def test_an_evaluation_from_before_an_extension_is_not_the_final_score(tmp_path)
 def test_a_search_without_a_score_says_why(tmp_path, space, message):
     search = ("hydra/sweeper=optuna", "hydra.sweeper.n_trials=1", space)
     assert message in command(tmp_path, "dqn.train", "-m", *SMALL, *search).stderr
+
+
+@pytest.mark.parametrize(
+    ("given", "yielding"),
+    [
+        ("mem_per_cpu=2G", ["mem_gb"]),
+        ("mem_per_gpu=2G", ["mem_gb"]),
+        ("additional_parameters={gpus:1,cpus-per-task:4}", ["cpus_per_task", "gpus_per_node"]),
+        ("cpus_per_gpu=4", ["cpus_per_task", "gpus_per_node"]),
+        ("gres=gpu:a100:1", ["gpus_per_node"]),
+        ("gres=scratch:10G", []),
+    ],
+)
+@pytest.mark.slow_after(1)
+def test_a_default_for_slurm_yields_to_its_rival(given, yielding):
+    slurm = launcher("hydra/launcher=submitit_slurm", f"++hydra.launcher.{given}")
+    assert [k for k in ("mem_gb", "cpus_per_task", "gpus_per_node") if slurm[k] is None] == yielding
+    assert slurm.gpus_per_task == (1 if slurm.cpus_per_gpu else None)
+
+
+@pytest.mark.parametrize(("cpus", "exported"), [("", "unset"), ("4", "4")])
+def test_srun_is_told_of_cpus_only_where_slurm_gives_a_number(cpus, exported):
+    defaults = yaml.safe_load((ROOT / "conf/plugins.yaml").read_bytes())
+    [line] = defaults["hydra/launcher/submitit_slurm"]["setup"]
+    script = f"SLURM_CPUS_PER_TASK={cpus}; {line}; echo ${{SRUN_CPUS_PER_TASK-unset}}"
+    assert subprocess.check_output(["sh", "-c", script], text=True).strip() == exported

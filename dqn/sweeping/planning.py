@@ -1,17 +1,22 @@
 """From a sweep's overrides to its jobs, before any of them starts."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import cast
 
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, RangeSweep
 from omegaconf import DictConfig, ListConfig, OmegaConf, open_dict
 
 from dqn.cli.compose import training_request
+from dqn.config.limits import MAX_JOBS
 from dqn.errors import UserError
 from dqn.sweeping.job import Job, Record
+
+_MANY_JOBS = 50  # Hydra takes about ten seconds to compose these
 
 
 class Planner:
@@ -40,6 +45,9 @@ class Planner:
         return Job(label or "job", request, environment)
 
     def grid(self) -> list[Job | Record]:
+        count = self.count_grid()
+        if count >= _MANY_JOBS:
+            print(f"Checking the settings of {count:,} jobs...", flush=True)
         axes = [[f"{key}={value}" for value in self._values(key)] for key in self._keys]
         jobs = [self.job(overrides) for overrides in itertools.product(*axes)]
         refusals = {job.error if isinstance(job, Record) else None for job in jobs}
@@ -48,11 +56,18 @@ class Planner:
         self._refuse_shared_folders(jobs)
         return jobs
 
+    def count_grid(self) -> int:
+        """Refuses too many jobs, without listing them."""
+        for key, each in self.swept.items():
+            if not each.is_discrete_sweep():
+                raise UserError(f"{key}: a grid cannot hold an interval. Add hydra/sweeper=optuna.")
+        count = math.prod(map(count_values, self.swept.values()))
+        refuse_too_many(count, " ".join(str(each.input_line)[:60] for each in self.swept.values()))
+        return count
+
     def _values(self, key: str) -> list[str]:
         if key in self.fixed:
             return [self.fixed[key]]
-        if not self.swept[key].is_discrete_sweep():
-            raise UserError(f"{key}: a grid cannot hold an interval. Add hydra/sweeper=optuna.")
         return list(self.swept[key].sweep_string_iterator())
 
     def _refuse_shared_folders(self, jobs: Sequence[Job | Record]) -> None:
@@ -69,6 +84,26 @@ class Planner:
                     f"{job.run_dir}. Leave one out, or give each a folder of its own, as in: "
                     f"'run_dir=runs/{pattern}'"
                 )
+
+
+def count_values(sweep: Override) -> int:
+    if not isinstance(values := sweep.value(), RangeSweep):
+        return sum(1 for _ in sweep.sweep_iterator())
+    try:
+        count = math.ceil(((values.stop or 0) - (values.start or 0)) / values.step)
+    except (ArithmeticError, ValueError):  # a step of 0, an infinity or a NaN
+        count = 0
+    if count < 1:
+        raise UserError(f"{sweep.input_line}: this range never goes from its start to its stop.")
+    return count
+
+
+def refuse_too_many(jobs: int, cause: object) -> None:
+    if jobs > MAX_JOBS:
+        raise UserError(
+            f"{cause}: that makes {jobs:,} jobs, and the limit for a sweep is {MAX_JOBS:,}. Sweep "
+            "fewer values, or split them among several commands."
+        )
 
 
 def as_typed(overrides: ListConfig) -> list[str]:

@@ -6,7 +6,6 @@ interrupted running for ever, so only its settings are used.
 
 import hashlib
 import logging
-import math
 import re
 import warnings
 from collections.abc import Callable
@@ -26,7 +25,7 @@ from dqn.config.settings import LATER_DEFAULTS, TrainConfig
 from dqn.config.validation import dotted
 from dqn.errors import UserError
 from dqn.sweeping.job import Job, Record
-from dqn.sweeping.planning import Planner
+from dqn.sweeping.planning import Planner, count_values, refuse_too_many
 from dqn.system.locks import hold_lock
 from dqn.system.seeding import RngStream, draw_seed, generator
 
@@ -45,6 +44,8 @@ def check_search(master: DictConfig, planner: Planner) -> TrainConfig:
         raise UserError("Hydra has replaced hydra.sweeper.search_space with hydra.sweeper.params.")
     if key := next(filter(is_result_independent, swept), None):
         raise UserError(f"{key} cannot be searched: it does not tell one run from another.")
+    for key in ("n_trials", "n_jobs"):
+        refuse_too_many(count := master.hydra.sweeper[key], f"hydra.sweeper.{key}={count}")
     fixed = [f"{key}={value}" for key, value in planner.fixed.items()]
     job = planner.job(["game=Pong", *fixed] if "game" in swept else fixed)
     if isinstance(job, Record):
@@ -95,8 +96,9 @@ class Search:
             sweeper.sampler.seed = draw_seed(rng)
         sampler, trials = instantiate(sweeper.sampler), sweeper.n_trials
         if callable(sampler):  # the grid sampler, which is made from the space
+            trials = min(trials, planner.count_grid())
             grid = {key: _choices(override) for key, override in planner.swept.items()}
-            sampler, trials = sampler(grid), min(trials, math.prod(map(len, grid.values())))
+            sampler = sampler(grid)
         study.sampler, self._trials_left = sampler, trials - done
 
     def optimize(self, run: Callable[[list[Job | Record]], list[Record]], at_once: int) -> None:
@@ -160,6 +162,7 @@ def _suggest(trial: optuna.Trial, key: str, override: Override) -> None:
 
 
 def _choices(override: Override) -> list[Any]:
+    refuse_too_many(count_values(override), override.input_line)
     return list(override.sweep_iterator(Transformer.encode))
 
 

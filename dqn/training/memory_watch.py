@@ -1,13 +1,16 @@
 """Stops a run, saved, before the system kills it for lack of memory."""
 
+import math
 import shlex
 
 from dqn.algorithm.loop import TrainingLoop
 from dqn.errors import UserError
 from dqn.system.cgroups import free_memory_bytes
 
-_EVERY_STEPS = 2_000  # in which replay grows by 15 MB at most, on Atari
+_EVERY_BYTES = 15_000_000  # of new frames, which on Atari is a little over 2,000 steps
+_MOST_STEPS_APART = 2_000
 _LEAST_FREE_BYTES = 200_000_000  # a save and an evaluation need some
+_COPIES_OF_FRAMES = 4  # of a vector step: in replay, and on the way there and to the disk
 
 
 class OutOfMemory(UserError):
@@ -15,13 +18,13 @@ class OutOfMemory(UserError):
 
 
 def check_memory(loop: TrainingLoop) -> None:
-    if (
-        not loop.passed_multiple_of(_EVERY_STEPS)
-        or (free := free_memory_bytes()) >= _LEAST_FREE_BYTES
-    ):
+    period_steps = min(_EVERY_BYTES // loop.replay.layout.frame_bytes or 1, _MOST_STEPS_APART)
+    if not loop.passed_multiple_of(period_steps):
+        return
+    if (free := free_memory_bytes()) >= (needed := _needed_bytes(loop)):
         return
     # Enough less to give back what is lacking, and as much again.
-    kept_share = min(0.75, 1 - (2 * _LEAST_FREE_BYTES - free) / loop.replay.nbytes)
+    kept_share = min(0.75, 1 - (2 * needed - free) / loop.replay.nbytes)
     capacity = int(len(loop.replay) * kept_share) // 1000 * 1000
     fix = "Free some, then run the same command to continue."
     if loop.replay.device.type != "cuda" and capacity >= max(1, loop.config.replay.warmup_steps):
@@ -31,3 +34,13 @@ def check_memory(loop: TrainingLoop) -> None:
         f"Only {free / 1e6:.0f} MB of memory are free, so the run was saved and stopped at step "
         f"{loop.steps:,}. {fix}"
     )
+
+
+def _needed_bytes(loop: TrainingLoop) -> int:
+    """With what the next vector step takes and gives back, which large frames make much."""
+    layout = loop.replay.layout
+    needed = _LEAST_FREE_BYTES + _COPIES_OF_FRAMES * layout.num_envs * layout.frame_bytes
+    if loop.learner.device.type != "cuda":
+        numbers = loop.config.agent.batch_size * layout.stack * math.prod(layout.frame_shape)
+        needed += 2 * 4 * numbers  # a minibatch's observations and next ones, in float32
+    return needed

@@ -1,0 +1,22 @@
+"""A command through its real entry point and Hydra, without the cost of a process."""
+
+import runpy
+import sys
+from unittest import mock
+
+from hydra.core.hydra_config import HydraConfig
+
+
+def run_here(module, *arguments):
+    """Returns the message that it exits with, if any."""
+    with (
+        mock.patch.object(sys, "argv", [module, *arguments]),
+        mock.patch.object(HydraConfig.instance(), "cfg", None),
+        mock.patch.dict("os.environ"),
+        mock.patch("dqn.cli.common.outlast_lost_output"),  # which would take over pytest's streams
+    ):
+        try:
+            runpy.run_module(module, run_name="__main__")
+        except SystemExit as end:
+            return end.code or None
+    return None
