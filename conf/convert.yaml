@@ -1,6 +1,7 @@
 # `python -m dqn.convert --help` describes each setting.
 defaults:
   - _self_
+  - preprocess: null  # Hydra takes preprocess=NAME for a file of that folder, in any command
   - command
 
 source: ???

@@ -25,6 +25,7 @@ from dqn.errors import UserError
 from tests.helpers import train
 from tests.processes import command
 from tests.support.conversion import assert_same_q_values, bare, converted, observations_of, sb3_env
+from tests.support.in_process import run_here
 from tests.support.resuming import VECTORS
 
 
@@ -171,3 +172,17 @@ def test_an_onnx_file_gives_the_policys_q_values_at_any_batch_size(tmp_path, opt
     for batch in np.split(observations_of(policy), [1]):
         [q_values] = session.run(["q_values"], {"observations": batch})
         np.testing.assert_allclose(q_values, policy.q_values(batch), atol=1e-5)
+
+
+@pytest.mark.slow
+def test_a_plain_state_dict_is_imported_by_the_documented_command(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = cleanrl_network()
+    torch.save(model.network.state_dict(), "model.pt")
+    typed = ("dqn.convert", "source=model.pt", "game=Pong", "out=pong.safetensors")
+    assert "Add one of preprocess=" in run_here(*typed)
+    assert "takes a preset as it is" in run_here(*typed, "preprocess=sb3", "preprocess.stack=2")
+    assert run_here(*typed, "preprocess=sb3") is None
+    policy = dqn.load_policy("pong.safetensors")
+    assert policy.info.preprocess.name == "sb3"
+    assert_same_q_values(policy, lambda observations: model.network(observations / 255))

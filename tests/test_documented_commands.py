@@ -1,0 +1,71 @@
+"""Each command of the manual and of `--help`, as it is written there."""
+
+import re
+import shlex
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+from dqn.sweeping import planning
+from tests.helpers import train
+from tests.processes import ROOT
+from tests.support.in_process import run_here
+from tests.support.resuming import VECTORS
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("conf/*.yaml"))]
+LINES = re.findall(
+    r"^ *(?:python -m dqn\.|scripts/(?=train|evaluate))(.*)",
+    "".join(page.read_text(encoding="utf-8") for page in PAGES).replace("\\\n", ""),
+    re.MULTILINE,
+)
+COMMANDS = sorted({shlex.join(shlex.split(line, comments=True)) for line in LINES})
+# Where each command's work begins, once its settings have been read and checked.
+WORK = {
+    "train": "dqn.api.trainer.train_as_command",
+    "evaluate": "dqn.evaluation.command.score_checkpoint",
+    "report": "dqn.reporting.build.build_report",
+    "check": "dqn.checking.command.check_machine",
+    "preview": "dqn.cli.preview_sheet.draw_presets",
+    "convert": "dqn.conversion.command.convert",
+}
+
+
+class Reached(BaseException):
+    pass
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_every_command_is_documented():
+    assert {each.split()[0] for each in COMMANDS} == set(WORK)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_documented_command_gets_as_far_as_its_work(command, monkeypatch, capsys):
+    name, *arguments = shlex.split(command)
+    if "my.yaml" in arguments:
+        page = (ROOT / "docs/settings.md").read_text(encoding="utf-8")
+        Path("my.yaml").write_text(re.search("# my.yaml[^`]*", page)[0])
+    if "runs/mine/config.yaml" in arguments:
+        train(Path("runs/mine"), "steps=8", base=VECTORS)
+    if other := re.search(r"game=(\w+):(\S+)", command):  # a package that need not be installed
+        source = f"import gymnasium\ngymnasium.register({other[2]!r}, 'tests.toys:Grid')"
+        Path(f"{other[1]}.py").write_text(source)
+        monkeypatch.syspath_prepend(".")
+    # A sweep's first job stands for the others, since Hydra takes so long over each.
+    first = lambda *axes: [[axis[0] for axis in axes]]  # noqa: E731
+    monkeypatch.setattr(planning, "itertools", mock.Mock(product=first))
+    monkeypatch.setattr("shutil.which", lambda name: name)  # srun
+    for work in (WORK[name], "dqn.sweeping.sweep._Sweep"):
+        monkeypatch.setattr(work, mock.Mock(side_effect=Reached))
+    if "--help" in arguments:
+        assert run_here(f"dqn.{name}", *arguments) is None
+        assert "Settings, with their values" in capsys.readouterr().out
+        return
+    with pytest.raises(Reached):
+        pytest.fail(str(run_here(f"dqn.{name}", *arguments)))
