@@ -1,10 +1,12 @@
 """Gymnasium environments under the wrappers, stepped one after another."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dqn.config import games
 from dqn.config.settings import GameSetup
 from dqn.environments.generators import callers_generators_kept
 from dqn.environments.registry import WorkerSetup
@@ -26,6 +28,7 @@ class WrappedEnvironments:
         self.num_envs, self.spaces, self._game = num_envs, spaces, setup.game
         self._envs = [SeededEnv(setup) for _ in range(num_envs)]
         self._terminal_on_life_loss = terminal_on_life_loss
+        self._is_atari = games.is_atari(setup.game)
         self._has_lives = capabilities(setup.game).has_lives
         self._restarts_stack = setup.preprocess.lost_life == "restart"
         self._frames = np.zeros((num_envs, *spaces.frame_shape), spaces.dtype)
@@ -42,8 +45,12 @@ class WrappedEnvironments:
     def send(self, actions: NDArray[np.int64]) -> None:
         self._actions: list[int] = actions.tolist()
 
-    @callers_generators_kept()
     def recv(self) -> StepResult:
+        # Atari draws from no global generator, and need not pay for keeping them.
+        with nullcontext() if self._is_atari else callers_generators_kept():
+            return self._step()
+
+    def _step(self) -> StepResult:
         rewards = np.zeros(self.num_envs, np.float32)
         terminal, ended = np.zeros((2, self.num_envs), np.bool_)
         final_frames, episodes = {}, []
