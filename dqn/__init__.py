@@ -8,6 +8,8 @@ else is internal.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from dqn.system.forking import survive_forks
+
 if TYPE_CHECKING:
     from dqn.algorithm.extensions.callbacks import Callback
     from dqn.api.evaluation import evaluate_policy
@@ -43,6 +45,8 @@ _MODULES = {
     "make_env": "dqn.environments.make_env",
     "torch_pictures": "dqn.preprocessing.torch_frames",
 }
+
+survive_forks()
 
 
 def __getattr__(name: str) -> Any:

@@ -104,7 +104,7 @@ def test_short_of_memory_a_run_saves_and_can_go_on_smaller(tmp_path, monkeypatch
     options = ("steps=2400", "replay.capacity=5000", "replay.prioritized=true")
     options += ("agent.update_every_steps=40",)
     with monkeypatch.context() as patch, pytest.raises(UserError, match="saved and") as stop:
-        patch.setattr(memory_watch, "_LEAST_FREE_BYTES", 1)
+        patch.setattr(memory_watch, "_needed_bytes", lambda loop: 1)
         patch.setattr(memory_watch, "free_memory_bytes", lambda: 0)
         train(tmp_path, *options)
     assert read_summary(tmp_path)["status"] == "interrupted"

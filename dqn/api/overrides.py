@@ -10,6 +10,7 @@ from hydra.errors import HydraException
 from omegaconf.errors import OmegaConfBaseException
 
 from dqn.cli.common import as_message
+from dqn.config.limits import check_values
 from dqn.config.validation import dotted_items
 from dqn.errors import UserError
 
@@ -18,6 +19,7 @@ _OPEN_GROUPS = ("callbacks.", "network.custom.", "agent.custom_loss.")  # which 
 
 def as_arguments(settings: Mapping[str, Any]) -> list[str]:
     """Keys may be dotted or nested."""
+    check_values(settings, "The dict of settings")
     items = (
         (key.lstrip("+"), value)
         for key, value in dotted_items(settings)

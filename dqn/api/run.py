@@ -49,7 +49,10 @@ class Run:
     @property
     def metrics(self) -> dict[str, dict[str, Array]]:
         """By name, the columns `step` and `value`."""
-        found = read_metrics(self._content(run_dir.METRICS), self._is_closed).items()
+        try:
+            found = read_metrics(self._content(run_dir.METRICS), self._is_closed).items()
+        except ValueError as error:
+            raise UserError(f"{self.path / run_dir.METRICS} is damaged ({error}).") from None
         return {
             name: {"step": steps.astype(int), "value": values} for name, (steps, values) in found
         }

@@ -11,6 +11,7 @@ from typing import Any, cast
 from hydra.core.config_store import ConfigStore
 from omegaconf import DictConfig, OmegaConf
 
+from dqn.config.limits import check_arguments, check_files
 from dqn.config.validation import dotted_items, to_plain
 from dqn.errors import UserError
 from dqn.storage import run_dir
@@ -41,9 +42,11 @@ def adopt_config_file(arguments: Sequence[str], command: str) -> list[str]:
         places = [start / Path(name + end).expanduser() for end in ("", ".yaml", ".yml")]
         if file := next((each for each in places if each.is_file()), None):
             folder = folder or file.parent
+            check_files([file], folder)
             name = _store(file, command, rest, folder)
     if folder and run_dir.is_run(folder):  # Hydra would read any file in it, and those name code
         folder = None
+    check_arguments(rest, folder or path, name)
     if folder and not path and _shadows_ours(folder):
         folder, path = _OURS, folder.absolute()  # so that Hydra looks in theirs first
     flags = {"--config-name": name, "--config-dir": folder, "--config-path": path}

@@ -271,7 +271,8 @@ def refuse_lfs_pointer(path: Path) -> None:
 
 
 def _checked(info: PolicyInfo) -> PolicyInfo:
-    if games.identify(info.game) != info.game:
+    # The weights of an id that only its own script registers open without that script.
+    if not games.gym_suffix(info.game) and games.identify(info.game) != info.game:
         raise UserError(f"game={info.game}: should be a ROM id or a Gymnasium id.")
     is_convolved = not (
         info.preprocess.flatten or info.network.custom or info.network.trunk == "grid"

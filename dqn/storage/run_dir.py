@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 from filelock import Timeout
 
+from dqn.config.limits import read_yaml_bytes
 from dqn.config.settings import TrainConfig
 from dqn.config.validation import parse, to_plain
 from dqn.errors import UserError
@@ -66,7 +67,7 @@ def write_summary(folder: Folder, summary: Mapping[str, Any]) -> None:
 def read_config(path: Path) -> TrainConfig:
     file = path / CONFIG
     try:
-        return parse(TrainConfig, dict(yaml.load(file.read_bytes(), yaml.CSafeLoader)))
+        return parse(TrainConfig, dict(yaml.load(read_yaml_bytes(file), yaml.CSafeLoader)))
     except (OSError, yaml.YAMLError, ValueError, TypeError) as error:
         raise UserError(f"{file} is missing or damaged. Put it back as it was.\n{error}") from None
 

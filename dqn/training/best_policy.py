@@ -69,6 +69,7 @@ class Policies:
                 stream=RngStream.PERIODIC_EVALUATION,
                 num_envs=rollouts.auto_num_envs(),
                 on_step=on_step,
+                worker_each=int(config.env.workers) >= int(config.env.num_envs),
             )
         conditions = {"step": self._loop.steps, "protocol": policy.info.protocol.to_plain()}
         result = self.last_eval = conditions | rollouts.summarize(episodes)

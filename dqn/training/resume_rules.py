@@ -12,6 +12,7 @@ from typing import Any
 from dqn.config.differences import ignored_keys, is_result_independent
 from dqn.config.settings import OBJECT, SHARES_OF_STEPS, TrainConfig, shares_in_steps
 from dqn.config.validation import dotted, override
+from dqn.environments.stored import refuse_changed_spaces
 from dqn.errors import UserError
 from dqn.storage import run_dir
 from dqn.training.own_code import changed_code
@@ -29,6 +30,7 @@ class Request:
 def is_finished(request: Request) -> bool:
     """Whether its folder already holds the run that it asks for. It writes nothing."""
     path = request.config.run_dir
+    refuse_changed_spaces(path, request.config.game)
     summary = run_dir.read_summary(path) if run_dir.is_run(path) else {}
     if summary.get("status") != "finished":
         return False
