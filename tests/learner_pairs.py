@@ -1,4 +1,4 @@
-"""An agent on the CPU kernels beside a plain one, with the same weights and the same replay buffer."""
+"""An agent on the CPU kernels beside a plain one, with the same weights and replay buffer."""
 
 import copy
 from functools import cache

@@ -5,7 +5,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from dqn.algorithm.optimizers import make_optimizer
+from dqn.algorithm.optimizers import Optimizer
 from tests.helpers import catch_loop, weights
 from tests.support.agents import random_transitions
 
@@ -25,7 +25,7 @@ def test_a_vector_step_of_updates_equals_a_loop_over_single_transitions(double, 
     for weight in agent.target.parameters():
         weight.mul_(-2)  # so that the two networks prefer different actions
     online, chooser = copy.deepcopy(agent.online), copy.deepcopy(agent.online)
-    optimizer = make_optimizer(list(online.parameters()), loop.config.optimizer)
+    optimizer = Optimizer(list(online.parameters()), loop.config.optimizer)
     target_before, online_before = weights(agent.target), weights(online)
 
     sums = torch.zeros(2)
@@ -46,7 +46,7 @@ def test_a_vector_step_of_updates_equals_a_loop_over_single_transitions(double, 
             sums += torch.tensor([error.item(), q.item()]) / 8
         optimizer.step()
 
-    torch.testing.assert_close(agent.learn(even(24), *batch)[0], sums)
+    torch.testing.assert_close(agent.update(batch, even(24))[0], sums)
     change, expected_change = weights(agent.online) - online_before, weights(online) - online_before
     assert expected_change.abs().max() > 1e-4
     torch.testing.assert_close(change, expected_change, atol=1e-7, rtol=1e-4)
@@ -56,7 +56,7 @@ def test_a_vector_step_of_updates_equals_a_loop_over_single_transitions(double, 
 def test_sync_copies_in_place():
     agent = catch_loop().agent
     addresses = [weight.data_ptr() for weight in agent.target.parameters()]
-    agent.learn(even(8), *random_transitions(8))
+    agent.update(random_transitions(8), even(8))
     assert not torch.equal(weights(agent.target), weights(agent.online))
     agent.sync_target()
     assert torch.equal(weights(agent.target), weights(agent.online))
@@ -68,7 +68,7 @@ def test_bfloat16_learns_in_the_same_direction_and_keeps_float32_weights():
     for precision in ("float32", "bfloat16"):
         agent = catch_loop(f"precision={precision}").agent
         before = weights(agent.online)
-        agent.learn(even(16), *random_transitions(16))
+        agent.update(random_transitions(16), even(16))
         assert {weight.dtype for weight in agent.online.parameters()} == {torch.float32}
         changes.append(weights(agent.online) - before)
     assert not torch.equal(*changes)

@@ -26,7 +26,7 @@ ORDER = [
     ["algorithm"],
     ["accel.space_to_depth", "accel.cpu_layers", "augmentation"],
     ["policies"],
-    ["accel.compiled", "accel.triton", "accel.torch_learner", "accel.graphed_policy"],
+    ["accel.compiled", "accel.triton", "accel.torch_backend", "accel.graphed_policy"],
     ["evaluation", "conversion"],
     ["training", "reporting"],
     ["cli"],

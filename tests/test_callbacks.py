@@ -1,7 +1,9 @@
 """Callbacks, between steps and inside updates; and the examples, as they stand in examples/."""
 
+import errno
 import importlib
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -67,20 +69,6 @@ def test_a_callback_that_watches_keeps_the_compiled_learner_and_every_bit(tmp_pa
     assert run.metrics["mine/steps"]["value"].tolist() == [42, 122]
 
 
-class Zeroes(dqn.Callback):
-    def on_start(self, trainer):
-        self.bias = trainer.agent.online.conv2.bias
-
-    def on_step(self, trainer):
-        self.bias.data.zero_()
-
-
-def test_a_weight_that_a_callback_keeps_hold_of_is_the_real_one(tmp_path):
-    run = fit(tmp_path, "steps=120", callbacks=[Zeroes()])
-    assert run.config.learner == "compiled"
-    assert not run.policy().network.conv2.bias.any()
-
-
 class Stops(dqn.Callback):
     def __init__(self, at_steps):
         self.at_steps = at_steps
@@ -109,6 +97,46 @@ def test_a_callbacks_arguments_are_part_of_the_runs_name():
     assert (names[0], len(set(names))) == (names[1], 3)
 
 
+class Idea(dqn.Callback):
+    def __init__(self, coef, *more, **named):
+        self._coef = coef
+
+
+def test_any_two_arguments_give_two_folders_however_they_are_kept():
+    values = [0.1, 10.0, "a b", "ab", "AB", [1, 2], "1x2", {"k": 1}, {"k": 2}, np.arange(3), None]
+    ideas = [*map(Idea, values), Idea(0.1, 2), Idea(0.1, other=Path("a"))]
+    names = [dqn.Trainer("Pong", callbacks=[each]).config.run_dir for each in ideas]
+    assert len(set(names)) == len(ideas)
+    assert dqn.Trainer("Pong", callbacks=[Idea(coef=0.1)]).config.run_dir == names[0]
+
+
+def test_an_argument_that_cannot_be_named_needs_a_folder(tmp_path):
+    with pytest.raises(UserError, match=r"given an object as `coef`.*give a run_dir"):
+        dqn.Trainer("Pong", callbacks=[Idea([lambda: 1])])
+    assert fit(tmp_path, "steps=8", callbacks=[Idea(len)], base=VECTORS).summary["steps"] == 8
+
+
+class Fails(dqn.Callback):
+    def __init__(self, how):
+        self.how = how
+
+    def on_step(self, trainer):
+        if self.how == "exit":
+            sys.exit(3)
+        raise OSError(errno.ENOSPC, "No space left on device", "mine.csv")
+
+
+@pytest.mark.parametrize(
+    ("how", "kind", "cause"),
+    [("exit", SystemExit, "sys.exit(3)"), ("disk", UserError, "Fails.on_step could not write")],
+)
+def test_a_callback_that_ends_the_run_leaves_the_true_status(tmp_path, how, kind, cause):
+    with pytest.raises(kind):
+        fit(tmp_path, callbacks=[Fails(how)], base=VECTORS)
+    summary = dqn.load_run(tmp_path).summary
+    assert summary["status"] == "failed" and cause in summary["error"]
+
+
 def test_state_comes_back_as_it_was_and_needs_no_pickle():
     optimizer = torch.optim.Adam([weight := nn.Parameter(torch.ones(2))])
     weight.sum().backward()
@@ -117,7 +145,7 @@ def test_state_comes_back_as_it_was_and_needs_no_pickle():
     saver, loaded = dqn.Callback(), []
     saver.state_dict, saver.load_state_dict = lambda: state, loaded.append
     stored = serialization.unpack(serialization.pack(callback_set.states_of({"mine": saver})))
-    callback_set.load_states({"mine": saver}, stored, torch.device("cpu"))
+    callback_set.load_state(saver, stored["mine"], torch.device("cpu"))
     assert repr(loaded) == repr([state])
     state["set"] = {1}
     with pytest.raises(UserError, match="of mine holds a set"):
@@ -126,6 +154,11 @@ def test_state_comes_back_as_it_was_and_needs_no_pickle():
 
 class Misspelt(dqn.Callback):
     def on_steps(self, trainer): ...
+
+
+class Unscaled(dqn.Callback):
+    def transform_batch(self, batch):
+        return batch._replace(next_observations=batch.next_observations.float())
 
 
 class WrongShape(dqn.Callback):
@@ -139,7 +172,7 @@ class WrongShape(dqn.Callback):
         (Misspelt(), "steps=8", "on_steps would never be called"),
         (Watcher, "steps=8", "not an instance"),
         (WrongShape(), "steps=120", r"shape \[8\], and it returned \[8, 1\]"),
-        (WrongShape(), "learner=compiled", "hooks inside an update, as WrongShape has"),
+        (Unscaled(), "steps=120", "transform_batch returned pixels as floats up to 2[0-9][0-9]"),
         (dqn.Callback(), "callbacks.a=b", "write it as"),
     ],
 )
@@ -298,11 +331,12 @@ def test_a_module_of_ones_own_is_trained_and_its_hooks_can_be_captured(monkeypat
         loop, trainer = catch_loop("steps=160", callbacks=[callback]), Controls()
         trainer._attach(loop, None)
         torch.manual_seed(0)
-        callback.on_start(trainer)
+        with loop.agent.user.calling(callback, "on_start"):
+            callback.on_start(trainer)
         first = weights(callback.predict)
         run_to_end(loop)
         assert not torch.equal(weights(callback.predict), first)
-        return weights(callback.predict), loop.agent.take_logged()
+        return weights(callback.predict), loop.agent.user.take_logged()
 
     eager = trained()
     pretend_cuda(monkeypatch)

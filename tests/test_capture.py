@@ -8,9 +8,10 @@ import torch
 from torch._subclasses.fake_tensor import DataDependentOutputException, FakeCopyMode, FakeTensorMode
 
 from dqn.accel.transfers import upload
-from dqn.algorithm.agent import Agent
+from dqn.algorithm.optimizers import Optimizer
 from dqn.replay.buffer import Replay
 from tests.helpers import CPU, catch_loop, run_to_end, weights
+from tests.support.agents import random_transitions
 from tests.support.graphs import (
     VARIANTS,
     RecordedGraph,
@@ -22,14 +23,16 @@ from tests.support.graphs import (
 @pytest.mark.parametrize("variant", VARIANTS, ids=" ".join)
 def test_acting_sampling_and_learning_run_on_tensors_without_data(variant):
     loop, without_data = catch_loop(*variant), FakeTensorMode()
+    loop.agent.update(random_transitions(8), torch.ones(8))  # which may check a callback's pixels
+    loop.agent.optimizer.zero_grad()
     on_a_gpu = Replay(loop.replay.layout, 0.99, CPU)
     with FakeCopyMode(without_data):
         replay, agent = copy.deepcopy((on_a_gpu, loop.agent))
     with without_data:
         indices = torch.zeros(16, dtype=torch.int64)
-        assert agent.greedy_actions(replay.observations(indices)).shape == (16,)
-        more = replay.sequences(indices, 1) if "recipe=drq" in variant else ()
-        sums, _ = agent.learn(torch.ones(16), *replay.transitions(indices), *more)
+        assert agent._q_values(replay.observations(indices)).shape == (16, 3)
+        assert replay.sequences(indices, 1).valid.shape == (16, 1)
+        sums, _ = agent.update(replay.transitions(indices), torch.ones(16))
         assert sums.shape == (2,)
         with pytest.raises(DataDependentOutputException):  # as any read from the device would
             sums[0].item()
@@ -66,10 +69,10 @@ def warn_as_torch_does():
     ("fault", "cause"), [(fail_in_a_capture, "not permitted"), (warn_as_torch_does, "waits for")]
 )
 def test_what_cannot_be_captured_runs_eagerly_from_intact_state(monkeypatch, capsys, fault, cause):
-    eager, descend = catch_loop("recipe=rainbow", "steps=160"), Agent._descend
+    eager, descend = catch_loop("recipe=rainbow", "steps=160"), Optimizer.step
     run_to_end(eager)
     pretend_cuda(monkeypatch)
-    monkeypatch.setattr(Agent, "_descend", lambda *arguments: (descend(*arguments), fault()))
+    monkeypatch.setattr(Optimizer, "step", lambda *arguments: (descend(*arguments), fault()))
     run_to_end(fallen_back := catch_loop("recipe=rainbow", "steps=160"))
     assert capsys.readouterr().out.count(cause) == 1
     assert torch.equal(weights(fallen_back.agent.online), weights(eager.agent.online))

@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from dqn.accel.compiled.sparse_frames import SparseFrames
-from dqn.accel.torch_backend import TorchLearner
+from dqn.accel.torch_backend import TorchBackend
 from dqn.algorithm import loop
 from dqn.checking import command, fast_path
 from dqn.checking.repeatability import Runs
@@ -28,8 +28,8 @@ def reads_the_wrong_frames(patch):
 
 def keeps_a_stale_batch(patch):
     """As a CUDA graph would, if it were not given its new inputs."""
-    first, learn = [], TorchLearner.learn_from
-    patch.setattr(TorchLearner, "learn_from", lambda *each: first.append(each) or learn(*first[0]))
+    first, learn = [], TorchBackend.transitions
+    patch.setattr(TorchBackend, "transitions", lambda *each: first.append(each) or learn(*first[0]))
 
 
 @pytest.mark.slow_after(1)

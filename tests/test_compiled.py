@@ -79,7 +79,10 @@ def test_each_environment_acts_under_the_noise_that_torch_would_give_it(changes)
 @given(cases())
 @example((NATURE, "space_invaders", (84, 84)))
 def test_weights_and_moments_after_many_updates(backend, case):
-    pair = Pair(*case, backend)
+    changes, kind, shape = case
+    if changes.get("network.layer_norm"):  # which makes errors grow several times faster
+        changes = changes | {"optimizer.lr": 1e-5}
+    pair = Pair(changes, kind, shape, backend)
     before = weights_of(pair.torch)
     for vector_step in range(10):
         pair.learn(updates=2)

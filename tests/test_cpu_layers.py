@@ -35,9 +35,8 @@ def test_in_bfloat16_it_is_as_near_the_plain_network_as_rounding_allows():
     for layer in (plain.conv3, plain.head.hidden):
         torch.nn.init.normal_(layer.bias, std=0.1, generator=torch.Generator().manual_seed(0))
     network = adapted(plain)
-    assert [type(network.get_submodule(name)) for name in ("pad1", "pad3", "head.hidden")] == [
+    assert [type(network.get_submodule(name)) for name in ("pad1", "head.hidden")] == [
         cpu_layers.NarrowingPad,
-        cpu_layers.SkippedPad,
         cpu_layers.LargeLinear,
     ]
     with torch.autocast("cpu", torch.bfloat16):

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import torch
 
 from dqn.accel.compiled.policy import CompiledPolicy
 from dqn.accel.triton import support as triton_support
+from dqn.augmentation import RandomShift
 from dqn.errors import UserError
 from dqn.evaluation.rollouts import on_learner, play
 from dqn.policies.policy import load_policy
@@ -22,7 +24,7 @@ from tests.learner_pairs import make_frames
 from tests.support.composing import composed
 from tests.support.policies import FIXTURES
 
-SERVED = "nature dopamine cleanrl quick double prioritized c51 qrdqn munchausen rainbow"
+SERVED = "nature dopamine cleanrl quick double prioritized c51 qrdqn munchausen rainbow pqn"
 
 
 @pytest.mark.slow_after(1)
@@ -35,10 +37,7 @@ def test_a_recipe_on_the_nature_trunk_is_compiled_by_default(recipe):
 @pytest.mark.parametrize(
     ("options", "reason"),
     [
-        ("recipe=iqn", "network.head=iqn"),
-        ("precision=bfloat16", "precision=bfloat16"),
         ("recipe=der", "network.trunk=data_efficient"),
-        ("network.layer_norm=true", "network.layer_norm=true"),
         ("game=CartPole-v1", "vector observations"),
         ("preprocess.size=[84,244]", "frames over 240 pixels a side"),
     ],
@@ -56,12 +55,24 @@ def test_anything_else_runs_on_torch_and_is_refused_the_kernels(options, reason)
     [
         ("learner=auto", "with the compiled learner,"),
         ("learner=torch", "with the torch learner (learner=torch; learner=compiled is faster)"),
-        ("recipe=iqn", "the torch learner (the compiled one does not support network.head=iqn)"),
+        ("recipe=iqn", "compiled learner as a layer of torch (network.head=iqn has no kernels)"),
+        ("precision=bfloat16", "compiled learner as a layer of torch (the head is in bfloat16)"),
+        ("recipe=drq", "the torch learner (the compiled one does not support augmented batches)"),
     ],
 )
 def test_the_opening_line_says_which_and_why(tmp_path, capsys, option, words):
     train(tmp_path, option, "steps=4")
     assert words in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "option", ["network.layer_norm=true", "learner=torch", "network.trunk=impala", "recipe=der"]
+)
+def test_only_a_recipe_or_the_user_changes_the_precision(monkeypatch, option):
+    monkeypatch.setattr(devices, "has_native_bfloat16", lambda device: True)
+    config = composed("game=Pong", "device=cpu", option)
+    assert build.resolve(config, [RandomShift()]).precision == "float32"
+    assert build.resolve(replace(config, precision="fastest")).precision == "bfloat16"
 
 
 @pytest.mark.slow
@@ -141,7 +152,9 @@ def test_without_triton_or_its_compiler_the_cause_is_given(monkeypatch):
 )
 def test_a_run_changes_its_kernels_only_with_its_device(on_a_gpu, before, device, after):
     stored, request = on_a_gpu(before), Request(composed("game=Pong", f"device={device}"))
-    config = continue_settings(request, stored, {"precision": "auto"}, stored.device != device)
+    config = continue_settings(
+        request, stored, {"left_open": {"precision": "auto"}}, stored.device != device
+    )
     assert build.resolve(config).learner == after
 
 

@@ -27,8 +27,8 @@ def test_counts_of_updates_and_syncs(monkeypatch, num_envs, steps, updates, sync
         monkeypatch,
         batch_sizes,
         loop.agent,
-        "_update",
-        lambda observations, *_: len(observations),
+        "fit",
+        lambda batch, *_: len(batch.actions),
     )
     run_to_end(loop)
     assert (loop.steps, loop.updates, loop.target_syncs) == (steps, updates, 5)
@@ -105,6 +105,7 @@ def test_a_seed_repeats():
     [
         "recipe=nature",
         "recipe=nature learner=compiled",
+        "recipe=pqn agent.rollout_steps=8 learner=compiled",
         "recipe=rainbow network.atoms=11 network.value_range=[-1,1] learner=compiled",
         "recipe=quick agent.double=true agent.n_step=2 agent.update_every_steps=4",
         "recipe=rainbow network.atoms=11 network.value_range=[-1,1] network.noise_scale=0.5",

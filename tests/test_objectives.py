@@ -109,8 +109,8 @@ def test_a_transition_counts_by_its_weight_and_gets_its_td_error_as_priority():
     with torch.no_grad():
         next_values = agents[0].target(batch.next_observations).amax(dim=1)
         q_taken = agents[0].online(batch.observations)[range(8), batch.actions]
-    _, priorities = agents[0].learn(torch.eye(8)[3], *batch)
-    agents[1].learn(torch.full((8,), 1 / 8), *(column[[3] * 8] for column in batch))
+    _, priorities = agents[0].update(batch, torch.eye(8)[3])
+    agents[1].update(batch.rows([3] * 8), torch.full((8,), 1 / 8))
     torch.testing.assert_close(*(weights(agent.online) for agent in agents), atol=1e-6, rtol=0)
     expected = (batch.returns + batch.discounts * next_values - q_taken).abs()
     torch.testing.assert_close(priorities, expected)
@@ -118,7 +118,7 @@ def test_a_transition_counts_by_its_weight_and_gets_its_td_error_as_priority():
 
 def test_gradients_are_clipped_together_before_the_step():
     agent = catch_loop("optimizer.max_gradient_norm=0.01").agent
-    agent.learn(torch.ones(8), *random_transitions(8))
+    agent.update(random_transitions(8), torch.ones(8))
     means = torch.cat([state["mean"].flatten() for state in agent.optimizer.state.values()])
     assert means.norm().item() == pytest.approx(0.05 * 0.01, rel=1e-3)
 

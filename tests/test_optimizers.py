@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 import torch
 
-from dqn.algorithm.optimizers import make_optimizer
+from dqn.algorithm.optimizers import Optimizer
 from dqn.config.settings import OptimizerConfig
 
 
 def descend(config, start, gradients):
     """The weight after each step."""
     weight = torch.nn.Parameter(torch.as_tensor(start).clone())
-    optimizer = make_optimizer([weight], config)
+    optimizer = Optimizer([weight], config)
     path = []
     for gradient in gradients:
         weight.grad = torch.empty_like(weight).copy_(torch.as_tensor(gradient))
@@ -66,6 +66,23 @@ def test_a_channels_last_weight_follows_the_formula(name):
     start = torch.zeros(2, 3, 4, 4).to(memory_format=torch.channels_last)
     path = descend(OptimizerConfig(name, 0.01, 0.3, 0.8, 0.9), start, gradients)
     np.testing.assert_allclose(path[-1], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("decays", [(0.9, 0.999), (0.8, 0.9), (0.0, 0.5)])
+def test_radam_takes_the_steps_of_torchs_own_before_and_after_it_adapts(decays):
+    gradients = torch.randn(40, 5, 7, generator=torch.Generator().manual_seed(0))
+    weight = torch.nn.Parameter(torch.zeros(5, 7))
+    theirs = torch.optim.RAdam([weight], 0.01, decays, 0.03)
+    path = descend(OptimizerConfig("radam", 0.01, 0.03, *decays), weight.detach(), gradients)
+    for ours, gradient in zip(path, gradients, strict=True):
+        weight.grad = gradient
+        theirs.step()
+        torch.testing.assert_close(ours, weight.detach(), atol=1e-7, rtol=1e-5)
+
+
+def test_an_unknown_optimizer_is_never_taken_for_adam():
+    with pytest.raises(KeyError, match="sgd"):
+        descend(OptimizerConfig("sgd", 0.1, 0.5, 0.9, 0.999), [1.0], [2.0])
 
 
 def test_adam_takes_the_very_steps_of_torchs_own():

@@ -34,11 +34,9 @@ def run(tmp_path, monkeypatch):
         sys.modules.pop(module, None)
 
 
-def test_the_users_own_module_is_imported_and_that_is_said(run, capsys):
-    assert train(run, "steps=16", base=VECTORS)["steps"] == 16
-    said = capsys.readouterr().out
-    assert f"name {LOSS}, so your {run.parent / 'my_loss.py'} is imported" in said
-    assert "changed" not in said
+def test_the_same_command_names_it_again(run, capsys):
+    assert train(run, "steps=16", LOSS, base=VECTORS)["steps"] == 16
+    assert "changed" not in capsys.readouterr().out
 
 
 def test_a_change_is_noticed_and_each_version_is_kept(run, capsys):
@@ -55,6 +53,7 @@ def test_a_change_is_noticed_and_each_version_is_kept(run, capsys):
 @pytest.mark.parametrize(
     "target",
     [
+        "my_loss.loss",
         "subprocess.Popen",
         "my_loss.Popen",  # which that module only imports
         "torch.nn.MSELoss",

@@ -11,7 +11,7 @@ from dqn.environments.spec import Spaces
 from dqn.errors import UserError
 from dqn.evaluation.rollouts import play
 from dqn.networks.q_network import QNetwork
-from dqn.policies.policy import Policy, load_policy
+from dqn.policies.policy import load_policy, make_policy
 from dqn.system.seeding import RngStream
 from tests.helpers import CPU, settings
 from tests.support.policies import VERSION_1
@@ -45,7 +45,7 @@ def test_q_values_do_not_depend_on_the_rest_of_the_batch():
     policy = load_policy(VERSION_1, CPU)
     config, spaces = settings("game=Pong"), Spaces(4, (84, 84), "uint8")
     info = replace(policy.info, network=config.network, preprocess=config.preprocess, spaces=spaces)
-    policy = Policy(info, QNetwork(info.network, info.preprocess, spaces).state_dict(), CPU)
+    policy = make_policy(info, QNetwork(info.network, info.preprocess, spaces).state_dict(), CPU)
     observations = np.random.default_rng(0).integers(256, size=(11, 4, 84, 84), dtype=np.uint8)
     one_by_one = [policy.q_values(stack[None])[0] for stack in observations]
     np.testing.assert_array_equal(policy.q_values(observations), one_by_one)

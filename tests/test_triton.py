@@ -10,9 +10,10 @@ import torch.nn.functional as F
 pytest.importorskip("triton")
 
 from dqn.accel.triton import layers, optimizer
-from dqn.accel.triton.learner import TritonLearner
+from dqn.accel.triton.backend import TritonBackend
 from dqn.algorithm import optimizers
-from dqn.algorithm.learner import Learner
+from dqn.algorithm.agent import Agent
+from dqn.algorithm.backend import Backend
 from dqn.networks.q_network import QNetwork, initialize
 from dqn.replay.buffer import Replay, Transitions
 from dqn.replay.layout import replay_layout
@@ -104,6 +105,7 @@ def test_a_linear_layer(batch, features, units):
     [
         "recipe=nature",
         "recipe=cleanrl",
+        "recipe=pqn",
         "recipe=cleanrl optimizer.gradient_decay=0 optimizer.max_gradient_norm=0.1",
         "recipe=cleanrl optimizer.name=adamw optimizer.weight_decay=3",
     ],
@@ -113,10 +115,9 @@ def test_an_optimizer_takes_the_plain_ones_steps(overrides):
     config = tiny("optimizer.lr=0.01", "optimizer.final_lr=0", *overrides.split()).optimizer
     first = [torch.randn(shape, device=DEVICE) for shape in [(2500,), (1,), (1024,), (3, 5, 2, 2)]]
     first[-1] = first[-1].contiguous(memory_format=torch.channels_last)
-    ours, plain = (
-        it.make_optimizer(copy.deepcopy(first), config) for it in (optimizer, optimizers)
-    )
-    for step in range(1, 6):
+    kinds = (optimizer.TritonOptimizer, optimizers.Optimizer)
+    ours, plain = (kind(copy.deepcopy(first), config) for kind in kinds)
+    for step in range(1, 9):
         gradients = [torch.randn_like(weight) for weight in first]
         gradients[0] = None if step == 2 else gradients[0]  # so the counts of steps differ
         for each in (ours, plain):
@@ -139,24 +140,24 @@ def one_update(kind, overrides, change=lambda network: None):
     observations, following = torch.randint(256, (2, 8, 4, 36, 36), dtype=torch.uint8)
     actions, returns = torch.randint(spaces.num_actions, (8,)), torch.randn(8)
     batch = Transitions(observations, actions, returns, torch.full((8,), 0.9), following)
-    learner = kind(network, Replay(replay_layout(config, spaces), 0.99, DEVICE), config)
+    learner = Agent(network, Replay(replay_layout(config, spaces), 0.99, DEVICE), config, kind)
     change(learner.online)
     devices.seed_device(DEVICE, 0)
-    sums, priorities = learner.learn(*(it.to(DEVICE) for it in (torch.full((8,), 1 / 8), *batch)))
-    changes = {name: learner.policy_weights()[name].cpu() - first[name] for name in first}
+    sums, priorities = learner.backend.run(learner.update, batch, torch.full((8,), 1 / 8))
+    changes = {name: learner.online.state_dict()[name].cpu() - first[name] for name in first}
     assert changes["conv1.weight"].any()
     return changes | {"sums": sums, "priorities": priorities}
 
 
-class InFloat16(Learner):
-    def _predict(self, network, observations):
+class InFloat16(Backend):
+    def predict(self, network, observations):
         with torch.autocast(DEVICE.type, torch.float16):
             return network.predict(observations)
 
 
-def assert_same_update(monkeypatch, *arguments, plain=Learner):
-    monkeypatch.setattr(TritonLearner, "DTYPE", torch.float16)  # for its three more bits
-    found, expected = (one_update(kind, *arguments) for kind in (TritonLearner, plain))
+def assert_same_update(monkeypatch, *arguments, plain=Backend):
+    monkeypatch.setattr(TritonBackend, "DTYPE", torch.float16)  # for its three more bits
+    found, expected = (one_update(kind, *arguments) for kind in (TritonBackend, plain))
     for name in expected:
         assert (found[name] - expected[name]).norm() <= 0.03 * expected[name].norm(), name
 
@@ -177,16 +178,6 @@ def test_with_layer_norm_it_makes_torchs_update_in_the_same_type(monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_callback_may_hook_and_replace_layers(monkeypatch):
-    def change(network):
-        network.conv2.register_forward_hook(lambda _, inputs, outputs: -outputs)
-        network.relu1 = torch.nn.LeakyReLU(0.5)
-        network.conv3.padding, network.conv3.stride = (1, 1), (3, 3)  # which is left to torch
-
-    assert_same_update(monkeypatch, "recipe=nature", change)
-
-
-@pytest.mark.slow
 def test_a_first_convolution_that_is_left_to_torch_gets_scaled_pixels(monkeypatch):
     def change(network):
         network.conv1.padding = (1, 1)
@@ -199,8 +190,8 @@ def test_the_kernels_take_every_layer_but_the_output_and_only_in_the_learner(mon
     for name in ("convolve", "linear"):
         layer = getattr(layers, name)
         monkeypatch.setattr(layers, name, lambda *it, f=layer: taken.append(it[1].shape) or f(*it))
-    monkeypatch.setattr(TritonLearner, "DTYPE", DTYPE)
-    one_update(TritonLearner, "recipe=nature", networks.append)
+    monkeypatch.setattr(TritonBackend, "DTYPE", DTYPE)
+    one_update(TritonBackend, "recipe=nature", networks.append)
     assert taken == 2 * [(4, 4, 8, 8), (8, 4, 4, 4), (8, 8, 3, 3), (16, 8)]
     pixels = torch.randint(256, (2, 4, 36, 36), dtype=torch.uint8, device=DEVICE)
     torch.testing.assert_close(networks[0](pixels), networks[0](pixels / 255))

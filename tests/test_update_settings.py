@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from tests.helpers import catch_loop, run_to_end, weights
+from tests.helpers import catch_loop, weights
 from tests.support.agents import record_calls
 
 ADAM = ("recipe=cleanrl", "agent.loss=huber", "agent.double=true", "optimizer.lr=1e-3", "steps=120")
@@ -27,7 +27,7 @@ ADAM += ("optimizer.eps=1e-4",)  # a tiny one magnifies the rounding of gradient
 def test_the_loop_equals_textbook_double_dqn_one_update_at_a_time(monkeypatch, learner, options):
     loop = catch_loop(*ADAM, *options.split(), f"learner={learner}")
     config, agent, settings = loop.config, loop.config.agent, loop.config.optimizer
-    online, target = (copy.deepcopy(loop.agent.lend().online) for _ in range(2))
+    online, target = (copy.deepcopy(loop.agent.online) for _ in range(2))
     first, batches = weights(online), []
     decay = settings.weight_decay * (settings.name == "adamw")
     optimizer = torch.optim.AdamW(online.parameters(), eps=settings.eps, weight_decay=decay)
@@ -35,7 +35,7 @@ def test_the_loop_equals_textbook_double_dqn_one_update_at_a_time(monkeypatch, l
         monkeypatch,
         batches,
         loop.agent,
-        "learn_from",
+        "learn",
         lambda indices, _: (loop.steps, loop.replay.transitions(indices)),
     )
     while loop.steps < config.steps:
@@ -54,24 +54,9 @@ def test_the_loop_equals_textbook_double_dqn_one_update_at_a_time(monkeypatch, l
         is_due = (100 + number * agent.update_every_steps) % agent.target_sync_every_steps == 0
         for old, new in zip(target.parameters(), online.parameters(), strict=True):
             old.data.lerp_(new.data, agent.target_tau or float(is_due))
-    found = loop.agent.lend()
+    found = loop.agent
+    found.backend.publish()
     for ours, textbook in [(found.online, online), (found.target, target)]:
         assert (weights(ours) - weights(textbook)).norm() < 1e-3 * (
             weights(textbook) - first
         ).norm()
-
-
-@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
-def test_putting_off_the_copy_of_the_target_network_changes_no_bit(monkeypatch, precision):
-    monkeypatch.setattr("dqn.accel.cpu_layers._LARGE_WEIGHTS", 1)
-
-    def final_state(copies_at_once):
-        loop = catch_loop("recipe=drq", "steps=108", f"precision={precision}")
-        if copies_at_once:
-            loop.agent.take_back()
-        run_to_end(loop)
-        online, target = loop.agent.online, loop.agent.target
-        assert torch.equal(weights(online), weights(target)) == copies_at_once
-        return loop.agent.state_dict()
-
-    torch.testing.assert_close(final_state(False), final_state(True), atol=0, rtol=0)

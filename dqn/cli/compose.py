@@ -143,7 +143,8 @@ def _with_usual_optimizer_values(
     config: TrainConfig, files: Sequence[str], typed: Collection[str]
 ) -> TrainConfig:
     """A value that was written for RMSProp does not carry over to Adam's kind, nor the reverse."""
-    is_rmsprop, name, written_for = config.optimizer.name == "rmsprop", None, {}
+    is_rmsprop, name = config.optimizer.name == "rmsprop", None
+    written_for: dict[str, str | None] = {}  # by key, the optimizer when it was last set
     for values in (each for file in files for each in _with_its_bases(file)):
         name = values.get("optimizer.name", name)
         written_for |= dict.fromkeys(values, name)

@@ -74,7 +74,7 @@ def frozen_copy(module: Module) -> Module:
 def copy_new_layers(source: nn.Module, follower: nn.Module, before: Mapping[str, str]) -> None:
     """Makes the changes to `follower` that `source` has had since it was described as `before`."""
     now = describe_layers(source)
-    for name in before | now:  # a layer comes before its parts
+    for name in {**before, **now}:  # a layer comes before its parts
         if before.get(name) != now.get(name) != describe_layers(follower).get(name):
             parent, _, child = name.rpartition(".")
             if name in now:
@@ -88,9 +88,8 @@ def effective_weight(network: nn.Module, name: str) -> Tensor:
     """What the network computes with under that name, even if that is pruned or parametrized."""
     path, _, last = name.rpartition(".")
     layer = network.get_submodule(path)
-    weight: Tensor
     if hasattr(layer, f"{last}_mask") and hasattr(layer, f"{last}_orig"):
-        weight = getattr(layer, f"{last}_orig") * getattr(layer, f"{last}_mask")
+        weight: Tensor = getattr(layer, f"{last}_orig") * getattr(layer, f"{last}_mask")
     else:
         weight = attrgetter(name)(network)
     return weight.detach()
@@ -114,5 +113,6 @@ def load_weights(network: nn.Module, weights: Mapping[str, Any]) -> None:
     for name in own ^ weights.keys():
         path, _, last = name.removesuffix("_mask").rpartition(".")
         if name.endswith("_mask") and f"{name.removesuffix('_mask')}_orig" in {*own, *weights}:
-            (prune.remove if name in own else prune.identity)(network.get_submodule(path), last)
+            change: Any = prune.remove if name in own else prune.identity
+            change(network.get_submodule(path), last)
     network.load_state_dict({name: torch.as_tensor(each) for name, each in weights.items()})

@@ -101,7 +101,7 @@ def initialize(network: nn.Module, scheme: str, seed: int) -> None:
         if scheme == "xavier":
             nn.init.xavier_uniform_(layer.weight, generator=generator)
         elif scheme in ("he", "he_lecun"):
-            gain = "linear" if scheme == "he_lecun" and name.endswith(".output") else "relu"
+            gain: Any = "linear" if scheme == "he_lecun" and name.endswith(".output") else "relu"
             nn.init.kaiming_normal_(layer.weight, nonlinearity=gain, generator=generator)
         else:
             nn.init.uniform_(layer.weight, -bound, bound, generator=generator)

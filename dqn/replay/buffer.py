@@ -181,9 +181,14 @@ class Replay:
 
     def sequences(self, indices: Tensor, steps: int) -> Sequences:
         """Those of `steps` steps, at most the layout's `n_step`, from indices int64 [B]."""
+        indexed = self.indexed_sequences(indices, steps)
+        return indexed._replace(observations=self.look_up(indexed.observations))
+
+    def indexed_sequences(self, indices: Tensor, steps: int) -> Sequences:
+        """As `sequences`, with each stack as the indices of its `frames`."""
         window = self._shift(indices[:, None], self._steps_ahead[:steps])  # [B, K]
         later = self._observation_after(window.flatten()).unflatten(0, window.shape)
-        observations = self.look_up(torch.cat([self.stack_indices(indices)[:, None], later], dim=1))
+        observations = torch.cat([self.stack_indices(indices)[:, None], later], dim=1)
         columns = (self._actions[window], self._rewards[window], self._terminal[window])
         return Sequences(observations, *columns, self._is_reached(window))
 

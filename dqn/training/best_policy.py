@@ -40,6 +40,12 @@ def _info(loop: TrainingLoop, edits: Sequence[str]) -> PolicyInfo:
     )
 
 
+def current_policy(loop: TrainingLoop) -> Policy:
+    """Of a loop with no callbacks."""
+    loop.agent.backend.publish()
+    return make_policy(_info(loop, ()), loop.agent.online.state_dict(), loop.agent.device)
+
+
 class Policies:
     def __init__(self, loop: TrainingLoop, folder: Folder, network: EditedNetwork) -> None:
         self._loop, self._folder, self._network = loop, folder, network

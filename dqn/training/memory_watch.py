@@ -40,7 +40,7 @@ def _needed_bytes(loop: TrainingLoop) -> int:
     """With what the next vector step takes and gives back, which large frames make much."""
     layout = loop.replay.layout
     needed = _LEAST_FREE_BYTES + _COPIES_OF_FRAMES * layout.num_envs * layout.frame_bytes
-    if loop.learner.device.type != "cuda":
+    if loop.agent.device.type != "cuda":
         numbers = loop.config.agent.batch_size * layout.stack * math.prod(layout.frame_shape)
         needed += 2 * 4 * numbers  # a minibatch's observations and next ones, in float32
     return needed

@@ -10,6 +10,8 @@ from omegaconf import OmegaConf, open_dict
 from dqn.cli.compose import compose_settings, own_hydra, training_request
 from dqn.config.validation import flatten
 
+_OF_REPLAY = ("agent.target_sync", "replay.capacity")  # which rollouts replace
+
 
 @cache
 def composed(*overrides):
@@ -17,6 +19,8 @@ def composed(*overrides):
     # A Polyak target has no period.
     if any("target_tau" in each or each == "recipe=drq" for each in overrides):
         overrides = [each for each in overrides if "target_sync" not in each]
+    if any("rollout_steps" in each or each == "recipe=pqn" for each in overrides):
+        overrides = [each for each in overrides if not each.startswith(_OF_REPLAY)]
     groups = [each for each in overrides if each.startswith(("recipe=", "preprocess="))]
     values = [_key_and_value(each) for each in overrides if each not in groups]
     config, job, keys = _from_files(*groups)

@@ -21,6 +21,7 @@ VARIANTS = [
     ("recipe=drq", "agent.update_every_steps=4", "optimizer.name=adamw", "optimizer.final_lr=0"),
     ("recipe=nature", "optimizer.final_lr=0", "agent.target_tau=0.1"),
     ("recipe=btr", "agent.update_every_steps=4"),
+    ("recipe=pqn", "agent.rollout_steps=3", "agent.epochs=3", "replay.warmup_steps=0"),
 ]
 
 

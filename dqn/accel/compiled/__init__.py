@@ -6,12 +6,12 @@ then a product of sparse rows with a matrix. The function computed is the torch 
 
     backends policy support         what the rest of the project calls
     sparse_frames records           replay's frames, as what differs from a background
-    network trunk optimizer         the Python side of a forward and a backward pass
+    network trunk linear optimizer  the Python side of a forward and a backward pass
     layout workspace arena          where numbers are kept
     team cache processor            the threads, and compiling once for each CPU
     passes                          the entry points of the kernels
     pixels convolutions norm        the trunk's layers
     features wide steps             its way out to torch, the hidden layer, and the optimizers
-    products prefetching            the inner loops
+    products dense prefetching      the inner loops
     structs pointers vectors        what the kernels need of Numba and LLVM
 """

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from dqn.accel.compiled.layout import Layout
+from dqn.accel.compiled.linear import LinearOnKernels
 from dqn.accel.compiled.network import CompiledNetwork
 from dqn.accel.compiled.optimizer import FusedOptimizer, TensorOptimizer
 from dqn.accel.compiled.trunk import CompiledTrunk
@@ -20,7 +21,7 @@ from dqn.errors import UserError
 from dqn.networks.edits import all_hooks
 from dqn.networks.heads import Prediction
 from dqn.networks.q_network import QNetwork
-from dqn.replay.buffer import Replay, Transitions
+from dqn.replay.buffer import Replay, Sequences, Transitions
 from dqn.replay.frames import DenseFrames
 
 _CAPACITY = 128  # observations in one forward pass, unless a batch has more
@@ -35,8 +36,12 @@ class _ReadsFramesInPlace(Backend):
     def transitions(self, indices: Tensor) -> Transitions:
         return self._replay.indexed_transitions(indices)
 
+    def sequences(self, indices: Tensor, steps: int) -> Sequences:
+        return self._replay.indexed_sequences(indices, steps)
+
     def as_frames(self, observations: Tensor) -> Tensor:
-        return self._replay.look_up(observations) if observations.ndim == 2 else observations
+        is_indices = observations.ndim <= 3  # an image would have more dimensions
+        return self._replay.look_up(observations) if is_indices else observations
 
     @property
     def _frames(self) -> Frames:
@@ -61,28 +66,39 @@ class LayerBackend(_ReadsFramesInPlace):
             adapt_to_cpu(network)
         self._workspace = self._make_workspace(trunk_only=True)
         self._trunk = CompiledTrunk(online, self._workspace)
+        self._linear = LinearOnKernels(self._workspace.team, int(config.threads))
 
     def predict(self, network: QNetwork, observations: Tensor) -> Prediction:
-        frame_shape = self._replay.layout.frame_shape
-        stack_shape = (self._replay.layout.stack, *frame_shape)
-        if not self._trunk.can_compute(network):
+        layout = self._replay.layout
+        is_stored = observations.ndim == 2
+        is_bytes = observations.dtype == torch.uint8
+        is_alike = is_bytes and observations.shape[1:] == (layout.stack, *layout.frame_shape)
+        is_on_kernels = (is_stored or is_alike) and self._trunk.can_compute(network)
+        self._give_torch_threads(not is_on_kernels or self._config.network.head == "iqn")
+        if not is_on_kernels:
             return super().predict(network, self.as_frames(observations))
-        if observations.ndim == 2:
+        if is_stored:
             features = self._trunk(network, self._frames, observations.numpy())
-        elif observations.dtype == torch.uint8 and observations.shape[1:] == stack_shape:
-            frames = observations.contiguous().numpy().reshape(-1, *frame_shape)
+        else:  # as `transform_batch` returned them
+            frames = observations.contiguous().numpy().reshape(-1, *layout.frame_shape)
             indices = np.arange(len(frames)).reshape(observations.shape[:2])
             features = self._trunk(network, frames, indices)
-        else:  # as an augmentation gives them
-            return super().predict(network, observations)
-        with self._autocast():
+        with self._autocast(), self._linear:
             return network.from_features(features)
+
+    def publish(self) -> None:
+        self._give_torch_threads(True)  # for a callback's own passes
 
     def make_optimizer(self, weights: list[Tensor]) -> Optimizer:
         return TensorOptimizer(weights, self._config.optimizer, self._workspace.team)
 
     def is_bypassed(self) -> bool:
         return not all(map(self._trunk.can_compute, (self._online, self._target)))
+
+    def _give_torch_threads(self, has_work: bool) -> None:
+        """Between their tasks torch's threads spin, on the cores that the kernels need."""
+        if torch.get_num_threads() != (threads := int(self._config.threads) if has_work else 1):
+            torch.set_num_threads(threads)
 
 
 class FusedBackend(_ReadsFramesInPlace):
@@ -120,7 +136,7 @@ class FusedBackend(_ReadsFramesInPlace):
             torch.from_numpy(target.weights).lerp_(torch.from_numpy(online.weights), tau)
         target.is_written = False
 
-    def sequences(self, indices: Tensor, steps: int) -> Any:
+    def sequences(self, indices: Tensor, steps: int) -> Sequences:
         self._gives_features = True  # a callback watches the updates
         return super().sequences(indices, steps)
 

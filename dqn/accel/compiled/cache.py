@@ -24,6 +24,8 @@ class Kernels(NamedTuple):
     forward: Callable[..., None]
     backward: Callable[..., None]
     step: Callable[..., None]
+    multiply: Callable[..., None]
+    unpack_wide: Callable[..., None]
     settle: Callable[..., None]
 
 
@@ -52,6 +54,8 @@ def kernels() -> Kernels:
             _load(passes.forward, _LONGS, _LONGS, _FLOATS, _LONGS, _FLOATS, count, *[flag] * 3),
             _load(passes.backward, _LONGS, _LONGS, *[_FLOATS] * 3, _LONGS, count),
             _load(passes.step, _LONGS, _LONGS, _FLOATS, flag, *[_FLOATS] * 4),
+            _load(passes.multiply, _LONGS, _LONGS, *[_FLOATS] * 3, _LONGS, *[count] * 4),
+            _load(passes.unpack_wide, _LONGS, _FLOATS, count, _FLOATS, count),
             _load(passes.settle, _LONGS),
         )
 

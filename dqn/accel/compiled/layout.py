@@ -1,6 +1,6 @@
 """A Nature network's sizes as the kernels see them, and where each of its weights lies."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import cast
@@ -80,6 +80,7 @@ class Layout:
         self.size = 0  # of the flat weights
         self.starts: dict[str, int] = {}
         self._places: dict[str, Array] = {}  # by name, the index of each number in the flat weights
+        self.wide_streams: dict[str, int] = {}  # by the name of each of the hidden layer's matrices
         self._place_weights(network, hidden)
 
     @property
@@ -95,10 +96,6 @@ class Layout:
         """Takes one tensor for each of `names`."""
         for name, places in self._places.items():
             flat[places] = tensors[name].detach().numpy()
-
-    def unpack(self, flat: Floats, tensors: Mapping[str, Tensor]) -> None:
-        for name in self._places:
-            tensors[name].detach().copy_(self.take(flat, name))
 
     def take(self, flat: Floats, name: str) -> Tensor:
         return torch.from_numpy(flat.take(self._places[name]))
@@ -129,7 +126,7 @@ class Layout:
     def _place_weights(self, network: QNetwork, hidden: list[nn.Linear]) -> None:
         names: dict[Tensor, str] = {weight: name for name, weight in network.named_parameters()}
 
-        def place(weights: list[Tensor], arrange: Callable[[Array], Array]) -> None:
+        def place(weights: Sequence[Tensor], arrange: Callable[[Array], Array]) -> None:
             """`arrange` takes them stacked, and may only move numbers and add zeros."""
             shape = (len(weights), *weights[0].shape)
             numbers = np.arange(1, 1 + np.prod(shape), dtype=np.int32).reshape(shape)
@@ -163,6 +160,7 @@ class Layout:
             place([network.get_parameter(name)], lambda numbers: numbers)
         self.small_count = self.size
         for weights in wide:
+            self.wide_streams |= {names[each]: stream for stream, each in enumerate(weights)}
             place(weights, self._arrange_wide)
 
     def _arrange_wide(self, weights: Array) -> Array:

@@ -44,7 +44,7 @@ class CompiledNetwork:
     def write_network(self) -> None:
         """Brings the torch network's weights up to date."""
         if not self.is_written:
-            self.workspace.layout.unpack(self.weights, dict(self.network.named_parameters()))
+            self.workspace.unpack(self.weights, dict(self.network.named_parameters()))
         self.is_written = True
 
     def add_gradients_to(self, gradients: Floats) -> None:

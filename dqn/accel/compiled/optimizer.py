@@ -6,6 +6,7 @@ from torch import Tensor
 
 from dqn.accel.compiled import steps
 from dqn.accel.compiled.cache import kernels
+from dqn.accel.compiled.linear import MIN_WEIGHTS
 from dqn.accel.compiled.network import CompiledNetwork
 from dqn.accel.compiled.pointers import Floats, to_words
 from dqn.accel.compiled.structs import LANES
@@ -18,7 +19,7 @@ _NEGLIGIBLE = 1e-6
 
 
 class TensorOptimizer(Optimizer):
-    """Steps torch's own tensors, each in one pass over its memory."""
+    """Steps each of torch's large tensors in one pass over its memory."""
 
     def __init__(self, weights: list[Tensor], config: OptimizerConfig, team: Team) -> None:
         super().__init__(weights, config)
@@ -29,7 +30,8 @@ class TensorOptimizer(Optimizer):
         for weight, gradient in gradients.items():
             state = self._state[weight]
             tensors = (weight, gradient, *(state[key] for key in self.rule.moments))
-            if weight.numel() % LANES or not all(map(_is_flat, tensors)):
+            is_large = weight.numel() >= MIN_WEIGHTS and weight.numel() % LANES == 0
+            if not (is_large and all(map(_is_flat, tensors))):
                 others[weight] = gradient
                 continue
             count = int(state["step"].add_(1)) if self.rule.has_momentum else 0
@@ -72,7 +74,7 @@ class FusedOptimizer(Optimizer):
         if not self._is_written:
             kernels().settle(self._words)
             for flat, tensors in self._moments():
-                self._workspace.layout.unpack(flat, tensors)
+                self._workspace.unpack(flat, tensors)
             for state in self._state.values() if self.rule.has_momentum else ():
                 state["step"].fill_(self._count)
             self._is_written = True

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dqn.accel.compiled import convolutions, features, pixels, prefetching, steps, wide
+from dqn.accel.compiled import convolutions, dense, features, pixels, prefetching, steps, wide
 from dqn.accel.compiled.pointers import Floats, Longs, bytes_at, kernel, pointer, reader
 from dqn.accel.compiled.records import SOURCE, frame_of
 from dqn.accel.compiled.structs import BACKGROUND, Convolution, Optimizer, Seat
@@ -10,6 +10,7 @@ from dqn.accel.compiled.team import tasks
 
 _SMALL_TASK = 8192  # weights in one task of the optimizer
 _TENSOR_TASK = 65_536  # and in one of `step`
+_DENSE_TASK = 512  # rows of the result in one task of `multiply`
 _WIDE_TASK = 3  # cells in one task of the wide layer
 _RECORD_BYTES = 512  # that are prefetched of a sparse frame
 _read_seat, _read_optimizer = reader(Seat), reader(Optimizer)
@@ -152,6 +153,44 @@ def step(
         )
         length = min(_TENSOR_TASK, len(weights) - at)
         steps.step_arrays(settings, is_adam, arrays, length, np.float32(1), False, queue)
+
+
+def multiply(
+    seat_words: Longs,
+    progress_array: Longs,
+    left: Floats,
+    right: Floats,
+    result: Floats,
+    terms_array: Longs,
+    rows: int,
+    depth: int,
+    down: int,
+    across: int,
+) -> None:
+    """left [rows, depth] @ right, whose columns are a multiple of `dense.COLUMNS`.
+
+    `down` and `across` are the steps of `left`. `terms_array` has `depth` places for each thread.
+    """
+    seat, columns = _read_seat(seat_words), len(right) // depth
+    terms = pointer(terms_array)[(seat.scratch.slot - 1) * depth :]
+    blocks = columns // dense.COLUMNS
+    share = _DENSE_TASK if blocks > 1 else _DENSE_TASK // 4  # so that every thread has some
+    for task in tasks(pointer(progress_array), 0, blocks * -(-rows // share)):
+        part, block = divmod(task, blocks)
+        own_right = pointer(right)[block * dense.COLUMNS :]
+        count = dense.list_terms(own_right, columns, depth, terms)
+        for row in range(part * share, min(rows, (part + 1) * share), dense.ROWS):
+            own_left = pointer(left)[row * down :]
+            own_result = pointer(result)[row * columns + block * dense.COLUMNS :]
+            dense.multiply_block(
+                own_left, (down, across), own_right, columns, terms, count, own_result
+            )
+
+
+def unpack_wide(seat_words: Longs, flat: Floats, stream: int, weight: Floats, units: int) -> None:
+    """A stream's rows of the wide matrix, or of its noise scales, to [units, filters * cells]."""
+    layer = _read_seat(seat_words).wide
+    wide.unpack(layer, pointer(flat), stream, pointer(weight), units)
 
 
 def settle(optimizer_words: Longs) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from dqn.accel.compiled.cache import kernels
 from dqn.accel.compiled.pointers import Longs
@@ -18,15 +18,23 @@ class CompiledTrunk:
     """Its 78,000 weights are cheap to lay out anew for each call, so it keeps none."""
 
     def __init__(self, network: QNetwork, workspace: Workspace) -> None:
-        self._workspace, self._layers = workspace, _describe(network)
+        self._workspace, self._layers = workspace, _describe(network.trunk_layers())
         self._weights, self._gradients = workspace.allocate(2, workspace.layout.size)
         self._get_weights = attrgetter(*workspace.layout.names)
         self.passes = 0
 
     def can_compute(self, network: QNetwork) -> bool:
         """It cannot once a layer of the trunk is hooked, pruned, replaced or changed."""
-        is_hooked = global_hooks() or any(map(hooks_of, (network, *network.trunk_layers())))
-        return not is_hooked and _describe(network) == self._layers
+        layers = network.trunk_layers()
+        if (
+            global_hooks()
+            or any(map(hooks_of, (network, *layers)))
+            or self._layers != _describe(layers)
+        ):
+            return False
+        return all(
+            it is not None and it.dtype == torch.float32 for it in self._get_weights(network)
+        )
 
     def __call__(self, network: QNetwork, frames: Frames, indices: Longs) -> Tensor:
         """The features float32 [B, num_features] of `frames[indices]`, with int64 [B, stack]."""
@@ -88,8 +96,5 @@ class _Function(torch.autograd.Function):
         return (*[None] * 5, *(next(found) if each.requires_grad else None for each in weights))
 
 
-def _describe(network: QNetwork) -> list[object]:
-    return [
-        (type(layer), layer.extra_repr(), [(it.shape, it.dtype) for it in layer.parameters()])
-        for layer in network.trunk_layers()
-    ]
+def _describe(layers: list[nn.Module]) -> list[object]:
+    return [(type(layer), layer.extra_repr()) for layer in layers]

@@ -327,3 +327,17 @@ def _use_gradients(
                     clear(gradients, length)
                 row, gradients = row + wide.rows, scratch.sigma_gradients
     return squares
+
+
+@kernel
+def unpack(wide: Wide, rows: Floats, stream: int, weight: Floats, units: int) -> None:
+    """In blocks of `LANES` units, so that each side is visited a cache line at a time."""
+    length, filters = 2 * wide.matrix.half, wide.features.filters
+    for first in range(0, units, LANES):
+        tile, at = divmod(stream * wide.units + first, length)
+        for channel in range(filters):
+            for cell in range(wide.cells):
+                source = rows[(_first_row(wide, cell, tile, 0) + channel) * length + at :]
+                target = weight[(first * filters + channel) * wide.cells + cell :]
+                for unit in range(min(LANES, units - first)):
+                    target[unit * filters * wide.cells] = source[unit]

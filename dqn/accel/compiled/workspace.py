@@ -1,6 +1,7 @@
 """The buffers of a forward and a backward pass, and the threads that make them."""
 
 import math
+from collections.abc import Mapping
 from typing import Any, cast
 
 import numpy as np
@@ -54,7 +55,8 @@ class Workspace:
             Seat(self.pixels, first, second, third, self.wide, threads, self._scratch(slot))
             for slot in range(1, 1 + threads)
         ]
-        self.team = Team([to_words(seat) for seat in self._seats])
+        self._seat_words = [to_words(seat) for seat in self._seats]
+        self.team = Team(self._seat_words)
 
     def read_pixel_scale(self, network: QNetwork) -> None:
         first = cast(PixelConv, network.conv1)
@@ -81,6 +83,17 @@ class Workspace:
         flat = weights[:0] if features is None else features.numpy().ravel()
         arguments = (weights, _sources(frames, indices).ravel(), flat, len(indices))
         self.team.run(kernels().forward, *arguments, self.batch_size > 0, learns, separate_noise)
+
+    def unpack(self, flat: Floats, tensors: Mapping[str, Tensor]) -> None:
+        """The inverse of `Layout.pack`, into contiguous tensors."""
+        layout, seat = self.layout, self._seat_words[0]
+        for name in layout.names:
+            tensor = tensors[name].detach()
+            if (stream := layout.wide_streams.get(name)) is None:
+                tensor.copy_(layout.take(flat, name))
+            else:
+                rows, weight = flat[layout.starts[name] :], tensor.view(-1).numpy()
+                kernels().unpack_wide(seat, rows, stream, weight, len(tensor))
 
     def _check(self, frames: Frames, indices: Longs, learns: bool) -> None:
         """The kernels check no bounds."""

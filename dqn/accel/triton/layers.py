@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.grad import conv2d_input, conv2d_weight
 from triton import cdiv
 
 from dqn.accel.triton import products
@@ -103,8 +104,8 @@ def _differentiable_gradients(
 
     images, filters = as_images(inputs).float() * shape.scale, as_images(weight)
     errors = errors.permute(0, 3, 1, 2).float()
-    of_weight = torch.nn.grad.conv2d_weight(images, filters.shape, errors, shape.stride)
-    of_inputs = torch.nn.grad.conv2d_input(images.shape, filters, errors, shape.stride)
+    of_weight = conv2d_weight(images, filters.shape, errors, shape.stride)
+    of_inputs = conv2d_input(images.shape, filters, errors, shape.stride)
     return (
         as_given(of_inputs, inputs) if inputs.requires_grad else None,
         as_given(of_weight, weight),

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 from torch import Tensor
@@ -15,13 +16,31 @@ from dqn.replay.buffer import Sequences, Transitions
 class Update:
     """One gradient step on B transitions."""
 
-    batch: Transitions  # as transformed
-    sequence: Sequences  # as stored
     q_values: Tensor  # [B, actions]
     features: Tensor | None  # [B, online.num_features]; None with a whole network of your own
-    online: QNetwork
-    target: QNetwork
     log: Callable[[str, Tensor], None]  # as `trainer.log`, for a tensor's mean
+    # The rest take time to make, so each waits until it is asked for.
+    _batch: Callable[[], Transitions]
+    _sequence: Callable[[], Sequences]
+    _networks: Callable[[], tuple[QNetwork, QNetwork]]
+
+    @cached_property
+    def batch(self) -> Transitions:
+        """As transformed."""
+        return self._batch()
+
+    @cached_property
+    def sequence(self) -> Sequences:
+        """As stored."""
+        return self._sequence()
+
+    @property
+    def online(self) -> QNetwork:
+        return self._networks()[0]
+
+    @property
+    def target(self) -> QNetwork:
+        return self._networks()[1]
 
 
 class Callback:

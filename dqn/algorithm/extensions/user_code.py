@@ -1,8 +1,8 @@
 """Calls a user's callbacks, and keeps the agent in step with what they do to its networks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from dataclasses import replace
+from functools import partial
 from typing import Any, Protocol
 
 import torch
@@ -58,7 +58,7 @@ class UserCode:
         if agent.backend.keeps_gradients and self.is_present:
             self.gradient_norm = torch.zeros((), device=agent.device)
 
-        self.has_access = self.sees_updates  # then a callback may hold any part of the networks
+        self.has_access = False  # once true, a callback may hold any part of the networks
         self._layers = edits.describe_layers(agent.online)
         self._structure: object = None
         self._watcher: ExitStack | None = None  # of one that has yet to ask for the networks
@@ -126,18 +126,21 @@ class UserCode:
 
     def describe_update(
         self, batch: Transitions, sequences: Sequences | None, prediction: Prediction
-    ) -> Update | None:
+    ) -> dict[int, Update]:
+        """By a callback's `sequence_steps`."""
         if sequences is None:
-            return None
-        agent, q_values, features = self._agent, prediction.q_values, prediction.features
-        features = None if features is None else features.float()
-        batch = self._with_frames(batch)
-        return Update(batch, sequences, q_values, features, agent.online, agent.target, self._log)
+            return {}
+        features = None if prediction.features is None else prediction.features.float()
+        shared = (prediction.q_values, features, self._log, partial(self._with_frames, batch))
+        return {
+            steps: Update(*shared, partial(self._first_steps, sequences, steps), self._networks)
+            for steps in {each.sequence_steps for each in self._callbacks}
+        }
 
-    def add_extra_losses(self, losses: Tensor, update: Update | None) -> Tensor:
+    def add_extra_losses(self, losses: Tensor, updates: Mapping[int, Update]) -> Tensor:
         for callback in self._extra_losses:
             with self.calling(callback, "extra_loss"):
-                extra = callback.extra_loss(_with_steps(update, callback.sequence_steps))
+                extra = callback.extra_loss(updates[callback.sequence_steps])
             if extra is not None:
                 if not isinstance(extra, Tensor) or extra.ndim:
                     custom.check_shape(extra, tuple(losses.shape), self._caller)
@@ -149,10 +152,10 @@ class UserCode:
             gradients = self._agent.optimizer.gradients().values()
             self.gradient_norm.copy_(torch.nn.utils.get_total_norm(list(gradients)))
 
-    def after_update(self, update: Update | None) -> None:
+    def after_update(self, updates: Mapping[int, Update]) -> None:
         for callback in self._after_updates:
             with self.calling(callback, "after_update"), torch.no_grad():
-                callback.after_update(_with_steps(update, callback.sequence_steps))
+                callback.after_update(updates[callback.sequence_steps])
 
     def take_logged(self) -> dict[str, list[float]]:
         """What was logged inside updates since the last call: by name, a sum and its count."""
@@ -160,6 +163,10 @@ class UserCode:
         for each in self._logged.values():
             each.zero_()
         return taken
+
+    def _networks(self) -> tuple[QNetwork, QNetwork]:
+        self.grant_access()
+        return self._agent.online, self._agent.target
 
     def _log(self, name: str, value: Tensor) -> None:
         if name not in self._logged:
@@ -173,6 +180,11 @@ class UserCode:
             observations=as_frames(batch.observations),
             next_observations=as_frames(batch.next_observations),
         )
+
+    def _first_steps(self, sequences: Sequences, steps: int) -> Sequences:
+        observations, *columns = sequences
+        frames = self._agent.backend.as_frames(observations[:, : 1 + steps])
+        return Sequences(frames, *(each[:, :steps] for each in columns))
 
     def _check_scale(self, callback: Callback, batch: Transitions) -> None:
         if id(callback) not in self._unchecked_scales:
@@ -248,10 +260,3 @@ class UserCode:
             is_unread or norms.nan_to_num().tolist(),
             (agent.optimizer.lr, agent.optimizer.resets),
         )
-
-
-def _with_steps(update: Update | None, steps: int) -> Update:
-    assert update is not None
-    observations, *columns = update.sequence
-    sequence = Sequences(observations[:, : 1 + steps], *(each[:, :steps] for each in columns))
-    return replace(update, sequence=sequence)
