@@ -130,13 +130,13 @@ def test_a_runs_config_keeps_a_callback_switched_off_and_its_folder_out_of_hydra
 
 
 @pytest.mark.slow
-def test_a_users_own_recipe_keeps_a_name_that_we_came_to_use_and_may_name_any_code(tmp_path):
+def test_a_users_own_recipe_wins_over_ours_of_that_name_and_may_name_any_code(tmp_path):
     Path("recipe").mkdir()
     own = "agent: {custom_loss: {_target_: tests.test_config_files.renamed_loss}}"
-    Path("recipe/drq.yaml").write_text(
-        f"# @package _global_\ndefaults: [vector, _self_]\nrecipe: drq\n{own}"
+    Path("recipe/quick.yaml").write_text(
+        f"# @package _global_\ndefaults: [vector, _self_]\nrecipe: quick\n{own}"
     )
     for steps in (16, 32):
-        arguments = ("--config-dir=.", "game=CartPole-v1", "recipe=drq", "eval.episodes=0")
+        arguments = ("--config-dir=.", "game=CartPole-v1", "recipe=quick", "eval.episodes=0")
         assert command(tmp_path, "dqn.train", *arguments, f"{steps=}").stderr == ""
-    assert read_config(Path("runs/cartpole-v1-drq-seed0")).agent.n_step == 20
+    assert read_config(Path("runs/cartpole-v1-quick-seed0")).agent.n_step == 20

@@ -74,7 +74,16 @@ def continue_with_its_code(run, steps):
         ("run_v1_extra_loss", "probe/loss", [0.180804, -0.002840, 0.215246, -0.037053]),
     ],
 )
-def test_a_run_with_a_stateful_callback_opens_and_continues(tmp_path, name, metric, q_values):
+def test_a_run_with_a_stateful_callback_opens_and_continues(
+    tmp_path, monkeypatch, name, metric, q_values
+):
+    # That release did not train a loss's weights.
+    forward = stored_code.ScaledLoss.forward
+    monkeypatch.setattr(
+        stored_code.ScaledLoss,
+        "forward",
+        lambda loss, *it: forward(loss.requires_grad_(False), *it),
+    )
     path = shutil.copytree(FIXTURES / name, tmp_path / name)
     stored, before = dqn.load_run(path), read_state(path)
     assert [len(each.actions) for each in stored.replay_episodes()] == [14] * 4 + [30] * 4

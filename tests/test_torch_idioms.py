@@ -4,6 +4,7 @@ Each idiom is applied through a callback, and again to plain modules in a textbo
 """
 
 import copy
+from itertools import product
 from operator import attrgetter
 
 import pytest
@@ -40,7 +41,7 @@ def changes_layers(function):
 @idiom
 def freezing(network, seen):
     network.conv1.requires_grad_(False)
-    return lambda: network.head.hidden.weight.requires_grad_(False)  # part of the way through
+    return lambda: network.head.hidden.requires_grad_(False)  # part of the way through
 
 
 @changes_layers
@@ -127,11 +128,31 @@ def as_one_vector(network, seen):
 @idiom
 def a_second_derivative(network, seen):
     def penalty(q_values):
-        weights = [network.conv1.weight, network.conv3.weight, network.head.hidden.weight]
+        weights = [network.conv1.weight, network.conv3.weight, *network.head.hidden.parameters()]
         gradients = torch.autograd.grad(q_values.mean(), weights, create_graph=True)
         return 0.1 * sum(each.square().sum() for each in gradients)
 
     network.penalty = penalty
+
+
+def together(name, *names):
+    def apply(network, seen):
+        steps = [IDIOMS[each](network, seen) for each in names]
+        return lambda: [step() for step in steps if step]
+
+    CHANGE_LAYERS.update([name] * any(each in CHANGE_LAYERS for each in names))
+    GROUPS[name] = apply
+    return set(names)
+
+
+# Triton's interpreter takes seconds for an update, so it gets the whole table in two runs.
+GROUPS = {}
+LAYERS = together(
+    "new layers and gradients",
+    *("replacing", "changing_a_layers_settings", "parametrizing"),
+    *("gradient_hooks", "reading_gradients", "a_second_derivative"),
+)
+together("all the rest", *(name for name in IDIOMS if name not in LAYERS))
 
 
 class Applies(dqn.Callback):
@@ -142,7 +163,7 @@ class Applies(dqn.Callback):
         self.network = trainer.agent.online
         self.first = {key: each.clone() for key, each in self.network.state_dict().items()}
         torch.manual_seed(0)
-        self.step = IDIOMS[self.name](self.network, self.seen)
+        self.step = (IDIOMS | GROUPS)[self.name](self.network, self.seen)
 
     def on_step(self, trainer):
         if self.step and trainer.updates:
@@ -159,7 +180,7 @@ def textbook(loop, first, name, batches):
     online.load_state_dict(first)
     target = copy.deepcopy(online)
     torch.manual_seed(0)
-    step = IDIOMS.get(name, lambda *_: None)(online, seen)
+    step = (IDIOMS | GROUPS).get(name, lambda *_: None)(online, seen)
     target = copy.deepcopy(online) if name in CHANGE_LAYERS else target
     optimizer = torch.optim.Adam(online.parameters(), lr=0.5, eps=1)
     for number, (observations, actions, rewards, discounts, following) in enumerate(batches):
@@ -181,7 +202,7 @@ def textbook(loop, first, name, batches):
     return online, seen
 
 
-@pytest.fixture(params=["compiled", "torch", "graphs", "triton"])
+@pytest.fixture
 def learner(request, monkeypatch):
     """Its setting, the updates to make, and the error to allow."""
     monkeypatch.setattr("dqn.accel.compiled.linear.MIN_WEIGHTS", 1)
@@ -215,7 +236,11 @@ def distance(one, other):
 
 
 @pytest.mark.slow_after(len(IDIOMS))
-@pytest.mark.parametrize("name", IDIOMS)
+@pytest.mark.parametrize(
+    ("learner", "name"),
+    [*product(["compiled", "torch", "graphs"], IDIOMS), *product(["triton"], GROUPS)],
+    indirect=["learner"],
+)
 def test_an_idiom_gives_what_plain_torch_gives(monkeypatch, learner, name):
     setting, updates, tolerance = learner
     loop, batches = train(monkeypatch, setting, updates, callback := Applies(name))

@@ -47,7 +47,7 @@ class WatchesUpdates(Watches):
 def test_a_watcher_sees_the_real_weights_however_it_keeps_them_and_changes_no_bit(tmp_path, option):
     seen, options = [], (option, "optimizer.lr=1e-6")
     watcher = WatchesUpdates(
-        lambda agent: lambda kept=(*agent.online.parameters(),): kept,
+        lambda agent: list(agent.online.parameters()).copy,
         lambda kept: seen.append(parameters_to_vector(kept()).detach().clone()),
     )
     run = fit(tmp_path / "watched", *options, callbacks=[watcher], base=PIXELS)
@@ -245,7 +245,9 @@ class Penalizes(dqn.Callback):
 
 def test_the_logged_gradient_norm_is_that_of_the_real_update(tmp_path):
     run = fit(tmp_path, "steps=120", callbacks=[callback := Penalizes()], base=PIXELS)
-    assert run.metrics["train/gradient_norm"]["value"][-1] == pytest.approx(callback.norm, rel=1e-5)
+    assert run.metrics["train/gradient_norm"]["value"][-1] == pytest.approx(
+        callback.norm.item(), rel=1e-5
+    )
 
 
 @pytest.mark.slow

@@ -28,7 +28,7 @@ class TrainingLoop:
         self, config: TrainConfig, envs: Environments, replay: Replay, agent: Agent
     ) -> None:
         self.config, self.replay, self.agent = config, replay, agent
-        self.envs = RewindableEnvironments(envs, generator(config.seed, RngStream.EPISODES))
+        self.envs = RewindableEnvironments(envs, generator(config.seed, RngStream.EPISODES), config)
         self.exploration_rng = generator(config.seed, RngStream.EXPLORATION)
         self.noise_rng = generator(config.seed, RngStream.NOISE)
         self.replay_rng = generator(config.seed, RngStream.REPLAY)

@@ -14,6 +14,7 @@ from dqn.errors import UserError
 from dqn.evaluation import rollouts, scoring
 from dqn.policies.policy import Policy
 from dqn.system import devices
+from dqn.system.torch_state import switches_restored
 
 
 def evaluate_policy(
@@ -41,7 +42,7 @@ def evaluate_policy(
         )
     policy.check_game(game)
     scoring.set_protocol(policy, config, is_alone=True)
-    with devices.switches_restored():
+    with switches_restored():
         devices.configure_torch(policy.device, devices.auto_threads())
         result = scoring.score(rollouts.on_learner(policy, config.learner), config)
     return result | {"protocol_name": protocol + ", but for epsilon" * (epsilon is not None)}

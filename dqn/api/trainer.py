@@ -11,6 +11,7 @@ from dqn.cli.compose import compose_request
 from dqn.config.settings import TrainConfig
 from dqn.config.validation import read_only
 from dqn.system import devices
+from dqn.system.torch_state import switches_restored
 from dqn.training import callback_set, launch
 from dqn.training.controls import Controls
 from dqn.training.resume_rules import Request
@@ -48,7 +49,7 @@ class Trainer(Controls):
 
     def fit(self) -> Run:
         """Starts the run, continues it, or finds it finished. Ctrl-C saves it, and then raises."""
-        with devices.switches_restored():
+        with switches_restored():
             launch.train(self._request, self)
         return Run(self._request.config.run_dir, self._request.config.network.custom)
 

@@ -4,7 +4,7 @@ import json
 import math
 import pkgutil
 from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -36,6 +36,7 @@ from dqn.storage.atomic import check_version, write_whole
 from dqn.storage.finding import find_policy
 from dqn.system import devices
 from dqn.system.arrays import Array
+from dqn.system.torch_state import EXACT_CUDA
 from dqn.wrappers import Env
 
 FORMAT_VERSION = 1
@@ -117,7 +118,7 @@ class Policy:
             )
 
     def _q_values(self, observations: Array) -> NDArray[np.float32]:
-        with torch.no_grad():
+        with torch.no_grad(), EXACT_CUDA if self.device.type == "cuda" else nullcontext():
             q_values = [self.network(batch.to(self.device)) for batch in in_batches(observations)]
         return torch.cat(q_values)[: len(observations)].cpu().numpy()
 

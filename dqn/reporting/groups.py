@@ -10,6 +10,8 @@ from dqn.config.validation import dotted
 from dqn.reporting.labels import IGNORED, label_groups
 from dqn.reporting.runs import RunRecord
 
+_LEFT_TO_THE_MACHINE = ("auto", "fastest")
+
 
 @dataclass(frozen=True)
 class Group:
@@ -25,7 +27,8 @@ def group_runs(runs: Sequence[RunRecord]) -> list[Group]:
     keys = dict.fromkeys(key for values in settings for key in values)
     settings = [{key: values.get(key) for key in keys} for values in settings]
     auto = [
-        {key for key, value in run.summary.left_open.items() if value == "auto"} for run in runs
+        {key for key, value in run.summary.left_open.items() if value in _LEFT_TO_THE_MACHINE}
+        for run in runs
     ]
     _forget(settings, auto, "auto")
     _forget(settings, [ignored_keys(dotted(run.config)) for run in runs], IGNORED)
@@ -34,6 +37,9 @@ def group_runs(runs: Sequence[RunRecord]) -> list[Group]:
         members[repr(values)].append((run, values))
 
     ordered = sorted(members.values(), key=lambda pairs: _order(pairs[0][1]))
+    for pairs in ordered:
+        used = sorted({run.config.precision for run, _ in pairs})
+        pairs[0][1]["precision"] = " and ".join(used)
     labels = label_groups([_as_asked(*pairs[0]) for pairs in ordered])
     return [
         Group(label, pairs[0][1], *_without_repeats([run for run, _ in pairs]))
@@ -47,6 +53,8 @@ def _settings(run: RunRecord) -> dict[str, Any]:
     # The last three are keys only while null or empty; otherwise each has keys under it.
     for key in ("game", "seed", "network.custom", "agent.custom_loss", "callbacks"):
         learning.pop(key, None)
+    watchers = tuple(f"callbacks.{name}." for name in run.summary.watchers)
+    learning = {key: value for key, value in learning.items() if not key.startswith(watchers)}
     # These leave the learning as it is, but a score means something else under each.
     scoring = {f"eval.{key}": value for key, value in dotted(run.eval_rules).items()}
     return {"recipe": run.config.recipe, "steps": run.config.steps} | learning | scoring

@@ -48,6 +48,12 @@ def _left_out(study: Study) -> Iterator[Notice]:
             "The episodes.csv of these runs lacks this many rows, and so do their training curves."
         )
         yield Notice("Episodes missing", text, cut)
+    if edited := [str(run.path) for run in runs if run.code_versions > 1]:
+        text = (
+            "These runs were continued after their own code had been edited, so each mixes "
+            "several versions of it. The folder code/ has them all."
+        )
+        yield Notice("Code changed during a run", text, edited)
     if changed := [str(run.path) for run in runs if run.unlike_evaluations]:
         text = "The curves of these runs keep only the evaluations under their last protocol."
         yield Notice("Evaluation changed during a run", text, changed)
@@ -111,13 +117,19 @@ def _remarks_on(reference: Result, ours: Sequence[Result], study: Study) -> Iter
 def _machines(study: Study) -> Iterator[Notice]:
     details = []
     for group in study.groups:
-        for key in (key for key, value in group.settings.items() if value == "auto"):
+        for key in (
+            key for key, it in group.settings.items() if it == "auto" or key == "precision"
+        ):
             values = sorted({dotted(run.config)[key] for run in group.runs})
             if len(values) > 1:
                 details.append(f"{group.label}: {key} was {' or '.join(map(str, values))}")
     if details:
         text = "These settings were left to the machine. The runs are pooled all the same."
         yield Notice("Machines chose differently", text, details)
+    if len({group.settings["precision"] for group in study.groups}) > 1:
+        text = "These groups were trained in different precisions, which can affect their scores."
+        used = [f"{group.label}: {group.settings['precision']}" for group in study.groups]
+        yield Notice("Different precisions", text, used)
     hardware = (run.summary.hardware for group in study.groups for run in group.runs)
     machines = {repr([each.get(key) for key in ("processor", "cores", "gpu")]) for each in hardware}
     if study.config.x == "hours" and len(machines) > 1:

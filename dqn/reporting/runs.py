@@ -51,6 +51,7 @@ class Summary:
     error: str = ""
     episodes: int = 0
     stopped_early: bool = False
+    watchers: tuple[str, ...] = ()  # the callbacks that do not affect the result
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,10 @@ class RunRecord:
     @property
     def has_whole_curves(self) -> bool:
         return self.is_finished and not self.summary.stopped_early
+
+    @property
+    def code_versions(self) -> int:
+        return len(list((self.path / run_dir.CODE).glob("[0-9]*")))
 
     def metric(self, name: str) -> Curve | None:
         if name not in self.metrics:

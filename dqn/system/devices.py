@@ -4,7 +4,7 @@ import ctypes
 import math
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -13,6 +13,7 @@ from dqn.errors import UserError
 from dqn.system.cgroups import free_memory_bytes, usable_cores
 from dqn.system.gpu_errors import explain_gpu_error
 from dqn.system.job_resources import current_share
+from dqn.system.torch_state import make_cuda_exact
 
 # Kept free beside replay, for the networks, graphs and emulators.
 _HOST_RESERVE_BYTES = 500_000_000
@@ -87,38 +88,7 @@ def configure_torch(device: torch.device, threads: int) -> None:
     torch.set_num_threads(threads)
     if device.type == "cuda":
         torch.cuda.set_device(device.index or 0)
-        torch.backends.cudnn.deterministic = True
-        torch.backends.cudnn.benchmark = False
-        # float32 means float32.
-        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
-
-
-@contextmanager
-def switches_restored() -> Iterator[None]:
-    """Afterwards, what `configure_torch` sets and torch's generators are as they were."""
-    backends: Any = torch.backends
-    cudnn, matmul = backends.cudnn, backends.cuda.matmul
-    names: list[tuple[Any, str]] = [(cudnn, "deterministic"), (cudnn, "benchmark")]
-    names += [(each, "allow_tf32") for each in (cudnn, matmul)]
-    names += [(each, "fp32_precision") for each in (cudnn.conv, cudnn.rnn, matmul)]
-    flags = {}
-    for owner, name in names:
-        with suppress(RuntimeError):  # once `fp32_precision` is set, `allow_tf32` cannot be read
-            flags[owner, name] = getattr(owner, name)
-    threads, flushes = torch.get_num_threads(), not torch.tensor(1e-30).mul(1e-10).item()
-    gpus = list(range(torch.cuda.device_count())) if torch.cuda.is_initialized() else []
-    try:
-        with (
-            torch.random.fork_rng(gpus),
-            torch.cuda.device(torch.cuda.current_device() if gpus else -1),
-        ):
-            yield
-    finally:
-        torch.set_num_threads(threads)
-        torch.set_flush_denormal(flushes)
-        for (owner, name), value in flags.items():
-            if getattr(owner, name) != value:
-                setattr(owner, name, value)
+        make_cuda_exact()
 
 
 @contextmanager

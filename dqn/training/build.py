@@ -15,6 +15,7 @@ from dqn.config.validation import override
 from dqn.environments.spec import probe
 from dqn.environments.vector.interface import Environments
 from dqn.environments.vector.make import auto_workers, make_environments
+from dqn.environments.vector.resumable import has_many_on_a_cpu
 from dqn.networks import custom
 from dqn.networks.q_network import QNetwork
 from dqn.policies.warm_start import fitting_policy
@@ -81,6 +82,7 @@ def build_loop(
         device,
         workers=config.env.workers,
         terminal_on_life_loss=config.env.terminal_on_life_loss,
+        can_idle=not is_new and has_many_on_a_cpu(config),
     )
     if is_new:
         first_network.set_first_weights(network, config, envs, trained)

@@ -49,7 +49,7 @@ def allocate_replay(layout: ReplayLayout, config: TrainConfig, spaces: Spaces) -
     share, discount = current_share(), config.agent.discount
     with share.one_at_a_time():
         device = place_replay(layout, config, _activation_bytes(config, spaces))
-        if device.type == "cpu" and layout.can_be_sparse:
+        if device.type == "cpu" and layout.can_be_sparse and config.agent.has_target:
             from dqn.accel.compiled.sparse_frames import SparseFrames  # Numba is slow to import
 
             return Replay(layout, discount, device, SparseFrames(layout))

@@ -187,8 +187,9 @@ class Launch:
             self._check_loss()
         self._metrics.add_episodes(episodes)
         self._logs.log_episodes(episodes, loop.steps, loop.stopwatch.elapsed_seconds)
-        with loop.stopwatch("save"):
-            self._checkpoint.keep_up()
+        if config.agent.has_target:  # a rollout is small enough to write whole at each save
+            with loop.stopwatch("save"):
+                self._checkpoint.keep_up()
         for name, (total, count) in loop.agent.user.take_logged().items():
             self._metrics.add(name, total, count)
         self._hooks.call("on_step")

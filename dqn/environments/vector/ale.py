@@ -1,6 +1,8 @@
 """Many copies of one game, stepped and preprocessed together in C++ threads."""
 
 from collections.abc import Mapping
+from functools import partial
+from typing import Any
 
 import numpy as np
 from ale_py import AtariVectorEnv
@@ -12,6 +14,7 @@ from dqn.config.settings import GameSetup
 from dqn.environments.factory import loading_rom, time_limit_frames
 from dqn.environments.spec import Spaces
 from dqn.environments.vector.interface import Episode, StepResult
+from dqn.environments.vector.separate import IDLE, SeparateEmulators
 
 # The emulator's own time limit ends an episode on a stale frame, from which the target would
 # bootstrap. So that limit is put out of reach, and steps are counted here.
@@ -52,31 +55,36 @@ class NativeEnvironments:
         num_envs: int,
         terminal_on_life_loss: bool,
         threads: int,
+        can_idle: bool = False,
     ) -> None:
         preprocess, rules = setup.preprocess, setup.env
         frame_skip, _ = preprocess.skip_range
+        make = partial(
+            AtariVectorEnv,
+            setup.game,
+            repeat_action_probability=rules.sticky,
+            noop_max=rules.noop_max,
+            full_action_space=rules.full_action_space,
+            max_num_frames_per_episode=_UNREACHABLE_FRAMES,
+            autoreset_mode=AutoresetMode.SAME_STEP,  # so that every vector step is a real step
+            frameskip=frame_skip,
+            maxpool=preprocess.pool == "max" and frame_skip > 1,
+            grayscale=preprocess.color == "ale",
+            img_height=spaces.frame_shape[0],
+            img_width=spaces.frame_shape[1],
+            stack_num=1,  # replay builds the stacks
+            reward_clipping=False,  # scores need the raw rewards
+            use_fire_reset=False,
+            episodic_life=False,  # it would restart the episode at each lost life
+            life_loss_info=False,  # it would look the same as game over
+        )
+        self._env: Any
         with loading_rom(setup.game):
-            self._env = AtariVectorEnv(
-                setup.game,
-                num_envs,
-                num_threads=min(threads, num_envs),
-                repeat_action_probability=rules.sticky,
-                noop_max=rules.noop_max,
-                full_action_space=rules.full_action_space,
-                max_num_frames_per_episode=_UNREACHABLE_FRAMES,
-                autoreset_mode=AutoresetMode.SAME_STEP,  # so that every vector step is a real step
-                frameskip=frame_skip,
-                maxpool=preprocess.pool == "max" and frame_skip > 1,
-                grayscale=preprocess.color == "ale",
-                img_height=spaces.frame_shape[0],
-                img_width=spaces.frame_shape[1],
-                stack_num=1,  # replay builds the stacks
-                reward_clipping=False,  # scores need the raw rewards
-                use_fire_reset=False,
-                episodic_life=False,  # it would restart the episode at each lost life
-                life_loss_info=False,  # it would look the same as game over
-            )
-        self.num_envs, self.spaces = num_envs, spaces
+            if can_idle:
+                self._env = SeparateEmulators(partial(make, 1, num_threads=1), num_envs)
+            else:
+                self._env = make(num_envs, num_threads=min(threads, num_envs))
+        self.num_envs, self.spaces, self.can_idle = num_envs, spaces, can_idle
         self._clip_reward = preprocess.clip_reward == "sum"
         self._terminal_on_life_loss = terminal_on_life_loss
         self._max_steps = time_limit_frames(setup) // frame_skip
@@ -90,7 +98,7 @@ class NativeEnvironments:
 
     def send(self, actions: NDArray[np.int64]) -> None:
         last_action = self.spaces.num_actions - 1
-        if actions.min() < 0 or actions.max() > last_action:
+        if actions.min() < (IDLE if self.can_idle else 0) or actions.max() > last_action:
             # The emulator would hang for ever, deaf to Ctrl-C.
             raise ValueError(f"actions must be from 0 to {last_action}, got {actions}")
         self._env.send(actions)

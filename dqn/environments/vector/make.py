@@ -33,6 +33,7 @@ def make_environments(
     workers: int | Literal["auto"] = "auto",
     cores: int | None = None,
     terminal_on_life_loss: bool = False,
+    can_idle: bool = False,
 ) -> Environments:
     spaces, source = probe(setup), _source(setup)
     if needs_own_process(setup.game):
@@ -42,7 +43,7 @@ def make_environments(
     arguments = (spaces if source == setup else probe(source), num_envs, terminal_on_life_loss)
     envs: Environments
     if ale.can_run(source):
-        envs = ale.NativeEnvironments(source, *arguments, threads=cores or current_share().cores)
+        envs = ale.NativeEnvironments(source, *arguments, cores or current_share().cores, can_idle)
     elif workers:
         envs = WorkerEnvironments(for_workers(source), *arguments, workers=min(workers, num_envs))
     else:

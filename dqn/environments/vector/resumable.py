@@ -11,20 +11,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dqn.config.settings import TrainConfig
 from dqn.environments.vector.interface import Environments, StepResult
+from dqn.environments.vector.separate import IDLE
 from dqn.system.arrays import Array
 from dqn.system.seeding import draw_seed
 
 
-def reseed_after_vector_steps(num_envs: int) -> int:
+def reseed_after_vector_steps(config: TrainConfig) -> int:
     """A seeded reset reloads the ROM and stalls every environment; a long log slows resuming."""
-    return min(max(400 * num_envs, 4_000), 25_000)
+    if has_many_on_a_cpu(config):
+        return 2_500
+    return min(max(400 * int(config.env.num_envs), 4_000), 25_000)
+
+
+def has_many_on_a_cpu(config: TrainConfig) -> bool:
+    """Two cores would take many minutes to play the usual logs of PQN's environments again."""
+    return config.device == "cpu" and not config.agent.has_target and int(config.env.num_envs) > 16
 
 
 class RewindableEnvironments:
-    def __init__(self, envs: Environments, rng: np.random.Generator) -> None:
+    def __init__(self, envs: Environments, rng: np.random.Generator, config: TrainConfig) -> None:
         self.num_envs, self.spaces, self.description = envs.num_envs, envs.spaces, envs.description
         self._envs, self._rng = envs, rng
+        self._longest_log = reseed_after_vector_steps(config)
         self._actions: list[NDArray[np.int32]] = []  # [E] a vector step, as far back as any seed
         # For each environment: its seed, and what has happened since.
         self._seeds, self._vector_steps, self._episodes_ended = np.zeros(
@@ -42,7 +52,7 @@ class RewindableEnvironments:
 
     def recv(self) -> StepResult:
         result = self._recv()
-        long_logs = self._vector_steps >= reseed_after_vector_steps(self.num_envs)
+        long_logs = self._vector_steps >= self._longest_log
         if due := [each.env for each in result.episodes if long_logs[each.env]]:
             return replace(result, frames=self._reseed(due))
         return result
@@ -66,10 +76,13 @@ class RewindableEnvironments:
         """Returns whether the unfinished episodes were rebuilt. If not, `start` new ones."""
         self._rng.bit_generator.state = state["rng"]
         self._seeds, self._actions = state["seeds"], list(state["actions"])
-        self._reset(range(self.num_envs))
         # Each environment starts when its own log does, so that all end together.
         first_vector_steps = len(self._actions) - state["turns"]
+        can_idle = getattr(self._envs, "can_idle", False)
+        self._reset(np.flatnonzero((first_vector_steps == 0) | (not can_idle)).tolist())
         for vector_step, actions in enumerate(self._actions, start=1):
+            if can_idle:
+                actions = np.where(first_vector_steps < vector_step, actions, IDLE)
             self._envs.send(actions.astype(np.int64))
             self._recv()
             if starting := np.flatnonzero(first_vector_steps == vector_step).tolist():
