@@ -35,9 +35,8 @@ def test_in_bfloat16_it_is_as_near_the_plain_network_as_rounding_allows():
     for layer in (plain.conv3, plain.head.hidden):
         torch.nn.init.normal_(layer.bias, std=0.1, generator=torch.Generator().manual_seed(0))
     network = adapted(plain)
-    assert [type(network.get_submodule(name)) for name in ("pad1", "pad3", "head.hidden")] == [
+    assert [type(network.get_submodule(name)) for name in ("pad1", "head.hidden")] == [
         cpu_layers.NarrowingPad,
-        cpu_layers.SkippedPad,
         cpu_layers.LargeLinear,
     ]
     with torch.autocast("cpu", torch.bfloat16):
@@ -55,4 +54,4 @@ def test_a_gradient_passes_back_to_observations_that_are_not_images():
 
 
 def test_training_uses_it():
-    assert type(catch_loop().learner.online.flatten) is cpu_layers.ChannelsLastFlatten
+    assert type(catch_loop().agent.online.flatten) is cpu_layers.ChannelsLastFlatten

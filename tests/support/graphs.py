@@ -21,6 +21,7 @@ VARIANTS = [
     ("recipe=drq", "agent.update_every_steps=4", "optimizer.name=adamw", "optimizer.final_lr=0"),
     ("recipe=nature", "optimizer.final_lr=0", "agent.target_tau=0.1"),
     ("recipe=btr", "agent.update_every_steps=4"),
+    ("recipe=pqn", "agent.rollout_steps=3", "agent.epochs=3", "replay.warmup_steps=0"),
 ]
 
 
@@ -88,7 +89,7 @@ def pretend_cuda(monkeypatch):
     monkeypatch.setattr(torch.cuda, "Stream", lambda priority: None)
     monkeypatch.setattr(torch.cuda, "stream", nullcontext)
     monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
-    for user in ("dqn.accel.torch_learner.graphed", "dqn.replay.samplers.graphed"):
+    for user in ("dqn.accel.torch_backend.graphed", "dqn.replay.samplers.graphed"):
         monkeypatch.setattr(user, lambda f, _: cuda_graphs.graphed(f, PretendGpu("cpu")))
     monkeypatch.setattr(torch.cuda, "get_sync_debug_mode", lambda: 0)
     monkeypatch.setattr(torch.cuda, "set_sync_debug_mode", lambda mode: None)

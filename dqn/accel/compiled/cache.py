@@ -24,6 +24,9 @@ _LONGS, _FLOATS, _BYTES = types.int64[::1], types.float32[::1], types.uint8[::1]
 class Kernels(NamedTuple):
     forward: Callable[..., None]
     backward: Callable[..., None]
+    step: Callable[..., None]
+    multiply: Callable[..., None]
+    unpack_wide: Callable[..., None]
     settle: Callable[..., None]
 
 
@@ -49,8 +52,11 @@ def kernels() -> Kernels:
     count, flag = types.int64, types.boolean
     with _compiling():
         return Kernels(
-            _load(passes.forward, _LONGS, _LONGS, _FLOATS, _LONGS, count, flag, flag, flag),
-            _load(passes.backward, _LONGS, _LONGS, _FLOATS, _LONGS, count),
+            _load(passes.forward, _LONGS, _LONGS, _FLOATS, _LONGS, _FLOATS, count, *[flag] * 3),
+            _load(passes.backward, _LONGS, _LONGS, *[_FLOATS] * 3, _LONGS, count),
+            _load(passes.step, _LONGS, _LONGS, _FLOATS, flag, *[_FLOATS] * 4),
+            _load(passes.multiply, _LONGS, _LONGS, *[_FLOATS] * 3, _LONGS, *[count] * 4),
+            _load(passes.unpack_wide, _LONGS, _FLOATS, count, _FLOATS, count),
             _load(passes.settle, _LONGS),
         )
 

@@ -1,14 +1,19 @@
 """Gymnasium environments under the wrappers, stepped one after another."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dqn.config import games
 from dqn.config.settings import GameSetup
-from dqn.environments.factory import frame_env
-from dqn.environments.spec import Spaces, capabilities
+from dqn.environments.generators import callers_generators_kept
+from dqn.environments.registry import WorkerSetup
+from dqn.environments.seeded import SeededEnv
+from dqn.environments.spec import Spaces, capabilities, spaces_of
 from dqn.environments.vector.interface import Episode, StepResult
+from dqn.errors import UserError
 from dqn.system.arrays import Array
 
 
@@ -18,17 +23,22 @@ class WrappedEnvironments:
     def __init__(
         self, setup: GameSetup, spaces: Spaces, num_envs: int, terminal_on_life_loss: bool
     ) -> None:
-        self.num_envs, self.spaces = num_envs, spaces
-        self._envs = [frame_env(setup) for _ in range(num_envs)]
+        if isinstance(setup, WorkerSetup):
+            setup.register()
+        self.num_envs, self.spaces, self._game = num_envs, spaces, setup.game
+        self._envs = [SeededEnv(setup) for _ in range(num_envs)]
         self._terminal_on_life_loss = terminal_on_life_loss
+        self._is_atari = games.is_atari(setup.game)
         self._has_lives = capabilities(setup.game).has_lives
         self._restarts_stack = setup.preprocess.lost_life == "restart"
         self._frames = np.zeros((num_envs, *spaces.frame_shape), spaces.dtype)
         self._lives = [0] * num_envs
         self._steps = [0] * num_envs
 
+    @callers_generators_kept()
     def reset(self, seeds: Mapping[int, int]) -> Array:
-        for env, seed in seeds.items():
+        unmade = {env: 0 for env, each in enumerate(self._envs) if not each.is_made}
+        for env, seed in {**unmade, **seeds}.items():
             self._restart(env, seed)
         return self._frames.copy()
 
@@ -36,6 +46,11 @@ class WrappedEnvironments:
         self._actions: list[int] = actions.tolist()
 
     def recv(self) -> StepResult:
+        # Atari draws from no global generator, and need not pay for keeping them.
+        with nullcontext() if self._is_atari else callers_generators_kept():
+            return self._step()
+
+    def _step(self) -> StepResult:
         rewards = np.zeros(self.num_envs, np.float32)
         terminal, ended = np.zeros((2, self.num_envs), np.bool_)
         final_frames, episodes = {}, []
@@ -60,6 +75,11 @@ class WrappedEnvironments:
             env.close()
 
     def _restart(self, env: int, seed: int | None) -> None:
-        frame, info = self._envs[env].reset(seed=seed)
+        frame, info = self._envs[env].reset(seed)
+        if seed is not None and (found := spaces_of(self._envs[env].env)) != self.spaces:
+            raise UserError(
+                f"{self._game} had {self.spaces}, and another copy of it has {found}. Every copy "
+                "needs the same spaces. If you edited its module, restart Python."
+            )
         self._frames[env] = self.spaces.as_stored(frame)
         self._lives[env], self._steps[env] = info["lives"] if self._has_lives else 0, 0
