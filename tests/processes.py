@@ -19,7 +19,7 @@ if sys.platform == "win32":  # which cannot fork
     _FORKS = multiprocessing.get_context("spawn")
 else:
     _FORKS = multiprocessing.get_context("forkserver")
-    _FORKS.set_forkserver_preload(["dqn.api.trainer", "dqn.accel.compiled.learner", __name__])
+    _FORKS.set_forkserver_preload(["dqn.api.trainer", "dqn.accel.compiled.backends", __name__])
 
 # For signals, links, shell scripts, submitit, and changing a file that is open.
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs Linux or macOS")

@@ -12,7 +12,7 @@ import torch
 pytest.importorskip("triton")
 
 from dqn.accel.triton import layers, probe
-from dqn.accel.triton.learner import TritonLearner
+from dqn.accel.triton.backend import TritonBackend
 from dqn.accel.triton.shapes import Shape
 from tests.helpers import Catch, tiny
 from tests.processes import ROOT
@@ -43,7 +43,7 @@ def why_not(monkeypatch):
     """Without a GPU, the kernels run in Triton's interpreter."""
     monkeypatch.setattr(probe, "_findings", {})
     monkeypatch.setattr(probe, "has_native_bfloat16", lambda device: True)
-    monkeypatch.setattr(TritonLearner, "DTYPE", torch.float16)
+    monkeypatch.setattr(TritonBackend, "DTYPE", torch.float16)
 
     def ask(learner="auto"):
         # On a CPU, the learning rate is a tensor only if it has a schedule.

@@ -11,8 +11,10 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from dqn.accel.triton import layers, optimizer
+from dqn.accel.triton import layers
 from dqn.accel.triton.cache import use_safe_cache
+from dqn.accel.triton.optimizer import TritonOptimizer
+from tests.support.composing import composed
 
 
 def launch_every_tile():
@@ -30,11 +32,11 @@ def launch_every_tile():
         for each in outputs if learns else []:
             each.backward(torch.zeros_like(each))
 
-    settings = {"name": "adam", "lr": 0.1, "final_lr": 0.0, "max_gradient_norm": None, "eps": 0.1}
-    config = SimpleNamespace(**settings, gradient_decay=0.9, square_decay=0.9)
+    # RAdam's is the longest. On a CPU, the learning rate is a tensor only if it has a schedule.
+    config = composed("game=Pong", "optimizer.name=radam", "optimizer.final_lr=0").optimizer
     weight = leaf(2048)
     weight.grad = torch.zeros(2048)
-    optimizer.make_optimizer([weight], config).step()
+    TritonOptimizer([weight], config).step()
 
 
 def main():
