@@ -55,6 +55,7 @@ def test_the_readmes_first_command_scores_and_records_with_no_display(
 )
 def test_a_window_is_opened_only_where_it_would_be_seen(monkeypatch, driver, here, over_ssh):
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    monkeypatch.setenv("DISPLAY", ":0")
     monkeypatch.setattr(pygame.display, "get_driver", lambda: driver)
     monkeypatch.delenv("SSH_CONNECTION", raising=False)
     assert has_display() == here

@@ -1,6 +1,7 @@
 """A policy playing live, at true speed."""
 
 import os
+import sys
 import time
 from contextlib import closing
 
@@ -19,6 +20,8 @@ from dqn.system.seeding import RngStream
 
 def has_display() -> bool:
     """Whether the user would see a window."""
+    if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
+        return False  # and SDL's search for one would print errors
     try:
         pygame.display.init()
         driver = pygame.display.get_driver()
@@ -28,7 +31,7 @@ def has_display() -> bool:
         pygame.display.quit()
     if "SSH_CONNECTION" in os.environ:  # any other would draw on the far machine's own screen
         return driver in ("x11", "wayland")
-    return driver not in ("offscreen", "dummy", "evdev")
+    return driver not in ("offscreen", "dummy")
 
 
 def watch(policy: Policy, seed: int, episodes: int, show_agent: bool) -> None:
