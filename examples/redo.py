@@ -11,6 +11,7 @@ import dqn
 class ReDo(dqn.Callback):
     """For the Nature network's convolutions and hidden layer."""
 
+    capturable = True  # its hooks are gone again before the next update
     LAYERS = ("conv1", "conv2", "conv3", "head.hidden", "head.output")
 
     def __init__(self, every_updates=1000, threshold=0.1):

@@ -11,6 +11,8 @@ import dqn
 class Resets(dqn.Callback):
     """The head is drawn anew, and the trunk keeps a share of its weights."""
 
+    capturable = True  # it only changes weights in place, between steps
+
     def __init__(self, every_updates=40_000, kept=0.5):
         self.every_updates, self.kept = every_updates, kept
         self.count = 0

@@ -91,7 +91,9 @@ def test_a_combination_that_makes_no_sense_is_refused(options, reason):
 
 
 def test_resolved_settings_hold_no_auto_and_read_back():
-    config = settings("game=Pong", "recipe=cleanrl", "steps=2e5", "run_dir=here")
+    config = settings(
+        "game=Pong", "recipe=cleanrl", "steps=2e5", "run_dir=here", "exploration.decay_steps=10%"
+    )
     assert "auto" not in flatten(to_plain(config)).values()
     assert config.exploration.decay_steps == 20_000
     assert parse(TrainConfig, to_plain(config)) == config

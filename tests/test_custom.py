@@ -154,12 +154,7 @@ class Remembers(Twice):
         return self.last
 
 
-def test_a_network_that_cannot_be_copied_trains_without_diagnostics(tmp_path, capsys):
+def test_a_network_that_keeps_its_outputs_trains_with_its_diagnostics(tmp_path):
     own = f"network.custom._target_={__name__}.Remembers"
-    assert (
-        train(
-            tmp_path / "run", own, "steps=120", "log.every_steps=4", "exploration.final_epsilon=1"
-        )["updates"]
-        == 5
-    )
-    assert capsys.readouterr().out.count("are not logged") == 1
+    train(tmp_path, own, "steps=120", "log.every_steps=4", "exploration.final_epsilon=1")
+    assert dqn.load_run(tmp_path).metrics["train/gradient_norm"]["step"].tolist()[-1] == 120

@@ -110,10 +110,12 @@ def test_replay_is_no_larger_than_the_run():
         ({"amx_bf16": True}, "bfloat16"),
     ],
 )
-def test_auto_precision_takes_bfloat16_only_where_it_is_native(monkeypatch, features, precision):
+def test_the_fastest_precision_takes_bfloat16_only_where_it_is_native(
+    monkeypatch, features, precision
+):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: features)
-    assert settings.__wrapped__("game=Pong", "device=cpu", "learner=torch").precision == precision
-    assert settings.__wrapped__("game=Pong", "device=cpu").precision == "float32"  # compiled
+    assert settings.__wrapped__("game=Pong", "device=cpu", "recipe=drq").precision == precision
+    assert settings.__wrapped__("game=Pong", "device=cpu").precision == "float32"
     assert settings.__wrapped__("game=Pong", "precision=float32").precision == "float32"
 
 

@@ -106,7 +106,7 @@ def test_a_sweep_of_too_many_jobs_is_refused(sweep, message):
 def test_the_memory_watch_stops_a_run_while_there_is_room_to_save_it(monkeypatch, shape):
     layout = ReplayLayout(10**6, 64, shape, 4, 1, 1)
     replay = type("Replay", (list,), {"layout": layout, "nbytes": 1, "device": CPU})()
-    loop = SimpleNamespace(config=tiny(), replay=replay, learner=replay, steps=0)
+    loop = SimpleNamespace(config=tiny(), replay=replay, agent=replay, steps=0)
     loop.passed_multiple_of = lambda period: loop.steps % period < 64
 
     def free():

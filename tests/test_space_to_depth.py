@@ -49,7 +49,7 @@ def test_it_keeps_the_parameters_the_state_dict_and_the_hooks(trunk, fast):
     accelerate(network)
     network(pixels(2, 4, 36, 36))
     assert type(network.conv1) is type(copy.deepcopy(network).conv1) is fast
-    assert network.conv2.weight.is_contiguous(memory_format=torch.channels_last)
+    assert all(weight.is_contiguous() for weight in parameters)
     assert list(map(id, network.parameters())) == list(map(id, parameters))
     assert list(network.state_dict()) == list(state)
     torch.testing.assert_close(network.state_dict(), state, atol=0, rtol=0)

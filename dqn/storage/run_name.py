@@ -39,8 +39,10 @@ def run_name(config: TrainConfig, recipe: TrainConfig) -> str:
 def _survives(value: object) -> bool:
     """Whether its text in a name tells it from every other value."""
     if isinstance(value, list):
-        return all(isinstance(each, int | float) for each in value)
-    return not isinstance(value, str) or bool(re.fullmatch(r"[a-z0-9_.]+", value))
+        return len(value) != 1 and all(isinstance(each, int | float) for each in value)
+    return not isinstance(value, str) or bool(
+        re.fullmatch(r"(?!(true|false|none)$)[a-z][a-z0-9_.]*", value)
+    )
 
 
 def _digest(text: str) -> str:

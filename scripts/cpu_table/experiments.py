@@ -85,8 +85,7 @@ EXPERIMENTS = [
         frames=2_000_000,
         settings="recipe=rainbow network.noise_scale=0.5 network.output_bias=true "
         "+callbacks.init._target_=scripts.cpu_table.first_weights.XavierConvolutions "
-        "optimizer.eps=1.5e-4 optimizer.max_gradient_norm=null replay.beta_steps=50000000 "
-        + _NNABLA_EVALUATION,
+        "optimizer.eps=1.5e-4 optimizer.max_gradient_norm=null " + _NNABLA_EVALUATION,
         kind="evaluation",
         source="nnabla-rl, 3 seeds",
         published=partial(_nnabla, "rainbow"),

@@ -11,6 +11,8 @@ import dqn
 class XavierConvolutions(dqn.Callback):
     """Xavier's weights and biases of zero in the convolutions. The noisy layers keep theirs."""
 
+    capturable = True
+
     @torch.no_grad()
     def on_start(self, trainer: Any) -> None:
         for network in (trainer.agent.online, trainer.agent.target):

@@ -9,9 +9,11 @@ from dqn.errors import UserError
 from dqn.storage.finding import find_policy
 from dqn.system import devices
 from scripts.speed import (
+    callbacks,
     evaluation,
     games,
     gpu,
+    pqn,
     presets,
     recipes,
     replay,
@@ -28,6 +30,8 @@ PARTS = {
     "training": training,
     "gpu": gpu,
     "games": games,
+    "pqn": pqn,
+    "callbacks": callbacks,
     "stages": stages,
     "tricks": tricks,
     "startup": startup,
