@@ -174,5 +174,5 @@ class BareEmulator:
 
 def documented(page, index=0):
     """A Python example, as a page of the docs has it."""
-    text = (Path(__file__).parent.parent / "docs" / page).read_text()
+    text = (Path(__file__).parent.parent / "docs" / page).read_text("utf-8")
     return re.findall(r"```python\n(.*?)```", text, re.DOTALL)[index]

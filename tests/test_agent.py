@@ -86,5 +86,6 @@ def test_the_moments_of_a_dead_unit_decay_to_zero_and_not_to_slow_subnormals(rec
         weight.grad = torch.zeros_like(weight)
     for _ in range(2):
         optimizer.step()
-    assert not any(moment.view(torch.int32).any() for moment in moments)
+    # Zero; or, where a sum has no fused multiply, still the smallest normal number.
+    assert all(set(each.view(torch.int32).unique().tolist()) <= {0, 2**23} for each in moments)
     assert all(map(torch.equal, before, optimizer.state))

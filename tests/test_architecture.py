@@ -15,7 +15,7 @@ ROOT = Path(__file__).parent.parent
 # A module may import from its own line and from those before it. The longest prefix places it.
 ORDER = [
     ["errors"],
-    ["config", "baselines"],
+    ["conf", "config", "baselines"],
     ["system", "storage"],
     ["accel", "accel.choice", "accel.cuda_graphs", "accel.transfers"],
     ["preprocessing"],
@@ -45,7 +45,7 @@ MODULES = {name_of(path): path for path in ROOT.glob("dqn/**/*.py") if name_of(p
 
 
 def imports_of(module):
-    nodes = list(ast.walk(ast.parse(MODULES[module].read_text())))
+    nodes = list(ast.walk(ast.parse(MODULES[module].read_text("utf-8"))))
     found = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
     for node in (node for node in nodes if isinstance(node, ast.ImportFrom)):
         names = (f"{node.module}.{alias.name}" for alias in node.names)
@@ -77,7 +77,7 @@ def test_importing_a_package_runs_no_code():
     """So that `--help` and the environments' workers load only the modules that they name."""
     for module, path in MODULES.items():
         if path.name == "__init__.py" and module != "dqn.baselines":
-            tree = ast.parse(path.read_text())
+            tree = ast.parse(path.read_text("utf-8"))
             assert ast.get_docstring(tree) and len(tree.body) == 1, module
 
 

@@ -1,5 +1,7 @@
 """What other people's environments return, and settings with which nothing can be learned."""
 
+import time
+
 import numpy as np
 import pytest
 
@@ -24,8 +26,11 @@ from tests.support.resuming import VECTORS
         ("NanReward", 2, "the reward nan"),
     ],
 )
-def test_a_bad_value_is_blamed_on_its_environment_and_never_stored(tmp_path, name, workers, value):
+def test_a_bad_value_is_blamed_on_its_environment_and_never_stored(
+    tmp_path, monkeypatch, name, workers, value
+):
     game = f"tests.toys:{name}-v0"
+    monkeypatch.setattr(time, "monotonic", time.perf_counter)  # on Windows it ticks every 16 ms
     options = (f"game={game}", f"env.workers={workers}", "checkpoint.every_seconds=1e-9")
     with pytest.raises(UserError, match=f"At step 240 of training: {game} returned {value}"):
         train(tmp_path, *options, "replay.capacity=500", base=VECTORS)

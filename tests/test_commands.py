@@ -13,7 +13,7 @@ from PIL import Image
 
 from dqn.cli.common import quote_paths
 from tests.helpers import TINY
-from tests.processes import ROOT, command, fresh_command
+from tests.processes import ROOT, command, fresh_command, posix_only
 from tests.support.policies import VERSION_1
 
 
@@ -162,7 +162,7 @@ def test_a_size_that_only_switches_the_resizing_gets_a_folder_of_its_own(tmp_pat
 @pytest.mark.slow
 def test_a_copy_of_a_recipe_is_not_taken_for_the_original(tmp_path):
     (tmp_path / "recipe").mkdir()
-    shutil.copy(ROOT / "conf/recipe/quick.yaml", tmp_path / "recipe/mine.yaml")
+    shutil.copy(ROOT / "dqn/conf/recipe/quick.yaml", tmp_path / "recipe/mine.yaml")
     result = command(tmp_path, "dqn.train", "--config-dir=.", "game=Pong", "recipe=mine")
     assert "write `recipe: mine`" in result.stderr
 
@@ -171,7 +171,7 @@ def test_a_copy_of_a_recipe_is_not_taken_for_the_original(tmp_path):
 def test_a_wheel_holds_conf_and_trains_from_any_folder(tmp_path):
     source, installed = tmp_path / "source", tmp_path / "installed"
     source.mkdir()
-    for name in ("dqn", "conf", "hydra_plugins"):
+    for name in ("dqn", "hydra_plugins"):
         shutil.copytree(ROOT / name, source / name, symlinks=True)
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
@@ -180,12 +180,8 @@ def test_a_wheel_holds_conf_and_trains_from_any_folder(tmp_path):
     [wheel] = source.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(installed)
-    for folder, place in (("dqn", "dqn"), ("conf", "dqn/conf")):
-        for path in (ROOT / folder).rglob("*.*"):
-            assert (
-                "__pycache__" in path.parts
-                or (installed / place / path.relative_to(ROOT / folder)).exists()
-            )
+    for path in (ROOT / "dqn").rglob("*.*"):
+        assert "__pycache__" in path.parts or (installed / path.relative_to(ROOT)).exists()
 
     vectors = ("game=CartPole-v1", "recipe=vector", "steps=4", "eval.episodes=0", "run_dir=run")
     result = fresh_command(tmp_path, "dqn.train", "-m", *vectors, path=installed)
@@ -194,13 +190,14 @@ def test_a_wheel_holds_conf_and_trains_from_any_folder(tmp_path):
     assert (installed / "hydra_plugins/dqn_sweeper.py").is_file()
 
 
+@posix_only
 def test_setup_says_when_python_is_unsupported(tmp_path):
     shutil.copytree(ROOT / "scripts", tmp_path / "scripts")
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
     python = tmp_path / "python"
     python.write_text(
-        f"#!{sys.executable}\nimport sys\nsys.version_info = (3, 14, 0)\n"
-        "print('Python 3.14.0') if sys.argv[1] == '--version' else exec(sys.argv[2])\n"
+        f"#!{sys.executable}\nimport sys\nsys.version_info = (3, 10, 0)\n"
+        "print('Python 3.10.0') if sys.argv[1] == '--version' else exec(sys.argv[2])\n"
     )
     python.chmod(0o755)
     result = subprocess.run(
@@ -210,8 +207,8 @@ def test_setup_says_when_python_is_unsupported(tmp_path):
         text=True,
     )
     assert result.returncode == 1
-    assert "needs Python 3.11, 3.12 or 3.13" in result.stderr
-    assert "is Python 3.14.0" in result.stderr
+    assert "needs Python 3.11 to 3.14" in result.stderr
+    assert "is Python 3.10.0" in result.stderr
     assert not (tmp_path / ".venv").exists()
 
 

@@ -13,7 +13,7 @@ from tests.processes import ROOT
 from tests.support.in_process import run_here
 from tests.support.resuming import VECTORS
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("conf/*.yaml"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("dqn/conf/*.yaml"))]
 LINES = re.findall(
     r"^ *(?:python -m dqn\.|scripts/(?=train|evaluate))(.*)",
     "".join(page.read_text(encoding="utf-8") for page in PAGES).replace("\\\n", ""),

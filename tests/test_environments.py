@@ -193,7 +193,7 @@ def test_workers_change_nothing_and_end_when_closed(overrides):
     shared_out = make(*arguments, num_envs=3, workers=2)
     workers = worker_processes()
     assert len(workers) == 2
-    for worker in workers:  # as a terminal or a batch system would
+    for worker in workers if psutil.POSIX else []:  # as a terminal or a batch system would
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2):
             os.kill(worker.pid, number)
     assert_same_play(shared_out, make(*arguments, num_envs=3, workers=0))
@@ -212,5 +212,5 @@ def test_a_workers_error_or_death_is_reported():
             step(envs, [0, 5])
     with closing(make("CartPole-v1", kind=WorkerEnvironments, workers=1)) as envs:
         worker_processes()[0].kill()
-        with pytest.raises(RuntimeError, match="status -9"):
+        with pytest.raises(RuntimeError, match=r"status (-9|15)"):
             envs.reset({0: 0})

@@ -112,13 +112,13 @@ def test_help_takes_wrong_settings_and_points_out_unknown_ones():
 
 
 def test_the_docs_name_only_settings_that_exist():
-    page, keys = (ROOT / "docs/settings.md").read_text(), keys_of(settings.TrainConfig)
+    page, keys = (ROOT / "docs/settings.md").read_text("utf-8"), keys_of(settings.TrainConfig)
     groups = "|".join({key.partition(".")[0] for key in keys if "." in key})
     assert set(re.findall(rf"(?<![\w-])(?:{groups})\.(?!md\b)\w+", page)) <= set(keys)
 
 
 def test_the_peers_names_in_the_docs_are_answered_with_ours():
-    page, keys = (ROOT / "docs/settings.md").read_text(), keys_of(settings.TrainConfig)
+    page, keys = (ROOT / "docs/settings.md").read_text("utf-8"), keys_of(settings.TrainConfig)
     rows = re.findall(r"^\|(.*)\|(.*`.*)\|$", page.partition("## Coming from")[2], re.MULTILINE)
     assert rows
     for theirs, ours in rows:
@@ -151,7 +151,7 @@ def test_help_takes_a_users_file_recipe_and_interpolation(tmp_path):
 
 @pytest.mark.slow
 def test_a_copy_of_train_yaml_with_hydras_own_template_still_has_help(tmp_path):
-    copy = OmegaConf.load(ROOT / "conf/train.yaml")
+    copy = OmegaConf.load(ROOT / "dqn/conf/train.yaml")
     copy.hydra.help.template = "$APP_CONFIG_GROUPS\n$CONFIG"
     OmegaConf.save(copy, tmp_path / "mine.yaml")
     assert "seed: 7" in command(tmp_path, "dqn.train", "-cn", "mine", "seed=7", "--help").stdout

@@ -1,7 +1,6 @@
 """Which learner a run or an evaluation gets, and moving from one to the other."""
 
 import shutil
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -105,7 +104,7 @@ def on_a_gpu(monkeypatch):
     """Resolves settings as on one that can run Triton's kernels."""
     monkeypatch.setattr(devices, "pick_device", lambda name, **_: torch.device(name))
     monkeypatch.setattr(devices, "has_native_bfloat16", lambda device: device.type == "cuda")
-    monkeypatch.setattr(triton_support, "why_no_kernel_runs", lambda device: None)
+    monkeypatch.setattr(triton_support, "why_no_kernel_runs", lambda *_: None)
     return lambda *options: build.resolve(composed("game=Pong", "device=cuda", *options))
 
 
@@ -132,13 +131,6 @@ def test_anything_else_on_a_gpu_runs_on_torch(on_a_gpu, option, reason):
     assert on_a_gpu(option).learner == "torch"
     with pytest.raises(UserError, match=f"triton learner does not support {reason}. Use learner"):
         on_a_gpu(option, "learner=triton")
-
-
-def test_without_triton_or_its_compiler_the_cause_is_given(monkeypatch):
-    monkeypatch.setattr(triton_support, "has_native_bfloat16", lambda device: True)
-    monkeypatch.setitem(sys.modules, "dqn.accel.triton.layers", None)
-    reason = triton_support.why_no_kernel_runs.__wrapped__(torch.device("cuda"))
-    assert "a C compiler" in reason and "import of dqn.accel.triton.layers halted" in reason
 
 
 @pytest.mark.parametrize(

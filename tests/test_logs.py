@@ -1,7 +1,6 @@
 """A run's tables, after people have saved, cut and lost them; and a folder that is moved."""
 
 import errno
-import fcntl
 import os
 import shutil
 import stat
@@ -17,6 +16,7 @@ from dqn.storage.tables import read_columns
 from dqn.system import locks
 from dqn.training.checkpoint import read_state
 from tests.helpers import contents, train
+from tests.processes import posix_only
 from tests.support.reports import flags
 from tests.support.resuming import VECTORS, record
 
@@ -152,6 +152,7 @@ def at_step(monkeypatch, step, action):
     monkeypatch.setattr(TrainingLoop, "step", step_and_act)
 
 
+@posix_only
 def test_a_table_that_is_saved_over_during_training_loses_no_later_row(runs, run, monkeypatch):
     def save():
         (run / "new").write_bytes(SAVES["excel"]((run / EPISODES).read_text()))
@@ -162,6 +163,7 @@ def test_a_table_that_is_saved_over_during_training_loses_no_later_row(runs, run
     assert record(run) == record(runs / "whole")
 
 
+@posix_only
 def test_a_run_writes_only_to_the_folder_that_it_locked(runs, run, monkeypatch, capsys):
     moved, second = run.with_name("old"), {}
 
@@ -177,6 +179,7 @@ def test_a_run_writes_only_to_the_folder_that_it_locked(runs, run, monkeypatch, 
     assert "was moved" in capsys.readouterr().out
 
 
+@posix_only
 def test_a_folder_that_is_deleted_gets_a_message(run, monkeypatch):
     at_step(monkeypatch, 240, lambda: shutil.rmtree(run))
     with pytest.raises(UserError, match="was deleted"):
@@ -185,6 +188,7 @@ def test_a_folder_that_is_deleted_gets_a_message(run, monkeypatch):
 
 
 @pytest.mark.parametrize("number", [errno.ENOLCK, errno.ENOSYS])
+@posix_only
 def test_a_share_without_locks_or_folder_sync(tmp_path, monkeypatch, capsys, number):
     def flock(*_):
         raise OSError(number, os.strerror(number))
@@ -193,7 +197,7 @@ def test_a_share_without_locks_or_folder_sync(tmp_path, monkeypatch, capsys, num
         if stat.S_ISDIR(os.fstat(descriptor).st_mode):
             raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
 
-    monkeypatch.setattr(fcntl, "flock", flock)
+    monkeypatch.setattr("fcntl.flock", flock)
     monkeypatch.setattr(os, "fsync", fsync)
     locks._say_there_are_none.cache_clear()
     train(tmp_path, "steps=8", base=VECTORS)

@@ -23,6 +23,7 @@ from dqn.reporting.results import of_group
 from dqn.reporting.tables import tabulate, to_csv
 from dqn.storage import run_dir
 from tests.helpers import contents, train
+from tests.processes import posix_only
 from tests.support.reports import (
     STEPS,
     flags,
@@ -116,7 +117,7 @@ def test_bad_places_are_refused_and_nothing_changes(tmp_path, monkeypatch, runs,
         file.parent.mkdir(parents=True)
         file.write_text("mine")
     before = contents(tmp_path)
-    with pytest.raises(UserError, match=message):
+    with pytest.raises(UserError, match=message.replace("/", r"[/\\]")):
         build_report(settings(runs, out=out))
     assert contents(tmp_path) == before
 
@@ -129,6 +130,7 @@ def test_a_rerun_removes_its_own_stale_files_and_no_others(tmp_path):
     assert (tmp_path / "index.html").read_bytes() == b"2"
 
 
+@posix_only
 def test_each_run_is_found_once(tmp_path):
     run = make_run(tmp_path / "x/y/a")
     (tmp_path / "x/link").symlink_to(run)
@@ -136,6 +138,7 @@ def test_each_run_is_found_once(tmp_path):
     assert len(table([tmp_path, run, tmp_path / "x"], "runs")) == len(table(run, "runs")) == 1
 
 
+@posix_only
 def test_a_link_to_nothing_is_listed_and_a_run_that_stopped_early_counts(tmp_path):
     (tmp_path / "scratch").symlink_to(tmp_path / "unmounted")
     last = {"step": 500, "mean": 7, "protocol": {"epsilon": 0.05, "max_episode_frames": 18_000}}
@@ -456,6 +459,7 @@ def test_against_hours_dopamine_is_not_drawn(tmp_path):
     assert "x=frames" in flags(tmp_path, **by_hours)["Dopamine Rainbow"]
 
 
+@posix_only
 def test_the_users_words_stay_text(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     make_run(Path("=1+1/<b>run"), (-2, -3), NO_TRAINING_GAMES, game="mine:A-v0", recipe=r"<i>$\x$")

@@ -152,7 +152,7 @@ def test_a_folder_that_is_not_a_run_is_never_written_into(tmp_path):
         (".", "not a run"),
         ("notes.txt", "not a run"),
         ("notes.txt/run", "cannot write there"),
-        ("new/" + "long" * 99, "cannot write there"),
+        ("new/" + "long" * 99, "cannot write there|too long for Windows"),
     ]:
         with pytest.raises(UserError, match=message):
             train(tmp_path / folder, "steps=4")

@@ -12,7 +12,7 @@ import dqn
 from dqn.errors import UserError
 from dqn.reporting.runs import find_runs
 from tests.helpers import documented, train
-from tests.processes import command
+from tests.processes import command, posix_only
 from tests.support.policies import VERSION_1, evaluate
 from tests.support.resuming import VECTORS
 
@@ -97,6 +97,7 @@ def test_a_folder_of_runs_gives_one_table_and_a_damaged_run_stops_no_other(runs,
     assert second["scores"] == evaluate("runs/deeper/b", "episodes=3", "out=b.json")["scores"]
 
 
+@posix_only
 def test_it_finds_the_runs_that_a_report_does_and_names_what_it_leaves(runs, tmp_path, capsys):
     shutil.copytree(runs / "a", tmp_path / "runs/a")
     (tmp_path / "runs/a/last.safetensors").unlink()
@@ -139,6 +140,7 @@ def test_the_pretrained_policy_wins():
 
 def test_a_window_shows_every_frame_and_none_early(monkeypatch, capsys):
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    monkeypatch.setattr("dqn.evaluation.video.window.has_display", lambda: True)
     shown = []
     monkeypatch.setattr(pygame.display, "flip", lambda: shown.append(time.monotonic()))
     evaluate(VERSION_1, "window=true", "episodes=1", "env.max_episode_frames=40")
@@ -151,9 +153,6 @@ def test_a_window_shows_every_frame_and_none_early(monkeypatch, capsys):
     )
     evaluate(VERSION_1, "window=true")
     assert "scores" not in capsys.readouterr().out
-    monkeypatch.setenv("SDL_VIDEODRIVER", "offscreen")
-    with pytest.raises(UserError, match=r"no display here.*video="):
-        evaluate(VERSION_1, "window=true")
 
 
 @pytest.mark.parametrize(

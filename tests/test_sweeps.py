@@ -28,7 +28,7 @@ from dqn.system.job_resources import Share
 from dqn.training import build
 from dqn.training.checkpoint import read_state
 from tests.helpers import settings, train
-from tests.processes import ROOT, command, fresh_command
+from tests.processes import ROOT, command, fresh_command, posix_only
 from tests.support.composing import composed
 from tests.support.resuming import record
 from tests.support.sweeps import SMALL, assert_ended, rows, wait_for_training
@@ -342,6 +342,7 @@ def test_slurm_gets_one_array_and_its_refusal_is_a_message(tmp_path, monkeypatch
         assert f"#SBATCH --{part}" in script
 
 
+@posix_only
 def test_slurm_is_asked_for_the_largest_replay_and_the_longest_run(monkeypatch):
     monkeypatch.setattr(resources, "likely_share", {"pong": 0.05, "zaxxon": 0.5}.get)
     jobs = [settings("game=Pong"), settings("game=Zaxxon", "steps=1e6")]
@@ -360,6 +361,7 @@ def test_joblib_runs_as_many_jobs_as_fit_in_memory(monkeypatch):
         assert resources.fit_launcher(launcher(JOBLIB[0]), jobs, count) == at_once
 
 
+@posix_only
 def test_submitits_local_jobs_see_the_gpus(monkeypatch):
     local, job = launcher("hydra/launcher=submitit_local"), composed("game=Pong")
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
@@ -367,6 +369,7 @@ def test_submitits_local_jobs_see_the_gpus(monkeypatch):
     assert local.gpus_per_node == 2
 
 
+@posix_only
 def test_the_report_command_can_be_pasted_whatever_the_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (folder := tmp_path / "it's a=b/run").mkdir(parents=True)
@@ -417,8 +420,9 @@ def test_a_default_for_slurm_yields_to_its_rival(given, yielding):
 
 
 @pytest.mark.parametrize(("cpus", "exported"), [("", "unset"), ("4", "4")])
+@posix_only
 def test_srun_is_told_of_cpus_only_where_slurm_gives_a_number(cpus, exported):
-    defaults = yaml.safe_load((ROOT / "conf/plugins.yaml").read_bytes())
+    defaults = yaml.safe_load((ROOT / "dqn/conf/plugins.yaml").read_bytes())
     [line] = defaults["hydra/launcher/submitit_slurm"]["setup"]
     script = f"SLURM_CPUS_PER_TASK={cpus}; {line}; echo ${{SRUN_CPUS_PER_TASK-unset}}"
     assert subprocess.check_output(["sh", "-c", script], text=True).strip() == exported

@@ -417,7 +417,7 @@ class TrainConfig(Settings):
     steps: PositiveCount
     """The length of training (total timesteps), summed over environments."""
     device: DeviceName
-    """cpu, cuda, cuda:N or mps. auto prefers CUDA, then MPS."""
+    """cpu, cuda, cuda:N or mps. auto takes CUDA, or else the CPU."""
     precision: Literal["auto", "fastest", "float32", "bfloat16"]
     """float32, or mixed precision in bfloat16. auto is bfloat16 on a CUDA GPU that has it, and
     otherwise float32. fastest also takes it on a CPU that has it."""
@@ -518,7 +518,7 @@ class EvaluateConfig(Settings):
     seed: Count
     """On the same hardware and versions, episode k depends only on this and k."""
     device: DeviceName
-    """cpu, cuda, cuda:N or mps. auto prefers CUDA, then MPS."""
+    """cpu, cuda, cuda:N or mps. auto takes CUDA, or else the CPU."""
     learner: Literal["auto", "torch", "compiled"]
     """What computes the Q-values: torch, or compiled kernels for a CPU. auto takes those wherever
     they apply."""
@@ -566,7 +566,7 @@ class ConvertConfig(Settings):
 @dataclass(frozen=True)
 class CheckConfig(Settings):
     device: DeviceName
-    """The device to check: cpu, cuda, cuda:N or mps. auto prefers CUDA, then MPS."""
+    """The device to check: cpu, cuda, cuda:N or mps. auto takes CUDA, or else the CPU."""
     learner: LearnerName = "auto"
     """The one to check: torch, compiled or triton. auto is what a run would take."""
 

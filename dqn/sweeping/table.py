@@ -1,13 +1,13 @@
 """How a sweep's jobs are reported."""
 
 import os
-import shlex
 from collections.abc import Collection
 from pathlib import Path
 
 from tabulate import tabulate
 
 from dqn.sweeping.job import Record
+from dqn.system.shell import path_argument
 
 
 def news(record: Record) -> str:
@@ -42,8 +42,6 @@ def summary(records: Collection[Record], best_trial: str | None) -> str:
 
 def _runs(parents: list[Path]) -> str:
     root = Path(os.path.commonpath(parents))
-    text = str(root.relative_to(Path.cwd()) if root.is_relative_to(Path.cwd()) else root)
-    if shlex.quote(text) == text and not set(text) & set("=,"):
-        return f"runs={text}"
-    escaped = text.replace('"', r"\"").replace("${", r"\${")  # for Hydra, and then for the shell
-    return shlex.quote(f'runs="{escaped}"')
+    return path_argument(
+        "runs", root.relative_to(Path.cwd()) if root.is_relative_to(Path.cwd()) else root
+    )

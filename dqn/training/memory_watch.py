@@ -1,11 +1,11 @@
 """Stops a run, saved, before the system kills it for lack of memory."""
 
 import math
-import shlex
 
 from dqn.algorithm.loop import TrainingLoop
 from dqn.errors import UserError
 from dqn.system.cgroups import free_memory_bytes
+from dqn.system.shell import path_argument
 
 _EVERY_BYTES = 15_000_000  # of new frames, which on Atari is a little over 2,000 steps
 _MOST_STEPS_APART = 2_000
@@ -28,7 +28,7 @@ def check_memory(loop: TrainingLoop) -> None:
     capacity = int(len(loop.replay) * kept_share) // 1000 * 1000
     fix = "Free some, then run the same command to continue."
     if loop.replay.device.type != "cuda" and capacity >= max(1, loop.config.replay.warmup_steps):
-        place = shlex.quote(f"run_dir={loop.config.run_dir}")
+        place = path_argument("run_dir", loop.config.run_dir)
         fix += f" Or add replay.capacity={capacity} {place} to go on with a smaller replay buffer."
     raise OutOfMemory(
         f"Only {free / 1e6:.0f} MB of memory are free, so the run was saved and stopped at step "

@@ -3,8 +3,10 @@
 At that size a kernel takes a few microseconds whatever it does, so these do as much as they can in
 each.
 
-    support     whether it can serve a run; the only module that needs no Triton
-    learner     what the rest of the project calls
+    support     whether it can serve a run's settings
+    probe       whether their kernels run on this machine; only these two need no Triton
+    cache       where the compiled kernels are kept
+    backend     what the rest of the project calls
     layers      convolutions and linear layers, as functions that autograd can differentiate
     products    their kernels
     shapes      the tiles in which those work
