@@ -179,8 +179,8 @@ def test_what_does_not_combine_is_refused_with_the_reason(options, reason):
 @pytest.mark.parametrize(
     ("base", "options"),
     [
-        (TINY, "game=Breakout env.num_envs=3 env.max_episode_frames=160 env.sticky=0.25 steps=480"),
-        (VECTORS, "network.dueling=true network.noisy=true optimizer.final_lr=0 eval.episodes=1"),
+        (TINY, "game=Breakout env.num_envs=3 env.max_episode_frames=720 env.sticky=0.25 steps=660"),
+        (VECTORS, "network.dueling=true network.noisy=true optimizer.final_lr=0 steps=660"),
     ],
 )
 def test_it_resumes_exactly_in_the_middle_of_a_rollout(
@@ -191,7 +191,7 @@ def test_it_resumes_exactly_in_the_middle_of_a_rollout(
     monkeypatch.setattr(SeparateEmulators, "send", lambda *it: sent.extend(it[1]) or send(*it))
     options = (*PQN, *options.split(), "log.every_steps=70")
     train(tmp_path / "whole", *options, base=base)
-    train_with_stops(tmp_path / "cut", [39, 372], *options, base=base)
+    train_with_stops(tmp_path / "cut", [39, 591], *options, base=base)
     assert record(tmp_path / "cut") == record(tmp_path / "whole")
     assert "truncated" not in capsys.readouterr().out
     assert (IDLE in sent) == (base is TINY)

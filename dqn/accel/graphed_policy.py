@@ -24,6 +24,6 @@ class GraphedPolicy(Policy):
             self._q_values(blank)
 
     def _q_values(self, observations: Array) -> NDArray[np.float32]:
-        with self._lock, torch.cuda.device(self.device):
+        with self._lock, torch.no_grad(), torch.cuda.device(self.device):
             q_values = [self._forward(batch).clone() for batch in in_batches(observations)]
         return download(torch.cat(q_values))[: len(observations)].numpy()

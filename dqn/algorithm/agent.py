@@ -10,6 +10,7 @@ from dqn.accel.transfers import download
 from dqn.algorithm.backend import Backend
 from dqn.algorithm.extensions.callbacks import Callback
 from dqn.algorithm.extensions.objectives import make_objective
+from dqn.algorithm.extensions.own_optimizer import OwnOptimizer
 from dqn.algorithm.extensions.user_code import UserCode
 from dqn.algorithm.objective import gather_actions
 from dqn.config.settings import TrainConfig
@@ -32,15 +33,16 @@ class Agent:
         backend: MakeBackend = Backend,
         callbacks: Sequence[Callback] = (),
     ) -> None:
-        self.device = torch.device(config.device)
+        self.device, self.replay = torch.device(config.device), replay
         self.online = network.to(self.device)
         self.target = frozen_copy(self.online) if config.agent.has_target else self.online
         self.objective = make_objective(config)  # for Nature DQN, `objective.Objective`
         self.extras = nn.ModuleList()  # what callbacks train beside the network
         self.backend = backend(self.online, self.target, replay, config)
-        if not callbacks:
+        if not (callbacks or config.optimizer.custom):
             self.backend.lay_out_for_speed()
-        self.optimizer = self.backend.make_optimizer(list(self.trained_weights().values()))
+        own = config.optimizer.custom and partial(OwnOptimizer, config=config.optimizer)
+        self.optimizer = (own or self.backend.make_optimizer)(list(self.trained_weights().values()))
         self.user = UserCode(self, callbacks, config)
         self._batch_size = config.agent.batch_size
 
@@ -68,10 +70,15 @@ class Agent:
         sequences = None
         if self.user.sees_updates:
             sequences = self.backend.sequences(indices, self.user.sequence_steps)
-        return self.backend.run(self.update, batch, weights, sequences, learns=True)
+        extras = self.replay.extras_of(indices)
+        return self.backend.run(self.update, batch, weights, sequences, extras, learns=True)
 
     def update(
-        self, batch: Transitions, weights: Tensor, sequences: Sequences | None = None
+        self,
+        batch: Transitions,
+        weights: Tensor,
+        sequences: Sequences | None = None,
+        extras: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         """Splits N transitions into minibatches of B, and takes a gradient step on each.
 
@@ -79,7 +86,7 @@ class Agent:
         Returns float32 [2], the loss and the mean Q(s, a), each summed over the updates; and the
         transitions' new priorities [N]. It reads nothing back, so a CUDA graph can capture it.
         """
-        batch = self.user.transform_batch(batch)
+        batch = self.user.transform_batch(batch, extras)
         # The target network is frozen between syncs, so one pass serves all the minibatches.
         targets = self.targets(batch)
 
@@ -107,9 +114,11 @@ class Agent:
         self, batch: Transitions, targets: Tensor, weights: Tensor, sequences: Sequences | None
     ) -> tuple[Tensor, Tensor]:
         """One gradient step on a minibatch. Returns the losses [B] and Q-values [B, actions]."""
-        prediction = self.backend.predict(self.online, batch.observations)
+        with self.user.predicting():
+            prediction = self.backend.predict(self.online, batch.observations)
         losses = self.objective.losses(prediction, batch.actions, targets)
-        update = self.user.describe_update(batch, sequences, prediction)
+        update = self.user.describe_update(batch, sequences, prediction, targets, losses)
+        losses = self.user.replace_losses(losses, update)
         total = self.user.add_extra_losses(losses, update)
 
         self.optimizer.zero_grad()

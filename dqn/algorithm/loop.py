@@ -14,13 +14,23 @@ from dqn.algorithm.agent import Agent
 from dqn.algorithm.exploration import epsilon_at
 from dqn.algorithm.optimizers import scheduled_lr
 from dqn.config.settings import TrainConfig
-from dqn.environments.vector.interface import Environments, Episode
+from dqn.environments.vector.interface import Environments, Episode, StepResult
 from dqn.environments.vector.resumable import RewindableEnvironments
 from dqn.replay.buffer import Replay
 from dqn.replay.samplers import make_sampler
 from dqn.system.devices import seed_device
 from dqn.system.seeding import RngStream, draw_seed, generator
 from dqn.system.stopwatch import Stopwatch
+
+
+class StepHooks:
+    """Where callbacks take part in a step. Without any, these do nothing."""
+
+    def choose_actions(self, actions: NDArray[np.int64]) -> NDArray[np.int64]:
+        return actions
+
+    def on_stored(self, actions: NDArray[np.int64], result: StepResult) -> None:
+        pass
 
 
 class TrainingLoop:
@@ -33,6 +43,7 @@ class TrainingLoop:
         self.noise_rng = generator(config.seed, RngStream.NOISE)
         self.replay_rng = generator(config.seed, RngStream.REPLAY)
         self.sampler = make_sampler(replay, config.agent.batch_size, self.replay_rng, config.replay)
+        self.hooks = StepHooks()
         self.steps = self.updates = self.target_syncs = 0
         network = config.network
         self.draws_from_torch = network.noisy or network.head == "iqn" or agent.user.is_present
@@ -49,7 +60,8 @@ class TrainingLoop:
     def step(self) -> list[Episode]:
         """One vector step: a step in every environment. Returns the episodes that ended."""
         with self.stopwatch("act"):
-            actions = self._choose_actions()
+            self._seed_torch()
+            actions = self.hooks.choose_actions(self._choose_actions())
             self.envs.send(actions)
             self.steps += self.envs.num_envs
         with self.stopwatch("learn"):
@@ -58,12 +70,11 @@ class TrainingLoop:
             result = self.envs.recv()
         with self.stopwatch("store"):
             self.replay.add(actions, result)
+            self.hooks.on_stored(actions, result)
         return result.episodes
 
     def _choose_actions(self) -> NDArray[np.int64]:
         """With probability epsilon a random action, and otherwise the greedy one: [E]."""
-        if self.draws_from_torch:
-            seed_device(self.agent.device, draw_seed(self.noise_rng))
         num_envs, num_actions = self.envs.num_envs, self.envs.spaces.num_actions
         explore = self.exploration_rng.random(num_envs) < self.epsilon
         random_actions = self.exploration_rng.integers(num_actions, size=num_envs)
@@ -100,6 +111,10 @@ class TrainingLoop:
         self.sampler.update(indices, priorities)
         self.loss_and_q_sums += sums.to(self.loss_and_q_sums.device)
         self.updates += minibatches
+
+    def _seed_torch(self) -> None:
+        if self.draws_from_torch:  # as noisy layers and IQN do
+            seed_device(self.agent.device, draw_seed(self.noise_rng))
 
     def _schedule_lr(self) -> None:
         if self.config.optimizer.final_lr is not None:

@@ -14,7 +14,12 @@ from dqn.config.limits import check_values
 from dqn.config.validation import dotted_items
 from dqn.errors import UserError
 
-_OPEN_GROUPS = ("callbacks.", "network.custom.", "agent.custom_loss.")  # which take any keyword
+_OPEN_GROUPS = (
+    "callbacks.",
+    "network.custom.",
+    "agent.custom_loss.",
+    "optimizer.custom.",
+)  # which take any keyword
 
 
 def as_arguments(settings: Mapping[str, Any]) -> list[str]:
@@ -42,6 +47,8 @@ def _typed(value: Any) -> str:
         value = value.tolist()
     if value is None or isinstance(value, bool | int | float):
         return "null" if value is None else str(value).lower()
+    if isinstance(value, Mapping):  # within a list
+        return f"{{{','.join(f'{key}:{_typed(each)}' for key, each in value.items())}}}"
     if isinstance(value, Sequence) and not isinstance(value, str):
         return f"[{','.join(map(_typed, value))}]"
     return QuotedString(str(value), Quote.double).with_quotes()

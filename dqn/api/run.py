@@ -1,12 +1,12 @@
 """`dqn.load_run`"""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
 import torch
 
-from dqn.config.settings import TARGET
+from dqn.config.settings import TARGET, TrainConfig
 from dqn.config.validation import read_only
 from dqn.errors import UserError
 from dqn.policies.policy import Edit, Policy, load_policy
@@ -22,9 +22,11 @@ from dqn.training.score_table import COLUMNS, FRACTIONAL
 class Run:
     """A run's folder. Each member reads it anew, so it can follow a run that is training."""
 
-    def __init__(self, path: Path, trusted_network: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, path: Path, trusted: TrainConfig | None = None) -> None:
+        """The code that the `trusted` settings name may be imported."""
         self.path = path.absolute()
-        self._network = trusted_network[TARGET] if trusted_network else None
+        self._network = trusted and trusted.network.custom and trusted.network.custom[TARGET]
+        self._wrappers = [each[TARGET] for each in trusted.env.wrappers] if trusted else []
 
     def __repr__(self) -> str:
         return f"dqn.load_run({str(self.path)!r})"
@@ -63,13 +65,16 @@ class Run:
         device: str | torch.device = "cpu",
         *,
         network: str | Edit | None = None,
+        wrappers: Collection[str] = (),
     ) -> Policy:
-        """`network` is as in `dqn.load_policy`, and is not needed after `fit`."""
+        """The last two are as in `dqn.load_policy`. After `fit`, its own need not be named."""
         if which not in ("best", "last"):
             raise UserError(f"which={which!r}: give 'best' or 'last'.")
         path = self.path / run_dir.LAST_POLICY if which == "last" else self.path
         networks = [each for each in (network, self._network) if each]
-        return load_policy(find_policy(path, "run"), device, network=networks)
+        return load_policy(
+            find_policy(path, "run"), device, network=networks, wrappers=wrappers or self._wrappers
+        )
 
     def replay_episodes(self) -> Iterator[stored_replay.StoredEpisode]:
         """Those in the saved replay buffer, as they end. It is read a chunk at a time."""

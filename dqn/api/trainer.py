@@ -51,7 +51,7 @@ class Trainer(Controls):
         """Starts the run, continues it, or finds it finished. Ctrl-C saves it, and then raises."""
         with switches_restored():
             launch.train(self._request, self)
-        return Run(self._request.config.run_dir, self._request.config.network.custom)
+        return Run(self._request.config.run_dir, self._request.config)
 
 
 def train_as_command(request: Request) -> dict[str, Any]:

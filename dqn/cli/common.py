@@ -32,7 +32,16 @@ from dqn.system.signals import Stopped
 T = TypeVar("T")
 _Task = Callable[[DictConfig], object]
 
-_PATH_KEYS = ("run_dir", "init_from", "checkpoint", "source", "runs", "out", "video")
+_PATH_KEYS = (
+    "run_dir",
+    "init_from",
+    "offline.source",
+    "checkpoint",
+    "source",
+    "runs",
+    "out",
+    "video",
+)
 _HYDRA_FLAGS = """
     help hydra-help version cfg resolve package run multirun shell-completion config-path
     config-name config-dir experimental-rerun info

@@ -89,7 +89,7 @@ def _of_a_run(path: Path, arguments: Sequence[str]) -> dict[str, Any]:
             f"{path / run_dir.CONFIG} is damaged: a recipe or a preset is a plain name."
         )
     values = to_plain(config)
-    for group, key in (("network", "custom"), ("agent", "custom_loss")):
+    for group, key in (("network", "custom"), ("agent", "custom_loss"), ("optimizer", "custom")):
         if values[group][key] is None:
             del values[group][key]
     if {"-m", "--multirun", "hydra.mode=MULTIRUN"}.intersection(arguments):

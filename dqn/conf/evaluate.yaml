@@ -8,6 +8,7 @@ checkpoint: ???
 which: best
 game: null
 network: null
+wrappers: null
 episodes: 30
 out: null
 video: null

@@ -36,6 +36,8 @@ optimizer:
   weight_decay: 0.01                # [torch's default]
   final_lr: null
   decay_steps: 100%
+  custom:
+    _target_: null
 
 exploration:
   schedule: linear

@@ -25,9 +25,13 @@ env:
   mode: null
   difficulty: null
   full_action_space: false
+  wrappers: []
 
 replay:
   on_host: false
+
+offline:
+  source: null
 
 checkpoint:
   every_seconds: 300

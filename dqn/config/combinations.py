@@ -36,6 +36,7 @@ def _conflict_over_rollouts(config: TrainConfig) -> str | None:
         and "sums rewards, and over rollouts agent.q_lambda does that",
         f"network.head={head}": head != "scalar"
         and "learns a distribution, and a rollout's returns are single numbers",
+        "offline.source": config.offline.source and "has no new steps to make a rollout of",
         "replay.prioritized=true": config.replay.prioritized
         and "chooses among transitions, and each epoch takes the whole rollout",
     }
@@ -57,6 +58,8 @@ def _conflict(config: TrainConfig) -> str | None:
             f"and optimizer.square_decay={optimizer.square_decay} to be equal. "
             "The paper has 0.95 for both, with optimizer.eps=9.765625e-6."
         )
+    if "lr" in (optimizer.custom or {}):
+        return "optimizer.custom.lr: give the learning rate as optimizer.lr, which is passed on."
     if reason := _conflict_over_rollouts(config):
         return reason
     if agent.munchausen and agent.double:

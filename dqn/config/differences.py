@@ -5,7 +5,7 @@
 - An *ignored* setting is one that the run's other settings leave without effect.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from dqn.config.settings import TARGET, TrainConfig
@@ -55,6 +55,10 @@ _IGNORED_IF_CONSTANT = {
     ),
     ("replay.initial_beta", "replay.final_beta"): "replay.beta_steps",
 }
+_OF_THE_SOURCE = (
+    *("env.num_envs", "env.max_episode_frames", "env.terminal_on_life_loss"),
+    *("replay.capacity", "replay.warmup_steps"),
+)
 _OF_TRUNK = "trunk channels padding standardize_pixels"
 _OF_HEAD = "hidden_units init dueling shared_hidden layer_norm output_bias"
 
@@ -125,6 +129,16 @@ def _replacements(values: Values) -> dict[str, str]:
     if values["agent.target_tau"] is not None:
         replaced["agent.target_sync_every_steps"] = "agent.target_tau"
     if values["agent.rollout_steps"] is not None:
-        keys = ("agent.target_sync_every_steps", "agent.update_every_steps", "replay.capacity")
+        keys: Sequence[str] = (
+            "agent.target_sync_every_steps",
+            "agent.update_every_steps",
+            "replay.capacity",
+        )
         replaced |= dict.fromkeys(keys, "agent.rollout_steps")
+    if values.get(f"optimizer.custom.{TARGET}"):
+        names = ["name", "eps", "gradient_decay", "square_decay", "weight_decay"]
+        replaced |= {f"optimizer.{name}": "optimizer.custom" for name in names}
+    if values["offline.source"] is not None:
+        keys = (*_OF_THE_SOURCE, *(key for key in values if key.startswith("exploration.")))
+        replaced |= dict.fromkeys(keys, "offline.source")
     return replaced

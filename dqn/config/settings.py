@@ -67,6 +67,9 @@ LATER_DEFAULTS: dict[str, Any] = {
     "agent.rollout_steps": None,
     "agent.epochs": 2,
     "agent.q_lambda": 0.0,
+    "optimizer.custom": None,
+    "env.wrappers": [],
+    "offline.source": None,
 }
 
 
@@ -80,6 +83,12 @@ def _named_or_none(node: dict[str, Any] | None) -> dict[str, Any] | None:
 
 # Code of the user's own, with its keyword arguments.
 Custom = Annotated[dict[str, Any] | None, AfterValidator(_named_or_none)]
+
+
+def _each_named(nodes: tuple[dict[str, Any], ...]) -> tuple[dict[str, Any], ...]:
+    if not all(isinstance(node.get(TARGET), str) for node in nodes):
+        raise ValueError(f"Input should be a list such as [{{{TARGET}:module.Name,key:value}}]")
+    return nodes
 
 
 def _named_only(nodes: dict[str, Any]) -> dict[str, Any]:
@@ -173,10 +182,15 @@ class GameRules(Settings):
     """ALE's difficulty. null is the game's usual one."""
     full_action_space: bool = field(default=False, kw_only=True)
     """All 18 actions, in place of the game's minimal set."""
+    wrappers: Annotated[tuple[dict[str, Any], ...], AfterValidator(_each_named)] = field(
+        default=(), kw_only=True
+    )
+    """Gymnasium wrappers of your own, as [{_target_:module.Name,key:value}]. They go around the
+    preprocessed frames, before those are stacked."""
 
     @property
     def variant(self) -> dict[str, int]:
-        """Those of the last three that are not the game's usual."""
+        """The mode, difficulty and action set, where they are not the game's usual."""
         values = {key: getattr(self, key) for key in VARIANT_KEYS}
         return {key: each for key, each in values.items() if each is not None and each is not False}
 
@@ -337,6 +351,9 @@ class OptimizerConfig(Settings):
     """The learning rate moves linearly to this. null keeps it constant."""
     decay_steps: Count | Percentage = "100%"
     """How long that takes: steps, or a share of `steps` such as 50%."""
+    custom: Custom = None
+    """module.Name of any torch.optim optimizer, or of your own, in place of `name`. It gets lr, and
+    any arguments that you add as +optimizer.custom.KEY=VALUE."""
 
 
 @dataclass(frozen=True)
@@ -375,6 +392,13 @@ class ReplayConfig(Settings):
     """How long β takes to get there: steps, or a share of `steps`."""
     on_host: bool = False
     """Keep the replay buffer in host memory, for a GPU that a large network needs all of."""
+
+
+@dataclass(frozen=True)
+class OfflineConfig(Settings):
+    source: UserPath | None = None
+    """A run whose saved replay buffer is all that this run learns from. Steps are then only
+    counted, and none is taken but in evaluation."""
 
 
 @dataclass(frozen=True)
@@ -455,6 +479,8 @@ class TrainConfig(Settings):
     callbacks: Annotated[dict[str, Any], AfterValidator(_named_only)] = field(default_factory=dict)
     """Code of your own, called during training. Add one with
     +callbacks.NAME._target_=module.Class."""
+    offline: OfflineConfig = OfflineConfig()
+    """Training from stored transitions."""
 
     @property
     def setup(self) -> GameSetup:
@@ -536,6 +562,8 @@ class EvaluateConfig(Settings):
     """ε, the probability of a random action. null takes it from the policy file."""
     env: EvaluateEnvConfig
     """The environments. A setting that is null is taken from the policy file."""
+    wrappers: Annotated[list[str], ONE_OR_MORE] = field(default_factory=list)
+    """Allows the import of the module.Name wrappers that a policy names. It may be a list."""
     window: bool = False
     """Play live in a window, at true speed."""
 

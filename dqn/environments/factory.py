@@ -1,12 +1,14 @@
 """Stacks the wrappers that a preset picks, around an Atari game or another environment."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
+from typing import Any
 
 import numpy as np
 from ale_py import ALEInterface, LoggerMode
 from ale_py.env import AtariEnv
+from gymnasium import Wrapper
 from gymnasium.spaces import Box, Discrete
 from gymnasium.wrappers import (
     ClipReward,
@@ -19,7 +21,8 @@ from gymnasium.wrappers import (
 
 from dqn import wrappers
 from dqn.config import games
-from dqn.config.settings import GameSetup
+from dqn.config.settings import TARGET, GameSetup
+from dqn.config.targets import bound, resolve
 from dqn.environments import registry
 from dqn.environments.checks import CheckedArrays
 from dqn.environments.generators import spare_generators
@@ -42,7 +45,25 @@ def frame_env(setup: GameSetup, render_mode: str | None = None) -> Env:
     """Its observations are single frames, since replay builds the stacks itself."""
     build = _atari_env if games.is_atari(setup.game) else _other_env
     env = build(setup, render_mode)
+    for node in setup.env.wrappers:
+        env = _wrapped(env, node)
     return ClipReward(env, -1, 1) if setup.preprocess.clip_reward == "sum" else env
+
+
+def is_plain_atari(setup: GameSetup) -> bool:
+    """Whether it runs no code but the emulator's and ours."""
+    return games.is_atari(setup.game) and not setup.env.wrappers
+
+
+def _wrapped(env: Env, node: Mapping[str, Any]) -> Env:
+    name = f"env.wrappers: {node[TARGET]}"
+    kind = resolve(node, name)
+    if not (isinstance(kind, type) and issubclass(kind, Wrapper)):
+        raise UserError(f"{name} is not a subclass of gymnasium.Wrapper.")
+    env = bound(node, name, "env")(env)
+    if wrappers.require_discrete_actions(env, name).start != 0:
+        raise UserError(f"{name} must keep its actions numbered from 0.")
+    return CheckedArrays(env, node[TARGET])
 
 
 def time_limit_frames(setup: GameSetup) -> int:
@@ -54,7 +75,7 @@ def time_limit_frames(setup: GameSetup) -> int:
 
 def min_truncation_steps(setup: GameSetup) -> int:
     """No episode is truncated in fewer of the agent's steps."""
-    if not games.is_atari(setup.game):
+    if not is_plain_atari(setup):
         return 1  # it may truncate whenever it likes
     config = setup.preprocess
     steps = -(-setup.env.max_episode_frames // config.skip_range[1])

@@ -3,9 +3,8 @@
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from dqn.config import games
 from dqn.config.settings import GameSetup
-from dqn.environments.factory import frame_env
+from dqn.environments.factory import frame_env, is_plain_atari
 from dqn.environments.generators import OwnGenerators, spare_generators
 from dqn.wrappers import Env, Reset, Step
 
@@ -31,7 +30,7 @@ class SeededEnv:
             with OwnGenerators(seed or 0, _MAKING):
                 self.env = frame_env(self._setup, self._render_mode)
             self.is_made = True
-        if seed is not None and not games.is_atari(self._setup.game):  # which draws from neither
+        if seed is not None and not is_plain_atari(self._setup):  # which draws from neither
             self._generators = OwnGenerators(seed, _PLAYING)
         with self._generators:
             return self.env.reset(seed=seed)

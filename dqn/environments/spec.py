@@ -46,7 +46,7 @@ def cached_for_atari(function: Callable[[GameSetup], T]) -> Callable[[GameSetup]
 
     @wraps(function)
     def call(setup: GameSetup) -> T:
-        return (cached if games.is_atari(setup.game) else function)(setup)
+        return (cached if factory.is_plain_atari(setup) else function)(setup)
 
     return call
 

@@ -5,16 +5,17 @@ from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
-from dqn.config import games
+from dqn.config.settings import GameSetup
 from dqn.config.validation import parse
+from dqn.environments.factory import is_plain_atari
 from dqn.environments.spec import Spaces, probe
 from dqn.errors import UserError
 from dqn.storage import run_dir
 
 
-def refuse_changed_spaces(path: Path, game: str) -> None:
-    """`game` is the one that the user names now, so no module is imported on a file's word."""
-    if games.is_atari(game):
+def refuse_changed_spaces(path: Path, setup: GameSetup) -> None:
+    """`setup` is the one that the user names now, so no module is imported on a file's word."""
+    if is_plain_atari(setup):
         return
     try:
         with safe_open(path / run_dir.LAST_POLICY, framework="np") as file:
@@ -22,7 +23,8 @@ def refuse_changed_spaces(path: Path, game: str) -> None:
         stored = run_dir.read_config(path)
     except (OSError, SafetensorError, ValueError, KeyError, TypeError):
         return  # there is no run yet, or whatever needs the file will say what is wrong with it
-    if stored.game == game and (now := probe(stored.setup)) != then:
+    game, is_named = setup.game, stored.env.wrappers == setup.env.wrappers
+    if stored.game == game and is_named and (now := probe(stored.setup)) != then:
         raise UserError(
             f"The run in {path} was trained with {then}, but {game} now has {now}. Give a new "
             "run_dir, or go back to the version of the environment that it was trained with."

@@ -103,6 +103,7 @@ def _load(
     path: Path, config: EvaluateConfig, device: torch.device, is_alone: bool = False
 ) -> Policy:
     policy = open_policy(path, device, config.network)
+    policy.named_wrappers = config.wrappers
     game, named = policy.info.game, [games.identify(name) for name in config.game]
     policy.check_game(game if game in named else named[0] if named and is_alone else None)
     set_protocol(policy, config, is_alone)

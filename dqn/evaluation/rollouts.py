@@ -148,6 +148,8 @@ def _batch_sizes(policy: Policy, num_envs: int) -> list[int]:
     if (
         not capabilities(info.game).is_thread_safe
         or info.network.custom
+        or info.protocol.wrappers
+        or info.edits
         or policy.device.type == "mps"
     ):
         count = 1

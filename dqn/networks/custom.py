@@ -2,8 +2,7 @@
 
 import inspect
 import math
-import pkgutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -11,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from dqn.config.settings import TARGET, NetworkConfig, PreprocessConfig, TrainConfig
+from dqn.config.targets import bound, check_call, resolve
 from dqn.environments.spec import Spaces
 from dqn.errors import UserError
 from dqn.networks.heads import Prediction, make_head, make_readout, outputs_per_action
@@ -39,6 +39,7 @@ class Network(Own):
         if config.is_wholly_custom:
             each, arguments["num_actions"] = outputs_per_action(config), spaces.num_actions
             self._outputs = (spaces.num_actions,) if each == 1 else (spaces.num_actions, each)
+        _resolve(config.custom, self.name)
         self.module = bound(config.custom, self.name, *arguments)(*arguments.values())
         if not isinstance(self.module, nn.Module):
             raise UserError(f"{self.name}: this must give a torch.nn.Module.")
@@ -92,7 +93,7 @@ class Loss(Own):
         if inspect.isclass(_resolve(node, self.name)):
             self.function = bound(node, self.name)()
             call = self.function.forward if isinstance(self.function, nn.Module) else self.function
-            _check_call(call, self.name, names, {})
+            check_call(call, self.name, names, {})
         else:
             self.function = bound(node, self.name, *names)
         own = self.function.func if isinstance(self.function, partial) else self.function
@@ -121,37 +122,10 @@ def check_loss(config: TrainConfig, num_actions: int) -> None:
     loss(prediction, torch.zeros(2, dtype=torch.int64), torch.ones_like(prediction.outputs[:, 0]))
 
 
-def bound(node: Mapping[str, Any], name: str, *positional: str) -> Callable[..., Any]:
-    """The target with the node's other keys as keywords, which stay data and import nothing."""
-    target, keywords = _resolve(node, name), {k: v for k, v in node.items() if k != TARGET}
-    _check_call(target, name, positional, keywords)
-    return partial(target, **keywords)
-
-
-def _check_call(
-    target: Any, name: str, positional: Sequence[str], keywords: Mapping[str, Any]
-) -> None:
-    try:
-        if inspect.isclass(target):  # whose `__new__` may take anything, as a callback's does
-            has_init = target.__init__ is not object.__init__
-            target = partial(target.__init__, None) if has_init else lambda: None
-        inspect.signature(target).bind(*positional, **keywords)
-    except TypeError as error:
-        call = ", ".join([*positional, *(f"{key}={value!r}" for key, value in keywords.items())])
-        raise UserError(f"{name}: it is called with ({call}), but: {error}.") from None
-
-
 def _resolve(node: Mapping[str, Any], name: str) -> Any:
-    module, _, attribute = node[TARGET].rpartition(".")
-    try:
-        # A user's module may make tensors as it is imported, whatever device is being built on.
-        with torch.device("cpu"):
-            return pkgutil.resolve_name(f"{module}:{attribute}")
-    except (ModuleNotFoundError, AttributeError, ValueError) as error:
-        raise UserError(
-            f"{name}: cannot import it ({error}). Write it as module.Name, and run from the "
-            "module's folder or put that on PYTHONPATH."
-        ) from None
+    # A user's module may make tensors as it is imported, whatever device is being built on.
+    with torch.device("cpu"):
+        return resolve(node, name)
 
 
 def check_shape(result: object, expected: tuple[int, ...], name: str, hint: str = "") -> None:

@@ -1,7 +1,9 @@
 """From a trunk's features to a prediction of the return of each action."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import NamedTuple
 
@@ -12,12 +14,28 @@ from torch import Tensor, nn
 from dqn.config.settings import NetworkConfig
 from dqn.networks.layers import Noise, NoisyLinear
 
+_RECORD: ContextVar[list[Tensor] | None] = ContextVar("hidden", default=None)
+
 
 class Prediction(NamedTuple):
     q_values: Tensor  # float32 [B, actions]
     outputs: Tensor  # what is trained: the Q-values, or N logits or quantiles [B, actions, N]
     support: Tensor | None = None  # the atoms [N], or quantile fractions tau [N] or [B, N]
     features: Tensor | None = None  # [B, features], the trunk's
+
+
+@contextmanager
+def recording_hidden() -> Iterator[Callable[[], Tensor | None]]:
+    """Afterwards, its value gives the last pass's layer before the output, if it had a `Head`.
+
+    That is float32 [B, hidden_units], with a dueling head's two streams side by side.
+    """
+    record: list[Tensor] = []
+    token = _RECORD.set(record)
+    try:
+        yield lambda: torch.cat(record, dim=1).float() if record else None
+    finally:
+        _RECORD.reset(token)
 
 
 def make_head(config: NetworkConfig, features: int, num_actions: int) -> dict[str, nn.Module]:
@@ -61,6 +79,8 @@ class Head(nn.Module):
     def after_hidden(self, sums: Tensor, *noise: Noise) -> Tensor:
         """From the hidden layer's sums [B, hidden_units], and any `noise` of the output layer."""
         hidden = F.relu(self.norm(sums))
+        if (record := _RECORD.get()) is not None:
+            record.append(hidden)
         # bfloat16 keeps under three digits, and the gaps between Q-values are often smaller.
         with torch.autocast(sums.device.type, enabled=False):
             outputs: Tensor = self.output(hidden.float(), *noise)

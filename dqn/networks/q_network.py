@@ -12,7 +12,7 @@ from dqn.environments.spec import Spaces
 from dqn.errors import UserError
 from dqn.networks import custom
 from dqn.networks.encoders import make_trunk
-from dqn.networks.heads import Prediction, make_head
+from dqn.networks.heads import Prediction, make_head, recording_hidden
 from dqn.networks.input_layers import PixelInput
 
 
@@ -35,6 +35,7 @@ class QNetwork(nn.Sequential):
         layers, features = factory(config, preprocess, spaces)
         super().__init__(OrderedDict(layers))
         self.num_features, self.num_actions = features, spaces.num_actions
+        self.observation_shape = torch.Size([preprocess.stack, *spaces.frame_shape])
         self.takes_pixels = spaces.dtype == "uint8"
 
     def forward(self, observations: Tensor, record: list[Prediction] | None = None) -> Tensor:
@@ -61,6 +62,16 @@ class QNetwork(nn.Sequential):
         for layer in self.trunk_layers():
             observations = layer(observations)
         return observations
+
+    def hidden(self, observations: Tensor) -> Tensor:
+        """The layer before the output, after its ReLU, as `recording_hidden` describes."""
+        with recording_hidden() as found:
+            self(observations)
+        if (hidden := found()) is None:
+            raise UserError(
+                "Your own network has no built-in head, and so no hidden layer of ours."
+            )
+        return hidden
 
     def trunk_layers(self) -> list[nn.Module]:
         """None, in a whole network of the user's own."""

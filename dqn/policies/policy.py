@@ -58,9 +58,10 @@ class EvalProtocol(GameRules):
     epsilon: Probability
 
     def to_plain(self) -> dict[str, Any]:
-        """With a mode, a difficulty or the full action set only where there is one."""
+        """With a mode, a difficulty, the full action set or wrappers only where it has them."""
         values = to_plain(self).items()
-        return {key: value for key, value in values if key not in VARIANT_KEYS} | self.variant
+        usual = {key: each for key, each in values if key not in VARIANT_KEYS and each != []}
+        return usual | self.variant
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,7 @@ class Policy:
 
     def __init__(self, info: PolicyInfo, network: QNetwork, device: torch.device) -> None:
         self.info, self.network, self.device = info, network, device
+        self.named_wrappers: Collection[str] = ()  # those that the user allows it to import
         self._stack_shape = shape = (info.preprocess.stack, *info.spaces.frame_shape)
         self.observation_shape = (math.prod(shape),) if info.preprocess.flatten else shape
 
@@ -111,6 +113,12 @@ class Policy:
             )
         if named is not None and games.identify(named) != game:
             raise UserError(f"game={named}: this policy was trained on {games.title(game)}.")
+        wrappers = [each[TARGET] for each in self.info.protocol.wrappers]
+        if not set(wrappers) <= set(self.named_wrappers):
+            raise UserError(
+                "This policy plays under wrappers from a Python module, and a file alone may not "
+                f"import code. If you trust them, name them again: wrappers=[{','.join(wrappers)}]"
+            )
         if (spaces := probe(self.info.setup)) != self.info.spaces:
             raise UserError(
                 f"The policy was trained with {self.info.spaces}, but {game} now has {spaces}. "
@@ -161,7 +169,7 @@ def make_policy(
     else:
         copies = {name: _copy(weight, device) for name, weight in weights.items()}
         network.load_state_dict(copies, assign=True)
-    network.to(device).requires_grad_(False).eval()
+    network.to(device).eval()
     accelerate(network)
     return Policy(info, network, device)
 
@@ -170,6 +178,8 @@ def policy_bytes(info: PolicyInfo, weights: Mapping[str, Tensor]) -> bytes:
     metadata = {"format_version": FORMAT_VERSION, **to_plain(info)}
     if not info.edits:
         del metadata["edits"]
+    if not info.protocol.wrappers:
+        del metadata["protocol"]["wrappers"]
     # Copies, since safetensors refuses a layer that a user's network holds under two names.
     copies = {name: _copy(each, torch.device("cpu")) for name, each in weights.items()}
     return safetensors.torch.save(copies, {_METADATA_KEY: json.dumps(metadata)})
@@ -191,15 +201,19 @@ def load_policy(
     device: str | torch.device = "cpu",
     *,
     network: str | Edit | list[str | Edit] | None = None,
+    wrappers: Collection[str] = (),
 ) -> Policy:
     """Opens a policy file, or a run's best. It unpickles nothing.
 
     If the network is a user's own, its module is imported only if `network` names it again. If a
     callback changed its layers, `network` is a function that makes the same changes, or its name.
+    Its environment is made only if `wrappers` names any `env.wrappers` again.
     """
     file = find_policy(Path(path).expanduser(), "path")
     networks = network if isinstance(network, list) else [network] if network else []
-    return open_policy(file, devices.pick_device(str(device)), networks)
+    policy = open_policy(file, devices.pick_device(str(device)), networks)
+    policy.named_wrappers = [wrappers] if isinstance(wrappers, str) else wrappers
+    return policy
 
 
 def open_policy(path: Path, device: torch.device, networks: Collection[str | Edit]) -> Policy:

@@ -1,6 +1,9 @@
 """`init_from`: the first weights of a run, from a trained policy."""
 
+from collections.abc import Iterator
 from pathlib import Path
+
+from torch import Tensor
 
 from dqn.config.settings import TARGET, TrainConfig
 from dqn.config.validation import as_override, dotted
@@ -31,19 +34,36 @@ def fitting_policy(path: Path, config: TrainConfig, spaces: Spaces, network: QNe
         if key.startswith(("network.", "preprocess.")) and key not in _IMMATERIAL
         if ours.get(key) != value
     )
-    if _shapes(policy.network) != _shapes(network):
-        if info.spaces.num_actions != spaces.num_actions:
+    has_other_actions = info.spaces.num_actions != spaces.num_actions
+    theirs, own = (_shapes(each, has_other_actions) for each in (policy.network, network))
+    if theirs != own:
+        reason = f"it was trained on {info.game} with other settings. Add {unlike}"
+        if not unlike:
             reason = (
-                f"it has the {info.spaces.num_actions} actions of {info.game}, and {config.game} "
-                f"has {spaces.num_actions}. Choose a policy of a game with as many"
+                f"it was trained on {info.game}, with {info.spaces}, and this game has {spaces}"
             )
-        else:
-            reason = f"it was trained on {info.game} with other settings. Add {unlike}"
         raise UserError(f"init_from={path} does not fit this run's network: {reason}.")
+    if has_other_actions:
+        print(
+            f"Note: init_from={path} has {info.spaces.num_actions} actions, and this game has "
+            f"{spaces.num_actions}. All its weights are kept but the output layer's, which are new."
+        )
     if unlike:
         print(f"Note: init_from={path} was trained with {unlike}, and may play worse without.")
     return policy
 
 
-def _shapes(network: QNetwork) -> dict[str, tuple[int, ...]]:
-    return {name: tuple(weight.shape) for name, weight in network.state_dict().items()}
+def carried_over(policy: Policy, network: QNetwork) -> Iterator[tuple[Tensor, Tensor]]:
+    """Each tensor of the network that takes one of the policy's, with that."""
+    has_other_actions = policy.info.spaces.num_actions != network.num_actions
+    own, theirs = network.state_dict(), policy.network.state_dict()
+    return ((own[name], theirs[name]) for name in _shapes(network, has_other_actions))
+
+
+def _shapes(network: QNetwork, without_output: bool) -> dict[str, tuple[int, ...]]:
+    """In a whole network of the user's own, the output layer is the last that has weights."""
+    shapes = {name: tuple(weight.shape) for name, weight in network.state_dict().items()}
+    layers = [name.rpartition(".")[0] for name, _ in network.named_parameters()]
+    outputs = {each for each in layers if each.startswith("head.") and each.endswith(".output")}
+    left_out = (outputs or {layers[-1]}) if without_output else set()
+    return {name: each for name, each in shapes.items() if name.rpartition(".")[0] not in left_out}

@@ -11,7 +11,7 @@ Indices are chosen on the host (`newest`, `draw`) and read on the device (`obser
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -20,6 +20,8 @@ from torch import Tensor
 
 from dqn.accel.transfers import upload
 from dqn.environments.vector.interface import StepResult
+from dqn.errors import UserError
+from dqn.replay.extras import Extras
 from dqn.replay.frames import DenseFrames, FrameStore
 from dqn.replay.layout import ReplayLayout
 from dqn.system.arrays import Array
@@ -77,6 +79,8 @@ class Replay:
         # The index of the frame that the action really led to: this one, unless the episode ended.
         self._next_index = torch.zeros(size, dtype=torch.int64, device=device)
 
+        self.extras = Extras(size, device)
+
         self._steps_back = torch.arange(layout.stack - 1, -1, -1).to(device)
         self._steps_ahead = torch.arange(1, layout.n_step + 1).to(device)
         self._discount_powers = torch.zeros(layout.n_step + 1, device=device)
@@ -116,6 +120,32 @@ class Replay:
         self._write(self._rewards, result.rewards)
         self._write(self._terminal, result.terminal)
         self._write(self._next_index, next_index)
+
+    def last_observations(self) -> tuple[Tensor, Tensor]:
+        """Before and after the newest vector step, each [E, stack, *frame_shape]."""
+        newest = self.newest().to(self.device)
+        after = self.look_up(self._observation_after(newest))
+        return self.observations(self._shift(newest, -1)), after
+
+    def amend_newest(self, rewards: Tensor, extras: Mapping[str, Any]) -> None:
+        """Replaces the newest vector step's rewards [E], and keeps `extras` [E, ...] with it."""
+        if extras and not self.extras.fields and self._vector_steps > 1:
+            raise UserError("Transitions need their extras from the run's first step on.")
+        rows = self.extras.pack(extras, self.layout.num_envs)
+        self.extras.column[self._newest_row] = rows
+        self._rewards[self._newest_row] = rewards.to(self.device)
+
+    def extras_of(self, indices: Tensor) -> Tensor | None:
+        """As `Extras.pack` gives them, for the transitions that start at indices int64 [B]."""
+        if not self.extras.fields:
+            return None
+        return self.extras.column[self._shift(indices.to(self.device), 1)]
+
+    @property
+    def newest_is_first(self) -> NDArray[np.bool_]:
+        """[E]: whether what each environment shows now is the first frame of an episode."""
+        is_first: NDArray[np.bool_] = self._newest_episode_step == 0
+        return is_first
 
     def truncate(self, frames: Array) -> None:
         """Ends the unfinished episodes, and puts the first frames of new ones in their place."""
@@ -249,6 +279,7 @@ class Replay:
                 vector_steps[excess:],
                 {k: each[:, excess:] for k, each in tensors.items()},
             )
+        self.extras.make_room(rows["extras"].shape[2] if "extras" in rows else 0)
         indices = self._indices_of(vector_steps)
         for name, column in self._columns().items():
             column[indices] = tensors[name]
@@ -269,6 +300,7 @@ class Replay:
             "actions": self._actions,
             "rewards": self._rewards,
             "terminal": self._terminal,
+            **({"extras": self.extras.column} if self.extras.column.shape[1] else {}),
         }
 
     def _indices_of(self, vector_steps: range) -> Tensor:

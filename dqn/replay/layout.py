@@ -2,6 +2,7 @@
 
 import csv
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -79,7 +80,7 @@ def replay_layout(config: TrainConfig, spaces: Spaces) -> ReplayLayout:
     num_envs = 1 if num_envs == "auto" else num_envs
     capacity = rollout_steps * num_envs if rollout_steps else config.replay.capacity
     return ReplayLayout(
-        capacity=min(capacity, config.steps),
+        capacity=capacity if config.offline.source else min(capacity, config.steps),
         num_envs=num_envs,
         frame_shape=spaces.frame_shape,
         stack=config.preprocess.stack,
@@ -88,6 +89,11 @@ def replay_layout(config: TrainConfig, spaces: Spaces) -> ReplayLayout:
         dtype=spaces.dtype,
         padding=config.preprocess.padding,
     )
+
+
+def steps_ahead(config: TrainConfig, sequence_steps: Iterable[int]) -> int:
+    """How many steps have to follow a transition's start, for its return and for any callback."""
+    return max([config.agent.n_step, *sequence_steps])
 
 
 @cache

@@ -50,8 +50,15 @@ def group_runs(runs: Sequence[RunRecord]) -> list[Group]:
 def _settings(run: RunRecord) -> dict[str, Any]:
     values = dotted(run.config).items()
     learning = {key: value for key, value in values if not is_result_independent(key)}
-    # The last three are keys only while null or empty; otherwise each has keys under it.
-    for key in ("game", "seed", "network.custom", "agent.custom_loss", "callbacks"):
+    # The last four are keys only while null or empty; otherwise each has keys under it.
+    for key in (
+        "game",
+        "seed",
+        "network.custom",
+        "agent.custom_loss",
+        "optimizer.custom",
+        "callbacks",
+    ):
         learning.pop(key, None)
     watchers = tuple(f"callbacks.{name}." for name in run.summary.watchers)
     learning = {key: value for key, value in learning.items() if not key.startswith(watchers)}

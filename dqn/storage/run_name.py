@@ -5,11 +5,16 @@ import re
 from pathlib import Path
 
 from dqn.config.differences import is_result_independent, overrides_of
-from dqn.config.settings import TrainConfig
+from dqn.config.settings import TARGET, TrainConfig
 from dqn.config.validation import dotted
 
 _MAX_LENGTH = 120
-_USERS_OWN = ("callbacks.", "network.custom.", "agent.custom_loss.")  # whose values may be anything
+_USERS_OWN = (
+    "callbacks.",
+    "network.custom.",
+    "agent.custom_loss.",
+    "optimizer.custom.",
+)  # whose values may be anything
 
 
 def run_name(config: TrainConfig, recipe: TrainConfig) -> str:
@@ -25,7 +30,12 @@ def run_name(config: TrainConfig, recipe: TrainConfig) -> str:
     for key, value in sorted(dotted(config).items()):
         if key in overrides and not is_result_independent(key):
             text = "x".join(map(str, value)) if isinstance(value, list) else str(value)
-            if key == "init_from":  # paths differ in ways that a name cannot hold
+            if key == "env.wrappers":
+                text = "_".join([*(each[TARGET] for each in value), _digest(repr(value))])
+            elif key in (
+                "init_from",
+                "offline.source",
+            ):  # paths differ in ways that a name cannot hold
                 text = f"{Path(value).stem}_{_digest(value)}"
             elif key.startswith(_USERS_OWN) and not key.endswith("_") and not _survives(value):
                 text += f"_{_digest(repr(value))}"

@@ -69,7 +69,11 @@ def _largest_replay_bytes(configs: Sequence[TrainConfig]) -> int:
     for config in configs:
         with suppress(UserError):  # that job will say so
             # A probe loads a ROM, and every game's frames have the same shape.
-            kind = (config.preprocess, games.is_atari(config.game) or config.game)
+            kind = (
+                config.preprocess,
+                games.is_atari(config.game) or config.game,
+                str(config.env.wrappers),
+            )
             spaces[kind] = spaces.get(kind) or probe(config.setup)
             sizes.append(replay_layout(config, spaces[kind]).host_bytes(likely_share(config.game)))
     return max(sizes)

@@ -28,6 +28,7 @@ def _info(loop: TrainingLoop, edits: Sequence[str]) -> PolicyInfo:
         mode=config.env.mode,
         difficulty=config.env.difficulty,
         full_action_space=config.env.full_action_space,
+        wrappers=config.env.wrappers,
     )
     return PolicyInfo(
         game=config.game,

@@ -8,6 +8,7 @@ import torch
 
 from dqn.algorithm.agent import Agent
 from dqn.algorithm.extensions.callbacks import Callback
+from dqn.algorithm.extensions.offline_loop import NoEnvironments, OfflineLoop
 from dqn.algorithm.extensions.rollout_loop import RolloutLoop
 from dqn.algorithm.loop import TrainingLoop
 from dqn.config.settings import TrainConfig, shares_in_steps
@@ -20,9 +21,11 @@ from dqn.networks import custom
 from dqn.networks.q_network import QNetwork
 from dqn.policies.warm_start import fitting_policy
 from dqn.replay.buffer import Replay
-from dqn.replay.layout import replay_layout
+from dqn.replay.layout import replay_layout, steps_ahead
 from dqn.system import devices
-from dqn.training import first_network, paths, placement
+from dqn.training import first_network, offline, paths, placement
+
+_SOURCES_TRUNCATIONS = 256  # room for the episodes that a source's own resumes may have cut short
 
 
 def resolve(config: TrainConfig, callbacks: Collection[Callback] = ()) -> TrainConfig:
@@ -37,7 +40,8 @@ def resolve(config: TrainConfig, callbacks: Collection[Callback] = ()) -> TrainC
     if config.threads == "auto":
         config = replace(config, threads=devices.auto_threads())
     if config.env.workers == "auto":
-        workers = auto_workers(config.setup, int(config.env.num_envs))
+        num_envs = int(config.env.num_envs)
+        workers = 0 if config.offline.source else auto_workers(config.setup, num_envs)
         config = replace(config, env=replace(config.env, workers=workers))
     return override(config, shares_in_steps(config))
 
@@ -70,12 +74,15 @@ def build_loop(
     trained = None
     if is_new and config.init_from:
         trained = fitting_policy(config.init_from, config, spaces, network)
-    steps_ahead = max([config.agent.n_step, *(each.sequence_steps for each in callbacks)])
-    layout = replace(
-        replay_layout(config, spaces), max_truncations=launches_before, n_step=steps_ahead
-    )
+    ahead = steps_ahead(config, [each.sequence_steps for each in callbacks])
+    truncations = _SOURCES_TRUNCATIONS if config.offline.source else launches_before
+    layout = replace(replay_layout(config, spaces), max_truncations=truncations, n_step=ahead)
     replay = placement.allocate_replay(layout, config, spaces)
     replay.set_horizon(config.agent.n_step, config.agent.discount)
+    if source := config.offline.source:
+        envs = NoEnvironments(spaces, layout.num_envs)
+        if is_new:
+            offline.load_source(replay, source)
     envs = envs or make_environments(
         config.setup,
         layout.num_envs,
@@ -85,8 +92,8 @@ def build_loop(
         can_idle=not is_new and has_many_on_a_cpu(config),
     )
     if is_new:
-        first_network.set_first_weights(network, config, envs, trained)
-    kind = RolloutLoop if config.agent.rollout_steps else TrainingLoop
+        first_network.set_first_weights(network, config, envs, replay, trained)
+    kind = OfflineLoop if source else RolloutLoop if config.agent.rollout_steps else TrainingLoop
     loop = kind(config, envs, replay, build_agent(network, replay, config, callbacks))
     if is_new:
         loop.start()

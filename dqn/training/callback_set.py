@@ -12,8 +12,8 @@ import torch
 
 from dqn.algorithm.extensions.callbacks import Callback, arguments_of, overrides
 from dqn.config.settings import OBJECT, TARGET, TrainConfig
+from dqn.config.targets import bound
 from dqn.errors import UserError
-from dqn.networks import custom
 from dqn.system.seeding import RngStream, draw_seed, generator
 
 UNNAMED = "<object>"
@@ -79,7 +79,7 @@ def make_callbacks(config: TrainConfig, objects: Mapping[str, Callback]) -> dict
     for name, node in config.callbacks.items():
         if OBJECT not in node:
             key = f"callbacks.{name}.{TARGET}={node[TARGET]}"
-            made[name] = _check(custom.bound(node, key)(), key)
+            made[name] = _check(bound(node, key)(), key)
         elif name not in objects:
             raise UserError(
                 f"This run was given a {node[OBJECT]} in Python. Continue it from there, with "
@@ -89,11 +89,11 @@ def make_callbacks(config: TrainConfig, objects: Mapping[str, Callback]) -> dict
 
 
 def states_of(callbacks: Mapping[str, Callback]) -> dict[str, Any]:
-    return {name: _encode(each.state_dict(), name) for name, each in callbacks.items()}
+    return {name: encode(each.state_dict(), name) for name, each in callbacks.items()}
 
 
 def load_state(callback: Callback, state: Mapping[str, Any], device: torch.device) -> None:
-    callback.load_state_dict(_decode(state, device))
+    callback.load_state_dict(decode(state, device))
 
 
 def _check(callback: object, name: str) -> Callback:
@@ -106,7 +106,7 @@ def _check(callback: object, name: str) -> Callback:
             raise UserError(f"{kind}.{method} would never be called. There are {', '.join(hooks)}.")
     if overrides(callback, "state_dict") != overrides(callback, "load_state_dict"):
         raise UserError(f"{kind} needs both state_dict and load_state_dict, or neither.")
-    changes_updates = overrides(callback, "transform_batch", "extra_loss")
+    changes_updates = overrides(callback, "transform_batch", "loss", "extra_loss")
     if not callback.affects_result and (changes_updates or callback.sequence_steps > 1):
         raise UserError(f"{kind} changes the updates, so its affects_result cannot be False.")
     return callback
@@ -118,12 +118,12 @@ def _is_plain(value: object) -> bool:
     return value is None or isinstance(value, int | float | str)
 
 
-def _encode(value: Any, owner: str) -> dict[str, Any]:
+def encode(value: Any, owner: str) -> dict[str, Any]:
     """As `serialization` takes it: arrays only in dicts, under plain names."""
     if isinstance(value, Mapping):
-        return {"dict": _encode([list(item) for item in value.items()], owner)}
+        return {"dict": encode([list(item) for item in value.items()], owner)}
     if isinstance(value, list | tuple):
-        items = {str(index): _encode(each, owner) for index, each in enumerate(value)}
+        items = {str(index): encode(each, owner) for index, each in enumerate(value)}
         return {"list" if isinstance(value, list) else "tuple": items}
     if isinstance(value, torch.Tensor):
         return {"tensor" if value.is_cpu else "device_tensor": value}
@@ -137,12 +137,12 @@ def _encode(value: Any, owner: str) -> dict[str, Any]:
     )
 
 
-def _decode(node: Mapping[str, Any], device: torch.device) -> Any:
+def decode(node: Mapping[str, Any], device: torch.device) -> Any:
     [(kind, content)] = node.items()
     if kind == "dict":
-        return dict(_decode(content, device))
+        return dict(decode(content, device))
     if kind in ("list", "tuple"):
-        items = [_decode(each, device) for each in content.values()]
+        items = [decode(each, device) for each in content.values()]
         return items if kind == "list" else tuple(items)
     if kind == "value":
         return content

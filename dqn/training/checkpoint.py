@@ -68,9 +68,8 @@ class Checkpoint:
 
     def keep_up(self) -> None:
         """Call after each vector step. Its thread only reads, so it cannot change a result."""
-        unwritten = self._unwritten_vector_steps()
         # The newest vector step waits for a save, since resuming may truncate its episodes.
-        if len(unwritten) > self._chunk_vector_steps:
+        while len(unwritten := self._unwritten_vector_steps()) > self._chunk_vector_steps:
             vector_steps = unwritten[: self._chunk_vector_steps]
             self._finish_writing()
             self._writing = self._writer.submit(

@@ -21,7 +21,10 @@ from dqn.system.seeding import RngStream, draw_seed, generator
 from dqn.training import first_network
 from dqn.training.metrics import Metrics
 
-_HOST_HOOKS = ("on_start", "on_step", "on_log", "on_evaluation", "on_end")
+_HOST_HOOKS = (
+    *("on_start", "choose_actions", "collect", "on_episode"),
+    *("on_step", "on_log", "on_evaluation", "on_end"),
+)
 
 
 class Controls:
@@ -78,7 +81,9 @@ class AgentControls:
         """In `on_start`: moves it to the device, and has it trained and saved with the network."""
         agent = self._agent()
         if not agent.user.sees_updates or self._loop.steps:
-            raise UserError("train_also belongs in on_start, of a callback that has an extra_loss.")
+            raise UserError(
+                "train_also belongs in on_start, of a callback with a loss or extra_loss."
+            )
         agent.extras.append(module.to(agent.device))
 
     def _agent(self) -> Agent:
@@ -129,13 +134,30 @@ class HostHooks:
             for hook in _HOST_HOOKS
         }
 
-    def call(self, hook: str, *arguments: Any) -> None:
-        loop = self._loop
-        for name, callback in self._listeners[hook].items():
-            # What a hook draws from torch is then the same after a resume, and beside any other.
-            index = loop.steps << 32 | zlib.crc32(f"{name}.{hook}".encode())
-            seed = draw_seed(generator(loop.config.seed, RngStream.CALLBACKS, index))
-            for device in {loop.agent.device, torch.device("cpu")}:
-                seed_device(device, seed)
-            with loop.agent.user.calling(callback, hook):
-                getattr(callback, hook)(self._trainer, *arguments)
+    def listeners(self, hook: str) -> Mapping[str, Callback]:
+        return self._listeners[hook]
+
+    def call(self, hook: str, *arguments: Any, part: int | None = None) -> None:
+        """`part` tells apart the calls of one hook in one step."""
+        for name in self._listeners[hook]:
+            self._call(name, hook, arguments, part)
+
+    def call_within_step(self, name: str, hook: str, *arguments: Any) -> Any:
+        """The rest of the step draws from torch what it would have drawn without the call."""
+        device = self._loop.agent.device
+        gpus = [] if device.type == "cpu" else [device.index or 0]
+        with torch.random.fork_rng(gpus, device_type=device.type if gpus else "cuda"):
+            return self._call(name, hook, arguments)
+
+    def _call(
+        self, name: str, hook: str, arguments: tuple[Any, ...], part: int | None = None
+    ) -> Any:
+        loop, callback = self._loop, self._listeners[hook][name]
+        # What a hook draws from torch is then the same after a resume, and beside any other.
+        caller = f"{name}.{hook}" if part is None else f"{name}.{hook}.{part}"
+        index = loop.steps << 32 | zlib.crc32(caller.encode())
+        seed = draw_seed(generator(loop.config.seed, RngStream.CALLBACKS, index))
+        for device in {loop.agent.device, torch.device("cpu")}:
+            seed_device(device, seed)
+        with loop.agent.user.calling(callback, hook):
+            return getattr(callback, hook)(self._trainer, *arguments)

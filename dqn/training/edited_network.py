@@ -71,6 +71,7 @@ class EditedNetwork:
             name: text.removeprefix("Parametrized")
             for name, text in edits.describe_layers(self._online).items()
             if "parametrizations" not in name.split(".")
+            if name.partition(".")[0] in self._layers  # no pass reaches one that was only attached
         }
         changed = [name for name in self._layers | now if self._layers.get(name) != now.get(name)]
         outermost = (name for name in changed if name.rpartition(".")[0] not in changed)

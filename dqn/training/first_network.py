@@ -7,9 +7,10 @@ from dqn.config.settings import TrainConfig
 from dqn.environments.spec import MIN_CONVOLVED_SIDE, Spaces, can_convolve
 from dqn.environments.vector.interface import Environments
 from dqn.errors import UserError
-from dqn.networks.edits import matching_weights
 from dqn.networks.q_network import QNetwork, initialize
 from dqn.policies.policy import Policy
+from dqn.policies.warm_start import carried_over
+from dqn.replay.buffer import Replay
 from dqn.system.seeding import RngStream, draw_seed, generator
 from dqn.training import placement
 
@@ -44,17 +45,24 @@ def _users_own(config: TrainConfig, spaces: Spaces) -> QNetwork:
 
 
 def set_first_weights(
-    network: QNetwork, config: TrainConfig, envs: Environments, trained: Policy | None
+    network: QNetwork,
+    config: TrainConfig,
+    envs: Environments,
+    replay: Replay,
+    trained: Policy | None,
 ) -> None:
     """Draws them, or takes those of a `trained` policy."""
-    if trained is None:
-        initialize(network, config.network.init, _weights_seed(config))
-    else:
-        for own, weight in matching_weights(network, trained.network):
-            own.detach().copy_(weight)
+    initialize(network, config.network.init, _weights_seed(config))
+    for own, weight in carried_over(trained, network) if trained else ():
+        own.copy_(weight)
     # Another game's background would swamp this one's frames.
     if network.standardizes and (trained is None or trained.info.game != config.game):
-        network.calibrate(_sample_frames(envs, generator(config.seed, RngStream.CALIBRATION)))
+        rng = generator(config.seed, RngStream.CALIBRATION)
+        if config.offline.source:
+            count = _CALIBRATION_VECTOR_STEPS * _CALIBRATION_ENVS
+            network.calibrate(replay.look_up(replay.draw(count, rng).to(replay.device)).cpu())
+        else:
+            network.calibrate(_sample_frames(envs, rng))
 
 
 def fresh_network(config: TrainConfig, spaces: Spaces) -> QNetwork:

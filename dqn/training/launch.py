@@ -19,7 +19,7 @@ from dqn.system import devices
 from dqn.system.job_resources import current_share
 from dqn.system.seeding import TORCH_GENERATOR
 from dqn.system.signals import StopRequest, stop_requests
-from dqn.training import build, metrics, own_code
+from dqn.training import build, metrics, offline, own_code
 from dqn.training.callback_set import make_callbacks
 from dqn.training.checkpoint import read_state
 from dqn.training.controls import Controls
@@ -95,7 +95,8 @@ def _begin(
     with ExitStack() as opened:
         with TORCH_GENERATOR:
             callbacks = make_callbacks(request.config, request.callbacks)
-            config = build.resolve(request.config, callbacks.values())
+            config = offline.fit_to_source(request.config, callbacks.values())
+            config = build.resolve(config, callbacks.values())
             loop = build.build_loop(config, callbacks=callbacks.values())
             opened.callback(loop.envs.close)
             launch = Launch(loop, folder, stop, left_open(request.config), callbacks, trainer)

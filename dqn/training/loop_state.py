@@ -7,10 +7,12 @@ import torch
 from torch import nn
 
 from dqn.algorithm.agent import Agent
+from dqn.algorithm.extensions.own_optimizer import OwnOptimizer
 from dqn.algorithm.extensions.rollout_loop import RolloutLoop
 from dqn.algorithm.loop import TrainingLoop
 from dqn.networks.edits import load_weights
 from dqn.system.stopwatch import Stopwatch
+from dqn.training.callback_set import decode, encode
 
 
 def state_of(loop: TrainingLoop) -> dict[str, Any]:
@@ -27,6 +29,7 @@ def state_of(loop: TrainingLoop) -> dict[str, Any]:
         "lr": loop.agent.optimizer.lr,
         "horizon": list(loop.replay.horizon),
         "envs": loop.envs.state_dict(),
+        **({"extras": loop.replay.extras.fields} if loop.replay.extras.fields else {}),
         **({"rollout_values": loop.values} if isinstance(loop, RolloutLoop) else {}),
     }
 
@@ -39,6 +42,7 @@ def restore(loop: TrainingLoop, state: Mapping[str, Any], on_step: Callable[[], 
     loop.exploration_rng.bit_generator.state = state["exploration_rng"]
     loop.noise_rng.bit_generator.state = state["noise_rng"]
     loop.sampler.load_state_dict(state["sampler"])
+    loop.replay.extras.declare_as_stored(state.get("extras", []))
     if isinstance(loop, RolloutLoop):
         loop.values[:] = state["rollout_values"]
     loop.agent.optimizer.lr = state.get("lr", loop.config.optimizer.lr)
@@ -56,6 +60,8 @@ def agent_state(agent: Agent) -> dict[str, Any]:
     weights, moments = agent.trained_weights(), agent.optimizer.state
     state: dict[str, Any] = {key: each.state_dict() for key, each in _modules(agent).items()}
     state["optimizer"] = {name: moments[each] for name, each in weights.items()}
+    if isinstance(agent.optimizer, OwnOptimizer):
+        state["own_optimizer"] = encode(agent.optimizer.inner.state_dict(), agent.optimizer.name)
     state["frozen"] = [name for name, each in weights.items() if not each.requires_grad]
     state["in_eval_mode"] = [name for name, it in agent.online.named_modules() if not it.training]
     if agent.user.gradient_norm is not None:
@@ -71,6 +77,8 @@ def restore_agent(agent: Agent, state: Mapping[str, Any]) -> None:
     for name, weight in weights.items():
         for key, array in state["optimizer"].get(name, {}).items():
             moments[weight][key].copy_(torch.as_tensor(array))
+    if isinstance(agent.optimizer, OwnOptimizer):
+        agent.optimizer.inner.load_state_dict(decode(state["own_optimizer"], agent.device))
     if "frozen" in state:
         for name, weight in weights.items():
             weight.requires_grad_(name not in state["frozen"])

@@ -36,6 +36,12 @@ def opening_lines(loop: TrainingLoop, path: Path) -> str:
             f"Note: only {tqdm.format_sizeof(free, 'B')} are free for replay. If memory runs "
             "short, the run saves and stops, and can go on with a smaller replay.capacity."
         )
+    if config.offline.source:
+        lives = "at a lost life too" if config.env.terminal_on_life_loss else "only at game over"
+        lines.append(
+            f"It learns offline, from the {len(replay):,} transitions of {config.offline.source}. "
+            f"Their returns stop {lives}, as env.terminal_on_life_loss was there."
+        )
     if cause := _why_no_update(config):
         lines.append(f"Note: {cause}, so it will learn nothing. Raise steps, or lower that.")
     is_vector = len(loop.envs.spaces.frame_shape) == 1

@@ -22,6 +22,7 @@ from dqn.storage import run_dir
 from dqn.storage.folder import Folder
 
 _BUILT_IN = ("dqn.augmentation.RandomShift",)
+_WRAPPERS = "env.wrappers"
 _LIBRARIES = [Path(sysconfig.get_path("stdlib")).resolve(), Path(dqn.__file__).resolve().parent]
 
 
@@ -31,9 +32,15 @@ def check_stored_code(config: TrainConfig, named: Collection[str]) -> None:
         key: target
         for key, target in _targets(config).items()
         if not (key in named or key.endswith(OBJECT) or target in _BUILT_IN)
+        if not (key.startswith(_WRAPPERS) and _WRAPPERS in named)
     }
     if unnamed:
-        again = (f"{'++' * key.startswith('callbacks.')}{key}={unnamed[key]}" for key in unnamed)
+        again = dict.fromkeys(
+            f"{_WRAPPERS}=[...]"
+            if key.startswith(_WRAPPERS)
+            else f"{'++' * key.startswith('callbacks.')}{key}={target}"
+            for key, target in unnamed.items()
+        )
         raise UserError(
             f"The run's files name {' and '.join(unnamed.values())}, and a file alone may not run "
             f"code. If you trust it, name it again: {' '.join(again)}"
@@ -81,7 +88,8 @@ def _targets(config: TrainConfig) -> dict[str, Any]:
     """By the key that names each."""
     values = dotted(config)
     keys = [key for key in values if key.endswith((TARGET, OBJECT)) and key.count(".") == 2]
-    return {key: values[key] for key in ["game"] * games.imports_code(config.game) + keys}
+    targets = {key: values[key] for key in ["game"] * games.imports_code(config.game) + keys}
+    return targets | {f"{_WRAPPERS}.{at}": it[TARGET] for at, it in enumerate(config.env.wrappers)}
 
 
 def _own_sources(config: TrainConfig, objects: Mapping[str, object]) -> dict[str, bytes]:

@@ -72,6 +72,8 @@ def _why_not_fused(config: TrainConfig, callbacks: Collection[Callback]) -> str 
     """The fused kernels own the weights, so nothing else may change or add to those."""
     if names := [type(each).__name__ for each in callbacks if each.affects_result]:
         return f"{' and '.join(names)} may change the networks"
+    if config.optimizer.custom:
+        return "optimizer.custom steps the weights"
     if config.network.head == "iqn":
         return "network.head=iqn has no kernels"
     if config.precision == "bfloat16":

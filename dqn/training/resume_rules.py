@@ -30,7 +30,7 @@ class Request:
 def is_finished(request: Request) -> bool:
     """Whether its folder already holds the run that it asks for. It writes nothing."""
     path = request.config.run_dir
-    refuse_changed_spaces(path, request.config.game)
+    refuse_changed_spaces(path, request.config.setup)
     summary = run_dir.read_summary(path) if run_dir.is_run(path) else {}
     if summary.get("status") != "finished":
         return False

@@ -26,6 +26,13 @@ class StoredEpisode(NamedTuple):
     truncated: bool  # by the time limit, or by the save
     first_step: int  # above 0 if its beginning had left the buffer
 
+    @property
+    def lost_life(self) -> Array:
+        """bool [T]: the terminal steps after which the game went on. The others are game over."""
+        lost_life: Array = self.terminal.copy()
+        lost_life[-1] &= self.truncated
+        return lost_life
+
 
 def episodes(path: Path) -> Iterator[StoredEpisode]:
     unfinished: dict[int, _Collector] = {}  # by environment

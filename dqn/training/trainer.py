@@ -28,6 +28,7 @@ from dqn.training.memory_watch import OutOfMemory, check_memory
 from dqn.training.metrics import Metrics, versions
 from dqn.training.opening import opening_lines
 from dqn.training.progress import Progress
+from dqn.training.step_hooks import CallbackStepHooks
 
 # Between checks of the loss, each of which waits for the GPU. Every save has one too.
 _CUDA_CHECK_STEPS = 4_096
@@ -64,6 +65,7 @@ class Launch:
         self._tables: Mapping[str, bytes] = {}
         self._evaluation_is_due = False
         self._callbacks, self._hooks = callbacks, HostHooks(trainer, loop, self._metrics, callbacks)
+        loop.hooks = self._step_hooks = CallbackStepHooks(self._hooks, loop)
         self._hooks.call("on_start")
         self._network.try_hooks()
         # What cannot be saved is refused before there is a folder.
@@ -151,6 +153,8 @@ class Launch:
 
     def _train(self) -> None:
         loop, config = self._loop, self._config
+        if config.offline.source:
+            self._checkpoint.keep_up()
         self._save()
         try:
             if self._evaluation_is_due:
@@ -192,6 +196,7 @@ class Launch:
                 self._checkpoint.keep_up()
         for name, (total, count) in loop.agent.user.take_logged().items():
             self._metrics.add(name, total, count)
+        self._step_hooks.on_episodes(episodes, loop.stopwatch.elapsed_seconds)
         self._hooks.call("on_step")
 
         if loop.passed_multiple_of(config.log.every_steps):

@@ -11,6 +11,7 @@ from dqn.cli.compose import compose_settings, own_hydra, training_request
 from dqn.config.validation import flatten
 
 _OF_REPLAY = ("agent.target_sync", "replay.capacity")  # which rollouts replace
+_OF_THE_SOURCE = ("env.num_envs", "replay.capacity", "replay.warmup_steps", "exploration.")
 
 
 @cache
@@ -21,6 +22,8 @@ def composed(*overrides):
         overrides = [each for each in overrides if "target_sync" not in each]
     if any("rollout_steps" in each or each == "recipe=pqn" for each in overrides):
         overrides = [each for each in overrides if not each.startswith(_OF_REPLAY)]
+    if any(each.startswith("offline.source") for each in overrides):
+        overrides = [each for each in overrides if not each.startswith(_OF_THE_SOURCE)]
     groups = [each for each in overrides if each.startswith(("recipe=", "preprocess="))]
     values = [_key_and_value(each) for each in overrides if each not in groups]
     config, job, keys = _from_files(*groups)

@@ -49,7 +49,7 @@ def record(folder):
 
 
 def train_with_stops(folder, stops, *overrides, base=TINY, finish=True):
-    step = TrainingLoop.step
+    step = TrainingLoop._seed_torch  # with which every kind of loop begins a step
     for stop in stops:
 
         def signalling_step(loop, stop=stop):
@@ -58,7 +58,7 @@ def train_with_stops(folder, stops, *overrides, base=TINY, finish=True):
             return step(loop)
 
         with pytest.MonkeyPatch.context() as patch, pytest.raises(Stopped):
-            patch.setattr(TrainingLoop, "step", signalling_step)
+            patch.setattr(TrainingLoop, "_seed_torch", signalling_step)
             train(folder, *overrides, base=base)
         assert read_summary(folder)["status"] == "interrupted"
     if finish:

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from torch import Tensor
 
@@ -13,16 +13,86 @@ from dqn.replay.buffer import Sequences, Transitions
 
 
 @dataclass(frozen=True)
+class Choice:
+    """What E environments show, just before they act."""
+
+    actions: Tensor  # int64 [E]: what the agent would do, exploration included
+    is_first: Tensor  # bool [E]: an episode has just begun
+    _observations: Callable[[], Tensor]
+    _q_values: Callable[[], Tensor]
+
+    @property
+    def observations(self) -> Tensor:
+        """[E, stack, *frame_shape]"""
+        return self._observations()
+
+    @property
+    def q_values(self) -> Tensor:
+        """float32 [E, actions]"""
+        return self._q_values()
+
+
+class Steps(NamedTuple):
+    """One step in each of E environments, as it is stored."""
+
+    observations: Tensor  # [E, stack, *frame_shape]
+    actions: Tensor  # int64 [E]
+    rewards: Tensor  # float32 [E], as the agent learns from them
+    terminal: Tensor  # bool [E]: the return stops here, at game over or at a lost life
+    ended: Tensor  # bool [E]: the episode is over, by game over or by the time limit
+    next_observations: Tensor  # as `observations`; the newest frame is blank after game over
+    extras: dict[str, Any]  # by name, [E, ...]: what comes back in `batch.extras`
+
+
+class EpisodeRow(NamedTuple):
+    """A finished episode, with the columns of `episodes.csv`."""
+
+    step: int
+    score: float
+    episode_steps: int
+    timed_out: bool
+    env: int
+    seconds: float
+
+
+class Batch(Transitions):
+    """Its `extras` are what `collect` kept with each transition: by name, [B, ...]."""
+
+    extras: dict[str, Tensor]
+
+    @classmethod
+    def of(cls, transitions: Transitions, extras: Mapping[str, Tensor]) -> "Batch":
+        batch = cls(*transitions)
+        batch.extras = dict(extras)
+        return batch
+
+    def _replace(self, **changes: Any) -> "Batch":
+        extras = changes.pop("extras", self.extras)
+        return Batch.of(Transitions(*self)._replace(**changes), extras)
+
+    def rows(self, rows: slice) -> "Batch":
+        return Batch.of(super().rows(rows), {name: it[rows] for name, it in self.extras.items()})
+
+
+@dataclass(frozen=True)
 class Update:
     """One gradient step on B transitions."""
 
     q_values: Tensor  # [B, actions]
     features: Tensor | None  # [B, online.num_features]; None with a whole network of your own
+    targets: Tensor  # y [B], or [B, N] under a distributional head
+    losses: Tensor  # [B], the built-in ones
     log: Callable[[str, Tensor], None]  # as `trainer.log`, for a tensor's mean
     # The rest take time to make, so each waits until it is asked for.
+    _hidden: Callable[[], Tensor | None]
     _batch: Callable[[], Transitions]
     _sequence: Callable[[], Sequences]
     _networks: Callable[[], tuple[QNetwork, QNetwork]]
+
+    @cached_property
+    def hidden(self) -> Tensor | None:
+        """The layer before the output, [B, units]; None with a whole network of your own."""
+        return self._hidden()
 
     @cached_property
     def batch(self) -> Transitions:
@@ -59,6 +129,17 @@ class Callback:
     def on_start(self, trainer: Any) -> None:
         """At each launch, before any saved state is loaded."""
 
+    def choose_actions(self, trainer: Any, choice: Choice) -> Tensor | None:
+        """Before each vector step, exploring or not. It may return other actions, int64 [E]."""
+        return None
+
+    def collect(self, trainer: Any, steps: Steps) -> Steps | None:
+        """As each vector step is stored. It may return `steps._replace(rewards=, extras=)`."""
+        return None
+
+    def on_episode(self, trainer: Any, episode: EpisodeRow) -> None:
+        """For each training episode that ends."""
+
     def on_step(self, trainer: Any) -> None:
         """After each vector step, and its updates."""
 
@@ -74,6 +155,10 @@ class Callback:
     def transform_batch(self, batch: Transitions) -> Transitions:
         """Before the targets are computed. Pixels may come back as bytes, or floats in [0, 1]."""
         return batch
+
+    def loss(self, update: Update) -> Tensor:
+        """What takes the place of each transition's built-in loss: [B], or one number for all."""
+        return update.losses
 
     def extra_loss(self, update: Update) -> Tensor | None:
         """What is added to each transition's loss: [B], or one number for all."""

@@ -1,6 +1,6 @@
 """Calls a user's callbacks, and keeps the agent in step with what they do to its networks."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import Any, Protocol
@@ -9,16 +9,17 @@ import torch
 from torch import Tensor, nn
 
 from dqn.algorithm.backend import Backend
-from dqn.algorithm.extensions.callbacks import Callback, Update, overrides
+from dqn.algorithm.extensions.callbacks import Batch, Callback, Update, overrides
+from dqn.algorithm.extensions.own_optimizer import OwnOptimizer
 from dqn.algorithm.objective import Objective
 from dqn.algorithm.optimizers import Optimizer
 from dqn.config.settings import TrainConfig
 from dqn.errors import DISK_ERRORS, UserError
 from dqn.networks import custom, edits
-from dqn.networks.heads import Prediction
+from dqn.networks.heads import Prediction, recording_hidden
 from dqn.networks.modes import acting_mode
 from dqn.networks.q_network import QNetwork
-from dqn.replay.buffer import Sequences, Transitions
+from dqn.replay.buffer import Replay, Sequences, Transitions
 
 # Augmented pixels may pass 1, but by far less than this. On the scale of bytes, screens exceed it.
 _MAX_FLOAT_PIXEL = 8
@@ -26,6 +27,7 @@ _MAX_FLOAT_PIXEL = 8
 
 class AgentParts(Protocol):
     device: torch.device
+    replay: Replay
     online: QNetwork
     target: QNetwork
     objective: Objective
@@ -43,16 +45,25 @@ class UserCode:
         self, agent: AgentParts, callbacks: Sequence[Callback], config: TrainConfig
     ) -> None:
         self._agent, self._callbacks = agent, callbacks
-        self._transforms, self._extra_losses, self._after_updates = (
+        self._transforms, self._losses, self._extra_losses, self._after_updates = (
             [each for each in callbacks if overrides(each, hook)]
-            for hook in ("transform_batch", "extra_loss", "after_update")
+            for hook in ("transform_batch", "loss", "extra_loss", "after_update")
         )
-        self.sees_updates = bool(self._extra_losses or self._after_updates)
+        if len(self._losses) > 1:
+            names = " and ".join(type(each).__name__ for each in self._losses)
+            raise UserError(f"{names} both replace the loss. Let all but one use extra_loss.")
+        self.sees_updates = bool(self._losses or self._extra_losses or self._after_updates)
         self.sequence_steps = max((each.sequence_steps for each in callbacks), default=1)
         self._has_own_network = config.network.custom is not None
         self._unchecked_scales = {id(each) for each in self._transforms}
+        self._hidden: Callable[[], Tensor | None] = lambda: None
         self._logged: dict[str, Tensor] = {}  # float32 [2]: a sum and its count
-        self.is_present = bool(callbacks or config.network.custom or config.agent.custom_loss)
+        self.is_present = bool(
+            callbacks
+            or config.network.custom
+            or config.agent.custom_loss
+            or config.optimizer.custom
+        )
         # Of the last update. Without the user's code, the logs measure it on a batch of their own.
         self.gradient_norm: Tensor | None = None
         if agent.backend.keeps_gradients and self.is_present:
@@ -115,36 +126,59 @@ class UserCode:
 
     # Inside an update.
 
-    def transform_batch(self, batch: Transitions) -> Transitions:
+    def transform_batch(self, batch: Transitions, extras: Tensor | None) -> Transitions:
+        if self._transforms or self.sees_updates:
+            batch = Batch.of(
+                batch, {} if extras is None else self._agent.replay.extras.unpack(extras)
+            )
         if self._transforms:
             batch = self._with_frames(batch)
         for callback in self._transforms:
             with self.calling(callback, "transform_batch"):
                 batch = callback.transform_batch(batch)
+            if not isinstance(batch, Transitions):
+                raise UserError(f"{self._caller} must return the batch, or batch._replace(...).")
             self._check_scale(callback, batch)
         return batch
 
+    @contextmanager
+    def predicting(self) -> Iterator[None]:
+        """Around an update's pass, whose hidden layer a callback may ask for."""
+        with recording_hidden() if self.sees_updates else nullcontext(self._hidden) as self._hidden:
+            yield
+
     def describe_update(
-        self, batch: Transitions, sequences: Sequences | None, prediction: Prediction
+        self,
+        batch: Transitions,
+        sequences: Sequences | None,
+        prediction: Prediction,
+        targets: Tensor,
+        losses: Tensor,
     ) -> dict[int, Update]:
         """By a callback's `sequence_steps`."""
         if sequences is None:
             return {}
         features = None if prediction.features is None else prediction.features.float()
-        shared = (prediction.q_values, features, self._log, partial(self._with_frames, batch))
+        shared = (prediction.q_values, features, targets, losses, self._log, self._hidden)
+        frames = partial(self._with_frames, batch)
         return {
-            steps: Update(*shared, partial(self._first_steps, sequences, steps), self._networks)
-            for steps in {each.sequence_steps for each in self._callbacks}
+            n: Update(*shared, frames, partial(self._first_steps, sequences, n), self._networks)
+            for n in {each.sequence_steps for each in self._callbacks}
         }
+
+    def replace_losses(self, losses: Tensor, updates: Mapping[int, Update]) -> Tensor:
+        for callback in self._losses:
+            with self.calling(callback, "loss"):
+                own = callback.loss(updates[callback.sequence_steps])
+            losses = self._for_each_transition(own, losses)
+        return losses
 
     def add_extra_losses(self, losses: Tensor, updates: Mapping[int, Update]) -> Tensor:
         for callback in self._extra_losses:
             with self.calling(callback, "extra_loss"):
                 extra = callback.extra_loss(updates[callback.sequence_steps])
             if extra is not None:
-                if not isinstance(extra, Tensor) or extra.ndim:
-                    custom.check_shape(extra, tuple(losses.shape), self._caller)
-                losses = losses + extra
+                losses = losses + self._for_each_transition(extra, losses)
         return losses
 
     def note_gradient_norm(self) -> None:
@@ -163,6 +197,11 @@ class UserCode:
         for each in self._logged.values():
             each.zero_()
         return taken
+
+    def _for_each_transition(self, own: Tensor, losses: Tensor) -> Tensor:
+        if not isinstance(own, Tensor) or own.ndim:
+            custom.check_shape(own, tuple(losses.shape), self._caller)
+        return own.float().expand_as(losses)
 
     def _networks(self) -> tuple[QNetwork, QNetwork]:
         self.grant_access()
@@ -219,13 +258,15 @@ class UserCode:
     def _find_uncaptured(self) -> list[str]:
         """A graph would stop running the user's Python, so each piece has to allow it."""
         agent = self._agent
-        inside = [*self._transforms, *self._extra_losses, *self._after_updates]
+        inside = [*self._transforms, *self._losses, *self._extra_losses, *self._after_updates]
         is_hooked = any(edits.all_hooks(each) for each in (agent.online, agent.target))
         if self.has_access:
             inside += [each for each in self._callbacks if each.affects_result or is_hooked]
         names = [type(each).__name__ for each in inside if not each.capturable]
         own: list[Any] = [*agent.online.children(), *agent.objective.saved_modules().values()]
         names += [each.name for each in own if isinstance(each, custom.Own) and not each.capturable]
+        if isinstance(agent.optimizer, OwnOptimizer):
+            names.append(agent.optimizer.name)
         return list(dict.fromkeys(names))
 
     @contextmanager

@@ -9,9 +9,8 @@ from ale_py import AtariVectorEnv
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
-from dqn.config import games
 from dqn.config.settings import GameSetup
-from dqn.environments.factory import loading_rom, time_limit_frames
+from dqn.environments.factory import is_plain_atari, loading_rom, time_limit_frames
 from dqn.environments.spec import Spaces
 from dqn.environments.vector.interface import Episode, StepResult
 from dqn.environments.vector.separate import IDLE, SeparateEmulators
@@ -26,7 +25,7 @@ def can_run(setup: GameSetup) -> bool:
     config = setup.preprocess
     low, high = config.skip_range
     return (
-        games.is_atari(setup.game)
+        is_plain_atari(setup)
         and config.source == "screen"
         and setup.env.mode is None
         and setup.env.difficulty is None
@@ -139,4 +138,5 @@ class NativeEnvironments:
         observations, info = self._env.reset(seed=seeds, options={"reset_mask": mask})
         self._lives = info["lives"]
         self._scores[mask] = self._steps[mask] = 0
-        return observations[:, 0]
+        frames: NDArray[np.uint8] = observations[:, 0]
+        return frames

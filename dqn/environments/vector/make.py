@@ -8,7 +8,7 @@ from typing import Literal
 
 import torch
 
-from dqn.config.settings import GameSetup
+from dqn.config.settings import TARGET, GameSetup
 from dqn.environments.generators import callers_generators_kept
 from dqn.environments.registry import for_workers
 from dqn.environments.seeded import SeededEnv
@@ -56,6 +56,8 @@ def auto_workers(setup: GameSetup, num_envs: int) -> int:
     source, workers = _source(setup), min(current_share().cores, num_envs)
     if ale.can_run(source) or workers == 1 or not capabilities(setup.game).suits_workers:
         return 0
+    if any(each[TARGET].startswith("__main__.") for each in setup.env.wrappers):
+        return 0  # a worker cannot import what a script or a notebook defines
     return workers if num_envs * _step_seconds(source) > _WORKERS_PAY_SECONDS else 0
 
 
@@ -66,6 +68,7 @@ def runs_natively(setup: GameSetup) -> bool:
 def _is_batched(setup: GameSetup) -> bool:
     config = setup.preprocess
     in_order = config.resize == "torch" and not config.resize_first
+    in_order = in_order and not setup.env.wrappers  # which have to see the finished frames
     return in_order and config.color in ("luma", "rgb") and capabilities(setup.game).gives_color
 
 

@@ -20,7 +20,8 @@ class SeparateEmulators:
 
     def __init__(self, make: Callable[[], AtariVectorEnv], count: int) -> None:
         self._envs = [make() for _ in range(count)]
-        self._frames = np.zeros((count, *self._envs[0].single_observation_space.shape), np.uint8)
+        shape = self._envs[0].single_observation_space.shape or ()
+        self._frames = np.zeros((count, *shape), np.uint8)
         self._lives = np.zeros(count, np.int32)
         self._playing: list[int] = []
 

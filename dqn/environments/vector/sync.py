@@ -6,8 +6,8 @@ from contextlib import nullcontext
 import numpy as np
 from numpy.typing import NDArray
 
-from dqn.config import games
 from dqn.config.settings import GameSetup
+from dqn.environments.factory import is_plain_atari
 from dqn.environments.generators import callers_generators_kept
 from dqn.environments.registry import WorkerSetup
 from dqn.environments.seeded import SeededEnv
@@ -28,7 +28,7 @@ class WrappedEnvironments:
         self.num_envs, self.spaces, self._game = num_envs, spaces, setup.game
         self._envs = [SeededEnv(setup) for _ in range(num_envs)]
         self._terminal_on_life_loss = terminal_on_life_loss
-        self._is_atari = games.is_atari(setup.game)
+        self._is_atari = is_plain_atari(setup)
         self._has_lives = capabilities(setup.game).has_lives
         self._restarts_stack = setup.preprocess.lost_life == "restart"
         self._frames = np.zeros((num_envs, *spaces.frame_shape), spaces.dtype)

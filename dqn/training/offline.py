@@ -1,0 +1,68 @@
+"""Takes a stored run's replay buffer as the data of an offline run."""
+
+from collections.abc import Collection
+from contextlib import closing
+from pathlib import Path
+
+from dqn.algorithm.extensions.callbacks import Callback
+from dqn.config.settings import VARIANT_KEYS, TrainConfig
+from dqn.config.validation import as_override, dotted, override
+from dqn.errors import UserError
+from dqn.replay.buffer import Replay
+from dqn.replay.layout import steps_ahead
+from dqn.storage import run_dir
+from dqn.storage.folder import Folder
+from dqn.training.checkpoint import read_chunks, read_state
+
+_IMMATERIAL = ("preprocess.name", "preprocess.info_frames")
+_OF_THE_GAME = ("game", "env.wrappers", *(f"env.{key}" for key in VARIANT_KEYS))
+
+
+def fit_to_source(config: TrainConfig, callbacks: Collection[Callback]) -> TrainConfig:
+    """With the shape of the source's buffer, and the rules under which it was filled."""
+    if (path := config.offline.source) is None:
+        return config
+    source = _read_source(path, config)
+    saved, num_envs = read_state(path)["replay"], int(source.env.num_envs)
+    first = saved["chunks"][0][1] if saved["chunks"] else saved["start"]
+    stop = saved["start"] + saved["tail"]["ages"].shape[1]
+    # The oldest transition needs the frames before it, and the newest needs the steps after it.
+    ahead = steps_ahead(config, [each.sequence_steps for each in callbacks])
+    rows = stop - first - ahead - (config.preprocess.stack - 1 if first else 0)
+    if rows < 1:
+        raise UserError(f"offline.source={path}: its replay buffer has no whole transition yet.")
+    most = (source.agent.rollout_steps or 0) * num_envs or source.replay.capacity
+    taken = {"replay.capacity": min(rows * num_envs, most), "replay.warmup_steps": 0}
+    for key in ("num_envs", "max_episode_frames", "terminal_on_life_loss"):
+        taken[f"env.{key}"] = getattr(source.env, key)
+    return override(config, taken)
+
+
+def load_source(replay: Replay, path: Path) -> None:
+    """The run then saves it with its own state, and no longer needs the source."""
+    state = read_state(path)
+    starts = [chunk[1] for chunk in state["replay"]["chunks"]] + [state["replay"]["start"]]
+    with closing(Folder(path)) as folder:
+        for start, rows in zip(starts, read_chunks(folder, state), strict=True):
+            replay.restore(start, rows)
+    replay.extras.declare_as_stored(state["loop"].get("extras", []))
+
+
+def _read_source(path: Path, config: TrainConfig) -> TrainConfig:
+    if not (path / run_dir.STATE).is_file():
+        raise UserError(
+            f"offline.source={path}: there is no {run_dir.STATE} here. Give the folder of a run "
+            "that still has its training state."
+        )
+    source = run_dir.read_config(path)
+    theirs, ours = dotted(source), dotted(config)
+    keys = (key for key in ours if key in _OF_THE_GAME or key.startswith("preprocess."))
+    if unlike := [key for key in keys if key not in _IMMATERIAL and ours[key] != theirs[key]]:
+        lines = "".join(
+            f"\n  {as_override(key, theirs[key])} there, {ours[key]} here" for key in unlike
+        )
+        raise UserError(
+            f"offline.source={path} has another game or other preprocessing:{lines}\n"
+            "Give this run the source's values."
+        )
+    return source
