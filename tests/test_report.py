@@ -425,7 +425,7 @@ def test_a_papers_labels_steps_iqm_curve_gap_and_latex(tmp_path):
     [line] = drawn(tmp_path, "iqm_curves", **paper).axes[0].lines
     assert line.get_xdata().tolist() == [500, 1000]
     text = latex_tables(study(tmp_path, **paper))["aggregates"]
-    assert re.search(r"\\midrule\n \{\[\}Ours\] \\& 5\\%\\_ & 0.875 \[.*& 0.750 \[", text)
+    assert re.search(r"\\midrule\n \{\[\}Ours\] \\& 5\\%\\_ & 87.5\\% \[.*& 75.0\\% \[", text)
     with pytest.raises(UserError, match="in this order:\n  recipe=nature"):
         study(tmp_path, labels=["a", "b"])
 

@@ -11,6 +11,12 @@ human: atari57
 labels: []
 metrics: []
 reference: []
+smoothing_frames: null
+figure:
+  width_inches: null
+  height_inches: null
+  font: sans-serif
+  font_size_points: 8
 
 hydra:
   help:
@@ -22,5 +28,6 @@ hydra:
         python -m dqn.report 'runs=[runs/baseline,runs/double]' x=hours
         python -m dqn.report reference=nature human=nature
         python -m dqn.report 'reference=[dqn_adam,rainbow]' scores=training
+        python -m dqn.report figure.width_inches=5.8 figure.font=serif figure.font_size_points=9
 
       ${help.settings:}

@@ -9,6 +9,7 @@ from dqn.reporting.study import study_runs
 
 def build_report(config: ReportConfig) -> None:
     output.check(config.out)
+    figures.check_font(config.figure.font)
     study = study_runs(config)
     rows, remarks = tables.tabulate(study), notices(study)
     print(

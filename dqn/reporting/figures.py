@@ -1,16 +1,19 @@
 """The figures: each as a PNG for the page and for slides, and as a PDF for a paper."""
 
+import difflib
 import io
 import math
 import re
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass
+from functools import partial
 from itertools import cycle, product
-from typing import Any
+from typing import Any, Literal
 
 import matplotlib as mpl
 import numpy as np
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
@@ -19,21 +22,22 @@ from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Bbox
 
 from dqn.config import games
+from dqn.errors import UserError
 from dqn.reporting import words
 from dqn.reporting.comparisons import METRICS, Comparison
 from dqn.reporting.curves import Floats
 from dqn.reporting.estimates import Estimate
 from dqn.reporting.processes import spread
 from dqn.reporting.results import Result
-from dqn.reporting.settings import XAxis
+from dqn.reporting.settings import FigureConfig, XAxis
 from dqn.reporting.study import Study
 
 DPI = 200
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # labels are the user's words, dollar signs and all
     "pdf.fonttype": 42,  # many venues refuse the default, Type 3
-    "font.size": 8,
-    "axes.titlesize": 9,
+    "savefig.bbox": "standard",  # "tight", from a matplotlibrc, would change the size
+    "axes.formatter.use_mathtext": True,  # no tick uses it, but the font cmr10 warns without it
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.linewidth": 0.6,
@@ -59,6 +63,11 @@ _BAND: dict[str, Any] = {"alpha": 0.18, "linewidth": 0}
 _X_LABELS = {"frames": "Frames", "steps": "Steps", "hours": "Wall time (hours)"}
 _MOST_COLUMNS = 6
 _MOST_PAIRS = 15
+_TITLE_SCALE = 9 / 8
+_FALLBACK_FONT = "DejaVu Sans"  # comes with matplotlib, and has letters such as ε that others lack
+# Layouts are worked out in inches at the usual font size, and `_figure` zooms them to the user's.
+_LEAST_CELL_INCHES = (1.25, 0.85)  # the width and height of a panel with its title and ticks
+_TICK_INCHES = (0.34, 0.2)  # the least from one tick to the next, along x and y
 _LINE_INCHES = 0.17
 _LETTER_INCHES = 0.068
 _LABEL_LETTERS = 36
@@ -73,12 +82,36 @@ class Image:
     width_inches: float
 
 
+def check_font(font: str) -> None:
+    """Left alone, matplotlib would draw with another font in place of one that it lacks."""
+    try:
+        font_manager.findfont(font_manager.FontProperties(family=[font]), fallback_to_default=False)
+    except ValueError:
+        similar = difflib.get_close_matches(font, font_manager.get_font_names(), cutoff=0.5)
+        raise UserError(
+            f"figure.font={font}: matplotlib knows no such font. Give serif, sans-serif, monospace "
+            f"or an installed font, such as {' or '.join(similar) or 'STIXGeneral'}. If you have "
+            f"just installed it, delete fontlist-*.json in {mpl.get_cachedir()}."
+        ) from None
+
+
 def draw(study: Study) -> dict[str, Image]:
     """By the stem of the file's name."""
-    with mpl.rc_context(_STYLE):
+    style = rc_params(study.config.figure)
+    with mpl.rc_context(style):
         plotted = dict(plot(study))
     run_count = sum(len(group.runs) for group in study.groups)
-    return dict(zip(plotted, spread(_render, plotted.values(), run_count), strict=True))
+    images = spread(partial(_render, style=style), plotted.values(), run_count)
+    return dict(zip(plotted, images, strict=True))
+
+
+def rc_params(look: FigureConfig) -> dict[Any, Any]:
+    return _STYLE | {
+        "font.family": [look.font, _FALLBACK_FONT],
+        "font.size": look.font_size_points,
+        "axes.titlesize": _TITLE_SCALE * look.font_size_points,
+        "figure.labelsize": _TITLE_SCALE * look.font_size_points,
+    }
 
 
 def numbered(name: str, index: int) -> str:
@@ -110,34 +143,47 @@ def line_styles(study: Study) -> Styles:
 
 
 def plot(study: Study) -> Iterator[tuple[str, Figure]]:
-    styles, config = line_styles(study), study.config
+    styles, config, look = line_styles(study), study.config, study.config.figure
     for kind, results in study.results.items():
         ours = [result for result in results if not result.is_published]
         if shown := [game for game in study.games if _extent(game, ours, config.x) is not None]:
             yield (
                 f"{kind}_curves",
-                _curves(shown, results, f"{kind.capitalize()} score", config.x, styles),
+                _curves(shown, results, f"{kind.capitalize()} score", config.x, styles, look),
             )
     for name, results in study.metrics.items():
         shown = [game for game in study.games if _extent(game, results, config.x) is not None]
-        yield metric_name(study, name), _curves(shown, results, name, config.x, styles)
+        yield metric_name(study, name), _curves(shown, results, name, config.x, styles, look)
     for index, comparison in enumerate(study.comparisons):
         basis = f"{config.scores} scores on {words.count(len(comparison.games), 'game')}"
         axis = f"{study.scale.title} score\n{basis}; by {study.scale.source}"
-        yield numbered("aggregates", index), _aggregates(comparison, axis, styles)
+        yield numbered("aggregates", index), _aggregates(comparison, axis, styles, look)
         if comparison.iqm_curves:
             yield numbered("iqm_curves", index), _iqm_curves(comparison, study, styles)
-        yield numbered("profiles", index), _profiles(comparison, axis, styles)
+        yield numbered("profiles", index), _profiles(comparison, axis, styles, look)
         if comparison.improvements:
-            yield numbered("improvement", index), _improvements(comparison, basis, styles)
+            yield numbered("improvement", index), _improvements(comparison, basis, styles, look)
 
 
-def _render(figure: Figure) -> Image:
+def _render(figure: Figure, style: dict[Any, Any]) -> Image:
     png, pdf = io.BytesIO(), io.BytesIO()
-    with mpl.rc_context(_STYLE):
+    with mpl.rc_context(style):
         figure.savefig(png, format="png", dpi=DPI)
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})  # so reruns are equal
     return Image(png.getvalue(), pdf.getvalue(), figure.get_figwidth())
+
+
+def _width(look: FigureConfig, natural: float) -> float:
+    return look.width_inches / look.zoom if look.width_inches else natural
+
+
+def _height(look: FigureConfig, natural: float, least: float) -> float:
+    look.require("height_inches", least)
+    return look.height_inches / look.zoom if look.height_inches else natural
+
+
+def _figure(look: FigureConfig, width: float, height: float, **options: Any) -> Figure:
+    return Figure(figsize=(width * look.zoom, height * look.zoom), **options)
 
 
 def _extent(game: str, ours: Sequence[Result], x: XAxis) -> float | None:
@@ -148,7 +194,12 @@ def _extent(game: str, ours: Sequence[Result], x: XAxis) -> float | None:
 
 
 def _curves(
-    shown: Sequence[str], results: Sequence[Result], y_label: str, x: XAxis, styles: Styles
+    shown: Sequence[str],
+    results: Sequence[Result],
+    y_label: str,
+    x: XAxis,
+    styles: Styles,
+    look: FigureConfig,
 ) -> Figure:
     ours = [result for result in results if not result.is_published]
     extents = {game: _extent(game, ours, x) or 1 for game in shown}
@@ -160,23 +211,23 @@ def _curves(
     if any(result.unfinished for result in ours):
         legend["an unfinished run"] = {"color": "#777777", "linewidth": 0.6}
 
-    figure, panels = _grid(len(shown), legend)
+    figure, panels = _grid(len(shown), legend, look)
+    width, height = size = figure.get_size_inches() / look.zoom
+    room = panels[0].get_position().size * size / _TICK_INCHES
+    bins = room.astype(int).clip(2, 4 if len(shown) > 2 else 6)
     for (game, extent), axes in zip(extents.items(), panels, strict=True):
         for result in results:
             if _is_visible(result, game, x, extent):
                 _plot_result(axes, result, game, x, extent, styles[result.label])
         axes.set_xlim(0, 1.02 * extent)
         axes.set_title(games.title(game), y=1)  # a given height spares measuring each panel
-        for axis in (axes.xaxis, axes.yaxis):
+        for axis, most in zip((axes.xaxis, axes.yaxis), bins, strict=True):
             axis.set_label_coords(0, 0)  # as does a given place for its empty labels
-            axis.set_major_locator(
-                MaxNLocator(4 if len(shown) > 2 else 6, steps=[1, 2, 2.5, 5, 10])
-            )
+            axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 2.5, 5, 10]))
             axis.set_major_formatter(lambda value, _: words.compact(round(value, 9)))
-    width, height = figure.get_size_inches()
     area = Bbox.union([axes.get_position() for axes in panels])
-    figure.supxlabel(_X_LABELS[x], x=area.intervalx.mean(), y=0.08 / height, size=9)
-    figure.supylabel(y_label, x=0.08 / width, y=area.intervaly.mean(), size=9)
+    figure.supxlabel(_X_LABELS[x], x=area.intervalx.mean(), y=0.08 / height)
+    figure.supylabel(y_label, x=0.08 / width, y=area.intervaly.mean())
     return figure
 
 
@@ -210,19 +261,21 @@ def _plot_result(
             axes.axhspan(*band, color=style["color"], **_BAND)
 
 
-def _grid(count: int, legend: Styles) -> tuple[Figure, list[Axes]]:
+def _grid(count: int, legend: Styles, look: FigureConfig) -> tuple[Figure, list[Axes]]:
     """Panels under a legend, placed in inches: a layout engine takes seconds over 57 of them."""
+    least_width, least_height = _LEAST_CELL_INCHES
     columns = count if count <= 3 else min(math.ceil(math.sqrt(count)), _MOST_COLUMNS)
+    width = _width(look, 0.4 + (max(7.6, 1.95 * columns) if count > 1 else 4.6))
+    columns = min(columns, int((width - 0.4) / least_width))
     rows = math.ceil(count / columns)
-    cell_width = max(7.6 / columns, 1.95) if count > 1 else 4.6
-    cell_height = 0.78 * cell_width if count > 1 else 3
-    width = 0.4 + columns * cell_width
-    labels = [_wrap(label, int(width / _LETTER_INCHES) - 10) for label in legend]
-    lines = [line for label in labels for line in label.splitlines()]
-    across = max(1, int(width / (0.65 + _LETTER_INCHES * max(map(len, lines)))))
-    height = 0.45 + rows * cell_height + math.ceil(len(lines) / across) * _LINE_INCHES
+    cell_width = (width - 0.4) / columns
+    labels, across, legend_height = _legend_above(legend, width)
+    margins = 0.45 + legend_height
+    natural = cell_width * (0.78 if count > 1 else 3 / 4.6)
+    height = _height(look, margins + rows * natural, margins + rows * least_height)
+    cell_height = (height - margins) / rows
 
-    figure = Figure(figsize=(width, height))
+    figure = _figure(look, width, height)
     handles = [Line2D([], [], **style) for style in legend.values()]
     figure.legend(handles, labels, loc="upper center", ncols=across, handlelength=2.4)
     panels = []
@@ -234,10 +287,25 @@ def _grid(count: int, legend: Styles) -> tuple[Figure, list[Axes]]:
     return figure, panels
 
 
-def _aggregates(comparison: Comparison, axis_label: str, styles: Styles) -> Figure:
-    labels = [_wrap(label) for label in comparison.aggregates]
-    figure = Figure(figsize=(9, 0.95 + _rows_inches(labels)), layout="constrained")
-    panels = figure.subplots(1, len(METRICS), sharey=True, gridspec_kw={"wspace": 0.08})
+def _legend_above(names: Iterable[str], width: float) -> tuple[list[str], int, float]:
+    """Its labels, its number of columns and its height."""
+    labels = [_wrap(name, int(width / _LETTER_INCHES) - 10) for name in names]
+    lines = [line for label in labels for line in label.splitlines()]
+    across = max(1, int(width / (0.65 + _LETTER_INCHES * max(map(len, lines)))))
+    return labels, across, math.ceil(len(lines) / across) * _LINE_INCHES
+
+
+def _aggregates(
+    comparison: Comparison, axis_label: str, styles: Styles, look: FigureConfig
+) -> Figure:
+    width = _width(look, 9)
+    labels = _row_labels(comparison.aggregates, width)
+    room = width - _LETTER_INCHES * max(len(line) for each in labels for line in each.splitlines())
+    columns = next((count for count in (4, 2) if room / count >= 1.1), 1)  # or titles would meet
+    rows = len(METRICS) // columns
+    figure = _figure(look, width, 0.45 + rows * (0.5 + _rows_inches(labels)), layout="constrained")
+    panels = figure.subplots(rows, columns, sharey=True, gridspec_kw={"wspace": 0.08}).flat
+    bins = np.clip(int(room / columns / 0.4), 2, 4)
     for metric, axes in zip(METRICS, panels, strict=True):
         for row, (label, estimates) in enumerate(comparison.aggregates.items()):
             if metric in estimates:
@@ -245,19 +313,18 @@ def _aggregates(comparison: Comparison, axis_label: str, styles: Styles) -> Figu
         _label_rows(axes, labels)
         axes.set_title(metric)
         axes.margins(x=0.12)
-        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(MaxNLocator(bins, steps=[1, 2, 5, 10]))
         axes.xaxis.set_major_formatter(_percent)
-    figure.supxlabel(axis_label, size=8)
+    figure.supxlabel(axis_label, size=look.font_size_points, wrap=True)
     return figure
 
 
 def _iqm_curves(comparison: Comparison, study: Study, styles: Styles) -> Figure:
-    labels, x = [_wrap(label) for label in comparison.iqm_curves], study.config.x
-    figure, axes = _beside_a_legend(labels)
+    x = study.config.x
+    figure, axes = _with_a_legend(comparison.iqm_curves, styles, study.config.figure)
     for label, curve in comparison.iqm_curves.items():
         marker = "o" if len(curve.estimates) == 1 else None
         _plot_band(axes, getattr(curve, x), curve.estimates, styles[label] | {"marker": marker})
-    figure.legend(axes.get_lines(), labels, loc="outside right upper")
     games_count = words.count(len(comparison.games), "game")
     y_label = (
         f"IQM of the {study.scale.title.lower()}\n{study.config.scores} score, on {games_count}"
@@ -268,10 +335,26 @@ def _iqm_curves(comparison: Comparison, study: Study, styles: Styles) -> Figure:
     return figure
 
 
-def _beside_a_legend(labels: Sequence[str]) -> tuple[Figure, Axes]:
-    legend_inches = _LINE_INCHES * sum(len(label.splitlines()) for label in labels)
-    figure = Figure(figsize=(7, max(3, 0.3 + legend_inches)), layout="constrained")
-    return figure, figure.subplots()
+def _with_a_legend(
+    names: Collection[str], styles: Styles, look: FigureConfig
+) -> tuple[Figure, Axes]:
+    """The legend is beside the plot, or above it where that would leave the plot too narrow."""
+    width, least = _width(look, 7), 2.1  # the plot is as high as the label of its y axis is long
+    place: Literal["outside right upper", "outside upper center"]
+    if width >= 6.5:
+        labels, across, place = [_wrap(name) for name in names], 1, "outside right upper"
+        least = max(least, 0.3 + _LINE_INCHES * sum(len(each.splitlines()) for each in labels))
+        natural = max(3, least)
+    else:
+        labels, across, legend_height = _legend_above(names, width)
+        place, natural = "outside upper center", legend_height + max(least, width / 2)
+        least += legend_height
+    figure = _figure(look, width, _height(look, natural, least), layout="constrained")
+    handles = [Line2D([], [], **styles[name]) for name in names]
+    figure.legend(handles, labels, loc=place, ncols=across)
+    axes = figure.subplots()
+    axes.xaxis.label.set_wrap(True)
+    return figure, axes
 
 
 def _plot_band(
@@ -282,12 +365,13 @@ def _plot_band(
     axes.fill_between(along, low, high, color=style["color"], **_BAND)
 
 
-def _profiles(comparison: Comparison, axis_label: str, styles: Styles) -> Figure:
-    labels, thresholds = [_wrap(label) for label in comparison.profiles], comparison.thresholds
-    figure, axes = _beside_a_legend(labels)
+def _profiles(
+    comparison: Comparison, axis_label: str, styles: Styles, look: FigureConfig
+) -> Figure:
+    thresholds = comparison.thresholds
+    figure, axes = _with_a_legend(comparison.profiles, styles, look)
     for label, shares in comparison.profiles.items():
         _plot_band(axes, thresholds, shares, styles[label])
-    figure.legend(axes.get_lines(), labels, loc="outside right upper")
     axes.axvline(1, color="#777777", linewidth=0.6, linestyle=":")
     axes.set(xlabel=axis_label, ylabel="Runs above that score", ylim=(-0.02, 1.02))
     axes.set_xlim(thresholds[0], thresholds[-1])
@@ -296,19 +380,23 @@ def _profiles(comparison: Comparison, axis_label: str, styles: Styles) -> Figure
     return figure
 
 
-def _improvements(comparison: Comparison, basis: str, styles: Styles) -> Figure:
+def _improvements(comparison: Comparison, basis: str, styles: Styles, look: FigureConfig) -> Figure:
     pairs = comparison.improvements
     if len(pairs) > _MOST_PAIRS:
         best = max(comparison.profiles, key=lambda name: comparison.aggregates[name]["IQM"].value)
         pairs = [pair for pair in pairs if best in (pair.x, pair.y)]
-    xs, ys = [_wrap(pair.x) for pair in pairs], [_wrap(pair.y) for pair in pairs]
+    width = _width(look, 8)
+    xs = _row_labels((pair.x for pair in pairs), width)
+    ys = _row_labels((pair.y for pair in pairs), width)
     height = 0.95 + max(_rows_inches(xs), _rows_inches(ys))
-    figure = Figure(figsize=(8, height), layout="constrained")
+    figure = _figure(look, width, height, layout="constrained")
     axes = figure.subplots()
     for row, pair in enumerate(pairs):
         _plot_estimate(axes, row, pair.probability, styles[pair.x]["color"])
     axes.axvline(0.5, color="#777777", linewidth=0.8, linestyle="--")
-    axes.set(xlim=(-0.02, 1.02), xlabel=f"Probability that a run of X beats a run of Y\n{basis}")
+    axes.set_xlabel(f"Probability that a run of X beats a run of Y\n{basis}", wrap=True)
+    axes.set(xlim=(-0.02, 1.02), xticks=np.linspace(0, 1, 6 if width >= 4.5 else 3))
+    axes.xaxis.set_major_formatter("{x:.1f}")
     _label_rows(axes, xs)
     _label_rows(axes.twinx(), ys)
     axes.text(-0.02, 1, "X", transform=axes.transAxes, weight="bold", ha="right", va="bottom")
@@ -333,6 +421,11 @@ def _label_rows(axes: Axes, labels: Sequence[str]) -> None:
     axes.spines["left"].set_visible(False)
 
 
+def _row_labels(names: Iterable[str], width: float) -> list[str]:
+    """They take less than a third of the figure's width."""
+    return [_wrap(name, min(_LABEL_LETTERS, int(0.31 * width / _LETTER_INCHES))) for name in names]
+
+
 def _rows_inches(labels: Sequence[str]) -> float:
     return len(labels) * (0.14 + _LINE_INCHES * max(len(label.splitlines()) for label in labels))
 
@@ -342,4 +435,6 @@ def _percent(fraction: float, _position: float) -> str:
 
 
 def _wrap(label: str, letters: int = _LABEL_LETTERS) -> str:
+    # An override that is too long for a line breaks after its key, and not just anywhere.
+    label = re.sub(rf"(?<!\S)(?=\S{{{letters + 1}}})\S{{1,{letters - 1}}}=", r"\g<0> ", label)
     return textwrap.fill(label, letters, break_on_hyphens=False)

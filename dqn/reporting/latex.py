@@ -1,5 +1,8 @@
 """A paper's two tables, for LaTeX with the booktabs package."""
 
+from collections.abc import Callable
+from dataclasses import astuple
+
 from tabulate import tabulate
 
 from dqn.config import games
@@ -26,7 +29,7 @@ def latex_tables(study: Study) -> dict[str, str]:
         rows = [
             [_text(games.title(game))]
             + [
-                _score(mean_of_seeds(each.finals[game])) if game in each.finals else ""
+                _cell(mean_of_seeds(each.finals[game]), words.score) if game in each.finals else ""
                 for each in columns
             ]
             for game in study.games
@@ -34,7 +37,8 @@ def latex_tables(study: Study) -> dict[str, str]:
         tables["final_scores"] = _table(["Game", *(each.label for each in columns)], rows)
     for index, comparison in enumerate(study.comparisons):
         rows = [
-            [_text(label), *(_share(found[name]) if name in found else "" for name in METRICS)]
+            [_text(label)]
+            + [_cell(found[name], words.percent) if name in found else "" for name in METRICS]
             for label, found in comparison.aggregates.items()
         ]
         tables[numbered("aggregates", index)] = _table(["Agent", *METRICS], rows)
@@ -55,15 +59,6 @@ def _text(words_of_the_user: str) -> str:
     return words_of_the_user.translate(str.maketrans(_ESCAPES))
 
 
-def _score(estimate: Estimate) -> str:
-    value, *ends = (
-        words.score(each)
-        for each in (estimate.value, estimate.low, estimate.high)
-        if each is not None
-    )
+def _cell(estimate: Estimate, as_on_the_page: Callable[[float], str]) -> str:
+    value, *ends = (_text(as_on_the_page(each)) for each in astuple(estimate) if each is not None)
     return value + f" [{', '.join(ends)}]" * bool(ends)
-
-
-def _share(estimate: Estimate) -> str:
-    interval = "" if estimate.low is None else f" [{estimate.low:z.3f}, {estimate.high:z.3f}]"
-    return f"{estimate.value:z.3f}{interval}"

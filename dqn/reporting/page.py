@@ -37,7 +37,7 @@ def render(
         "compact": words.compact,
         "counted": words.count,
         "game": games.title,
-        "percent": "{:z,.1%}".format,
+        "percent": words.percent,
         "score": words.score,
         "setting": lambda value: as_override("", value).removeprefix("="),
     }

@@ -40,7 +40,7 @@ class Result:
     finals: dict[str, Floats]  # [seeds]; or without `has_runs`, their mean alone, [1]
     curves: dict[str, Curve] = field(default_factory=dict)  # over the finished seeds
     unfinished: dict[str, list[Curve]] = field(default_factory=dict)
-    seed_curves: dict[str, list[Curve]] = field(default_factory=dict)  # of the finished ones
+    seed_curves: dict[str, list[Curve]] = field(default_factory=dict)  # finished, for statistics
     has_runs: bool = True
     credit: str = ""
     caveat: str = ""
@@ -54,13 +54,16 @@ def of_group(group: Group, kind: ScoreKind) -> Result:
     finals: dict[str, list[float]] = defaultdict(list)
     finished: dict[str, list[Curve]] = defaultdict(list)
     unfinished: dict[str, list[Curve]] = defaultdict(list)
+    seed_curves: dict[str, list[Curve]] = defaultdict(list)
     for run in group.runs:
         if (score := run.final_score(kind)) is not None:
             finals[run.config.game].append(score)
         if kind in run.curves:
             # In the mean, a curve that stops early would make a jump where it drops out.
             is_whole = score is not None and run.has_whole_curves
-            (finished if is_whole else unfinished)[run.config.game].append(run.curves[kind])
+            (finished if is_whole else unfinished)[run.config.game].append(run.drawn_curves[kind])
+            if is_whole:
+                seed_curves[run.config.game].append(run.curves[kind])
 
     config, rules = group.runs[0].config, group.runs[0].eval_rules
     is_training = kind == "training"
@@ -85,7 +88,7 @@ def of_group(group: Group, kind: ScoreKind) -> Result:
         finals={game: np.array(scores) for game, scores in finals.items()},
         curves={game: over_seeds(curves) for game, curves in finished.items()},
         unfinished=dict(unfinished),
-        seed_curves=dict(finished),
+        seed_curves=dict(seed_curves),
     )
 
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +61,7 @@ class RunRecord:
     summary: Summary
     eval_rules: EvalRules
     curves: dict[ScoreKind, Curve]  # of the kinds that it has logged
+    drawn_curves: dict[ScoreKind, Curve]  # the same with the user's smoothing: never for a score
     unlike_evaluations: int  # earlier ones under other rules, which its curve leaves out
     missing_episodes: int  # that its summary counts and its table lacks
 
@@ -128,21 +129,24 @@ def find_runs(roots: Sequence[Path]) -> list[Path]:
     return list(found.values())
 
 
-def read_runs(paths: Sequence[Path]) -> tuple[list[RunRecord], dict[Path, str]]:
+def read_runs(
+    paths: Sequence[Path], smoothing_frames: int | None = None
+) -> tuple[list[RunRecord], dict[Path, str]]:
     """The runs that can be read, and what is wrong with each of the others."""
-    read = dict(zip(paths, spread(_run_or_fault, paths, len(paths)), strict=True))
+    read_one = partial(_run_or_fault, smoothing_frames=smoothing_frames)
+    read = dict(zip(paths, spread(read_one, paths, len(paths)), strict=True))
     runs = [run for run in read.values() if isinstance(run, RunRecord)]
     return runs, {path: fault for path, fault in read.items() if isinstance(fault, str)}
 
 
-def _run_or_fault(path: Path) -> RunRecord | str:
+def _run_or_fault(path: Path, smoothing_frames: int | None) -> RunRecord | str:
     try:
-        return _read_run(path)
+        return _read_run(path, smoothing_frames)
     except UserError as error:
         return " ".join(str(error).replace(f"{path}{os.sep}", "").split())
 
 
-def _read_run(path: Path) -> RunRecord:
+def _read_run(path: Path, smoothing_frames: int | None) -> RunRecord:
     config, summary = run_dir.read_config(path), _read_summary(path)
     limit = config.eval_time_limit_frames
     rules = (
@@ -162,20 +166,25 @@ def _read_run(path: Path) -> RunRecord:
 
     columns = ["step", "seconds", "score"]
     steps, seconds, scores = _read_log(path / run_dir.EPISODES, columns, is_closed)
+    drawn: dict[ScoreKind, Curve] = {}
     if len(steps):
         # The log of a run in progress is ahead of its summary.
-        curves["training"] = smooth(
+        averaged = partial(
+            smooth,
             Curve(steps * skip, seconds / _SECONDS_PER_HOUR, scores, frames_per_step=skip),
             end_frames=max(summary.steps, steps[-1]) * skip,
             end_hours=max(summary.seconds, seconds[-1]) / _SECONDS_PER_HOUR,
-            span_frames=window_frames(config.steps * skip),
         )
+        curves["training"] = averaged(span_frames=window_frames(config.steps * skip))
+        if smoothing_frames is not None:
+            drawn["training"] = averaged(span_frames=smoothing_frames)
     return RunRecord(
         path,
         config,
         summary,
         rules,
         curves,
+        curves | drawn,
         int((~alike).sum()),
         max(0, summary.episodes - len(steps)),
     )

@@ -41,7 +41,7 @@ class Study:
 
 
 def study_runs(config: ReportConfig) -> Study:
-    runs, damaged = read_runs(find_runs(config.runs))
+    runs, damaged = read_runs(find_runs(config.runs), config.smoothing_frames)
     for root in config.runs:
         damaged |= unreadable_below(root)
     groups = _relabelled(group_runs(runs) if runs else [], config.labels)

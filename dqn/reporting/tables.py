@@ -102,6 +102,7 @@ def _final_scores(study: Study) -> Iterator[Row]:
 
 def _curves(study: Study) -> Iterator[Row]:
     for kind, results in study.results.items():
+        smoothing_frames = study.config.smoothing_frames if kind == "training" else None
         for result in (result for result in results if not result.is_published):
             for game, curve in result.curves.items():
                 for point, frames in enumerate(curve.frames):
@@ -114,6 +115,7 @@ def _curves(study: Study) -> Iterator[Row]:
                         "seeds": curve.seeds,
                         "mean": curve.mean[point],
                         "std": None if curve.std is None else curve.std[point],
+                        "smoothing_frames": smoothing_frames,
                     }
 
 

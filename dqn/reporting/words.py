@@ -19,6 +19,11 @@ def score(value: float) -> str:
     return f"{value:z,.{places}f}"
 
 
+def percent(fraction: float) -> str:
+    """A normalised score, on the page and in LaTeX alike: `87.5%`."""
+    return f"{fraction:z,.1%}"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
