@@ -8,7 +8,7 @@ from dqn import baselines
 from dqn.errors import UserError
 from scripts.cpu_table import curves
 from scripts.cpu_table.__main__ import plan
-from scripts.cpu_table.experiments import EXPERIMENTS, least_agreeing_score, published_at_end
+from scripts.cpu_table.experiments import EXPERIMENTS, published_at_end, published_band
 from scripts.cpu_table.first_weights import XavierConvolutions
 from tests.support.composing import composed
 from tests.support.reports import make_run
@@ -22,8 +22,15 @@ def test_dopamines_two_batches_pool_as_their_ten_seeds_do():
 
 
 def test_the_deviation_is_at_least_a_tenth_of_the_gain_over_random_play():
-    assert least_agreeing_score(DOPAMINE, "breakout") == pytest.approx(14.71 - 2 * 1.301)
-    assert least_agreeing_score(NATURE_HE, "pong") == pytest.approx(-8.8 - 2 * 2.1, abs=0.15)
+    assert published_band(DOPAMINE, "breakout") == pytest.approx((14.71 - 2.602, 14.71 + 2.602))
+    assert published_band(NATURE_HE, "pong") == pytest.approx((-8.8 - 4.2, -8.8 + 4.2), abs=0.15)
+
+
+def test_a_band_that_reaches_random_play_gives_no_verdict(tmp_path):
+    for seed in range(3):
+        (tmp_path / f"der-kung_fu_master-seed{seed}.csv").write_text("frames,score\n400000,6580\n")
+    [row] = [line for line in curves.verdicts(tmp_path).splitlines() if "KungFu" in line]
+    assert "none: the band reaches random play" in row
 
 
 @pytest.mark.slow
@@ -43,7 +50,12 @@ def test_settings_pick_among_the_runs():
 
 @pytest.mark.parametrize(
     ("scores", "verdict"),
-    [([9, 13, 15], "agrees"), ([8, 13, 15], "**disagrees**"), ([99, 99], "open: 2 of 3 seeds run")],
+    [
+        ([9, 13, 15], "within"),
+        ([8, 13, 15], "**below**"),
+        ([17, 17, 18], "**above**"),
+        ([99, 99], "open: 2 of 3 seeds run"),
+    ],
 )
 def test_a_verdict_takes_the_last_million_frames_of_every_seed(tmp_path, scores, verdict):
     for seed, score in enumerate(scores):

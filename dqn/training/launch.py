@@ -132,6 +132,8 @@ def _settings_to_continue(
     config = build.resolve(config, callbacks.values())
     new_path = choose_path(config, callbacks.values()).name
     saved = replace(parse(TrainConfig, state["config"]), run_dir=path)
+    if saved.offline.source:  # its buffer has the size of its data
+        config = replace(config, replay=replace(config.replay, capacity=saved.replay.capacity))
     edited = dotted(replace(config, precision=saved.precision))
     may_shrink(old := dotted(saved), edited)
     refuse_changes(old, edited, f"The edited {run_dir.CONFIG}")

@@ -19,8 +19,8 @@ from scripts.cpu_table.experiments import (
     EXPERIMENTS,
     FRAMES_PER_STEP,
     Experiment,
-    least_agreeing_score,
     published_at_end,
+    published_band,
 )
 
 _ITERATION_FRAMES = 1_000_000  # Dopamine's, over which it averages a training score
@@ -49,13 +49,16 @@ def verdicts(curves: Path) -> str:
     rows = []
     for experiment, game in _panels():
         scores = _final_scores(curves, experiment, game)
-        least = least_agreeing_score(experiment, game)
+        low, high = published_band(experiment, game)
         if len(scores) < experiment.seeds:
             verdict = f"open: {len(scores)} of {experiment.seeds} seeds run"
         elif not experiment.is_judged:
             verdict = "for scale only"
+        elif low <= baselines.random_and_human(game)[0]:
+            verdict = "none: the band reaches random play"
         else:
-            verdict = "agrees" if np.mean(scores) >= least else "**disagrees**"
+            mean = np.mean(scores)
+            verdict = "**below**" if mean < low else "**above**" if mean > high else "within"
         rows.append(
             {
                 "Runs": f"`{experiment.name}`",
@@ -63,7 +66,7 @@ def verdicts(curves: Path) -> str:
                 "Frames": f"{experiment.frames / 1e6:g}M",
                 "Each seed": "; ".join(map(_number, scores)),
                 "Published": " ± ".join(map(_number, published_at_end(experiment, game))),
-                "Agrees from": _number(least) * experiment.is_judged,
+                "Band": f"{_number(low)} to {_number(high)}" * experiment.is_judged,
                 "Verdict": verdict,
             }
         )

@@ -1,4 +1,4 @@
-"""The runs that fit a CPU, the published figures for each, and the rule of agreement."""
+"""The runs that fit a CPU, the published figures for each, and the band around those."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -134,7 +134,8 @@ def published_at_end(experiment: Experiment, game: str) -> tuple[float, float]:
     return curve.mean[point], curve.std[point]
 
 
-def least_agreeing_score(experiment: Experiment, game: str) -> float:
-    """Two deviations below the mean, each at least a tenth of the gain over random play."""
+def published_band(experiment: Experiment, game: str) -> tuple[float, float]:
+    """Two deviations around the mean, each at least a tenth of the gain over random play."""
     mean, std = published_at_end(experiment, game)
-    return mean - 2 * max(std, (mean - baselines.random_and_human(game)[0]) / 10)
+    margin = 2 * max(std, (mean - baselines.random_and_human(game)[0]) / 10)
+    return mean - margin, mean + margin
