@@ -98,13 +98,16 @@ def test_a_callbacks_arguments_are_part_of_the_runs_name():
 
 
 class Idea(dqn.Callback):
+    scale = 1
+
     def __init__(self, coef, *more, **named):
         self._coef = coef
 
 
 def test_any_two_arguments_give_two_folders_however_they_are_kept():
     values = [0.1, 10.0, "a b", "ab", "AB", [1, 2], "1x2", {"k": 1}, {"k": 2}, np.arange(3), None]
-    ideas = [*map(Idea, values), Idea(0.1, 2), Idea(0.1, other=Path("a"))]
+    ideas = [*map(Idea, values), Idea(0.1, 2), Idea(0.1, other=Path("a")), Idea(0.1)]
+    ideas[-1].scale = 2
     names = [dqn.Trainer("Pong", callbacks=[each]).config.run_dir for each in ideas]
     assert len(set(names)) == len(ideas)
     assert dqn.Trainer("Pong", callbacks=[Idea(coef=0.1)]).config.run_dir == names[0]
@@ -288,7 +291,7 @@ def test_the_diagnostics_by_hand():
             layer.weight.abs_()
             layer.bias.fill_(1)[:2] = -1e9
         y = batch.returns + batch.discounts * agent.target(batch.next_observations).amax(dim=1)
-    found = diagnose(agent, batch, is_categorical=False)
+    found = diagnose(agent, agent.online, batch, is_categorical=False)
     errors = y - agent.online(batch.observations)[range(8), batch.actions]
     errors.square().mean().backward()
     norm = torch.cat([each.grad.flatten() for each in agent.online.parameters()]).norm()

@@ -115,7 +115,7 @@ def test_ways_to_write_a_count(typed):
         ("optimizer.lr=-1", "greater than 0"),
         ("optimizer.lr=nan", "finite"),
         ("steps=2.5", "integer"),
-        ("agent.loss=l1", "'huber' or 'mse'"),
+        ("agent.loss=l1", "'huber', 'mse' or 'half_mse'"),
         ("device=gpu", "cuda"),
         ("exploration.decay_steps=soon", "10%"),
         ("preprocess.size=[0, 20]", "greater than or equal to 1"),

@@ -156,5 +156,5 @@ class Remembers(Twice):
 
 def test_a_network_that_keeps_its_outputs_trains_with_its_diagnostics(tmp_path):
     own = f"network.custom._target_={__name__}.Remembers"
-    train(tmp_path, own, "steps=120", "log.every_steps=4", "exploration.final_epsilon=1")
-    assert dqn.load_run(tmp_path).metrics["train/gradient_norm"]["step"].tolist()[-1] == 120
+    train(tmp_path / "run", own, "steps=120", "log.every_steps=4", "exploration.final_epsilon=1")
+    assert dqn.load_run(tmp_path / "run").metrics["train/gradient_norm"]["step"][-1] == 120

@@ -100,6 +100,12 @@ def test_a_source_that_does_not_fit_is_refused(tmp_path, options, message):
     assert not (tmp_path / "run").exists()
 
 
+def test_a_callback_that_would_never_be_called_is_refused(tmp_path):
+    options = ("game=Breakout", f"offline.source={FIXTURES / 'run_v1_callback'}")
+    with pytest.raises(UserError, match="RND chooses actions or collects steps"):
+        train(tmp_path / "run", *options, "+callbacks.rnd._target_=rnd.RND")
+
+
 @pytest.mark.slow
 def test_a_stored_episode_tells_a_lost_life_from_the_games_end(tmp_path):
     train(tmp_path, "game=Breakout", "env.num_envs=1", "steps=500", "replay.warmup_steps=500")

@@ -125,7 +125,9 @@ def test_other_hardware_gets_a_notice_and_a_precision_that_suits_it(tmp_path, mo
     for steps, precision in [(120, "bfloat16"), (160, "float32"), (200, "bfloat16")]:
         native = precision == "bfloat16"
         monkeypatch.setattr(devices, "has_native_bfloat16", lambda _, native=native: native)
-        assert train(tmp_path, f"steps={steps}", "precision=auto", base=VECTORS)["steps"] == steps
+        assert (
+            train(tmp_path, f"steps={steps}", "precision=fastest", base=VECTORS)["steps"] == steps
+        )
         assert read_config(tmp_path).precision == precision
     assert "Note: precision was bfloat16 and is float32" in capsys.readouterr().out
     with pytest.raises(UserError, match="precision: bfloat16 in the run, float32 now"):
@@ -179,7 +181,10 @@ def test_a_new_run_starts_from_trained_weights(finished, tmp_path):
 
     for options, message in [
         ("network.hidden_units=8", "Add network.hidden_units=16"),
-        ("game=Acrobot-v1", "2 actions of CartPole-v1, and Acrobot-v1 has 3"),
+        (
+            "game=Acrobot-v1",
+            r"CartPole-v1, whose frames have shape \[4\], and here they have \[6\]",
+        ),
     ]:
         with pytest.raises(UserError, match=message):
             train(tmp_path / "unfit", start, options, base=VECTORS)

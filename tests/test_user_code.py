@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
-from torch.nn.utils import parameters_to_vector, prune
+from torch.nn.utils import parameters_to_vector, parametrizations, prune
 
 import dqn
 from dqn.errors import UserError
 from dqn.policies.policy import Policy
-from tests.helpers import TINY, catch_loop, fit, run_to_end, weights
+from tests.helpers import TINY, catch_loop, documented, fit, run_to_end, weights
 from tests.support import stored_code
 from tests.support.graphs import RecordedGraph, pretend_cuda
 from tests.support.resuming import VECTORS, record
@@ -37,6 +37,7 @@ class Watches(dqn.Callback):
 
 class WatchesUpdates(Watches):
     def after_update(self, update):
+        update.online(update.batch.observations)  # which draws noise, in a noisy network
         self.expected = update.online.features(update.batch.observations), update.features
 
 
@@ -45,7 +46,7 @@ class WatchesUpdates(Watches):
     "option", ["learner=auto", "learner=torch", "recipe=iqn", "recipe=rainbow"]
 )
 def test_a_watcher_sees_the_real_weights_however_it_keeps_them_and_changes_no_bit(tmp_path, option):
-    seen, options = [], (option, "optimizer.lr=1e-6")
+    seen, options = [], (option, "optimizer.lr=1e-6", "env.num_envs=8")
     watcher = WatchesUpdates(
         lambda agent: list(agent.online.parameters()).copy,
         lambda kept: seen.append(parameters_to_vector(kept()).detach().clone()),
@@ -113,6 +114,16 @@ def prune_and_freeze(network):
     network.conv1.requires_grad_(False)
 
 
+def attach_and_normalize(network):
+    network.probe = nn.Linear(2, 2)
+    parametrizations.spectral_norm(network.conv3)
+
+
+def prune_for_good(network):
+    prune.l1_unstructured(network.conv2, "weight", 0.5)
+    prune.remove(network.conv2, "weight")
+
+
 class Edits(dqn.Callback):
     """Makes its change part of the way through."""
 
@@ -164,7 +175,13 @@ def test_evaluations_and_policy_files_play_the_network_that_trained(
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("edit", "redoes"),
-    [(prune_and_freeze, False), (prune_and_freeze, True), (use_tanh, True), (silence, True)],
+    [
+        (prune_and_freeze, False),
+        (prune_and_freeze, True),
+        (use_tanh, True),
+        (silence, True),
+        (attach_and_normalize, True),
+    ],
 )
 def test_a_run_whose_network_changed_on_the_way_resumes_exactly(tmp_path, edit, redoes):
     fit(tmp_path / "whole", callbacks=[Edits(edit, redoes)], base=PIXELS)
@@ -174,12 +191,59 @@ def test_a_run_whose_network_changed_on_the_way_resumes_exactly(tmp_path, edit, 
     if edit is not prune_and_freeze:
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(Edits, "load_state_dict", lambda *_: None)
-            with pytest.raises(
-                UserError, match=r"When this run was saved, .* make the change again"
-            ):
+            with pytest.raises(UserError, match="has to make the change again"):
                 fit(tmp_path / "cut", callbacks=[Edits(edit, redoes)], base=PIXELS)
     fit(tmp_path / "cut", callbacks=[Edits(edit, redoes)], base=PIXELS)
     assert record(tmp_path / "cut") == record(tmp_path / "whole")
+
+
+class ResetsLayers(dqn.Callback):
+    stop_steps = None
+
+    def on_start(self, trainer):
+        self.mean = torch.zeros(())
+        trainer.agent.online.conv2.register_forward_hook(self.keep_mean)
+
+    def keep_mean(self, module, inputs, outputs):
+        self.mean = 0.9 * self.mean + 0.1 * outputs.detach().mean()
+
+    def on_step(self, trainer):
+        online, target = trainer.agent.online, trainer.agent.target
+        if trainer.steps == 112:
+            fresh = trainer.agent.fresh_network()
+            online.conv1, online.head = fresh.conv1, fresh.head
+            self.fresh = weights(fresh.conv1)
+            prune_for_good(online)
+        if trainer.steps == 116:
+            assert torch.equal(weights(target.conv1), self.fresh)
+        if trainer.steps == self.stop_steps:
+            signal.raise_signal(signal.SIGINT)
+
+    def extra_loss(self, update):
+        return self.mean * update.q_values.mean()
+
+    def state_dict(self):
+        return {"mean": self.mean}
+
+    def load_state_dict(self, state):
+        self.mean = state["mean"]
+
+
+@pytest.mark.slow
+def test_fresh_layers_and_a_hooks_state_depend_on_no_resume_and_no_logging(tmp_path, monkeypatch):
+    own = ("optimizer.custom._target_=torch.optim.Adam", "learner=torch")
+    whole = fit(tmp_path / "whole", *own, callbacks=[ResetsLayers()], base=PIXELS)
+    monkeypatch.setattr(ResetsLayers, "stop_steps", 132)
+    with pytest.raises(KeyboardInterrupt):
+        fit(tmp_path / "cut", *own, "log.every_steps=4", callbacks=[ResetsLayers()], base=PIXELS)
+    cut = fit(tmp_path / "cut", *own, callbacks=[ResetsLayers()], base=PIXELS)
+    assert torch.equal(weights(cut.policy().network), weights(whole.policy().network))
+
+
+def test_the_manuals_watcher_may_first_look_after_an_update(tmp_path):
+    exec(documented("extending.md").rpartition("run = ")[0], names := {})
+    run = fit(tmp_path, "steps=400", callbacks=[names["ActionGap"]()], base=PIXELS)
+    assert run.summary["path"] == "fused" and run.metrics["mine/q_gap"]["value"][-1] > 0
 
 
 class WithModes(nn.Module):

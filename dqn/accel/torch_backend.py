@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from torch import Tensor
 
@@ -15,14 +15,16 @@ from dqn.config.settings import TrainConfig
 from dqn.networks.q_network import QNetwork
 from dqn.replay.buffer import Replay, Sequences, Transitions
 
+Columns = TypeVar("Columns", Transitions, Sequences)
+
+_MAX_RETIRED_GRAPHS = 16  # each keeps its memory, so networks that keep changing go without any
+
 
 class TorchBackend(Backend):
     def __init__(
         self, online: QNetwork, target: QNetwork, replay: Replay, config: TrainConfig
     ) -> None:
         super().__init__(online, target, replay, config)
-        for network in {online, target}:
-            self._prepare(network)
         # Replay is in host memory where the GPU is too small, so it has graphs of its own.
         self._observations = graphed(replay.observations, replay.device)
         self._transitions = graphed(replay.transitions, replay.device)
@@ -39,13 +41,13 @@ class TorchBackend(Backend):
         return self._observations(indices)
 
     def transitions(self, indices: Tensor) -> Transitions:
-        return self._transitions(indices)
+        return self._lasting(self._transitions(indices))
 
     def sequences(self, indices: Tensor, steps: int) -> Sequences:
         if steps not in self._sequences:
             read = partial(self._replay.sequences, steps=steps)
             self._sequences[steps] = graphed(read, self._replay.device)
-        return self._sequences[steps](indices)
+        return self._lasting(self._sequences[steps](indices))
 
     def run(self, function: Callable[..., Result], *arguments: Any, learns: bool = False) -> Result:
         if not self._may_capture:
@@ -65,6 +67,11 @@ class TorchBackend(Backend):
         self._graphs = {}
         self._may_capture = may_capture and len(self._retired_graphs) < _MAX_RETIRED_GRAPHS
 
+    def _lasting(self, batch: Columns) -> Columns:
+        """A graph overwrites its result at its next call, and a user's code may keep this one."""
+        is_overwritten = self._replay.device.type == "cuda" and not self._may_capture
+        return type(batch)(*(column.clone() for column in batch)) if is_overwritten else batch
+
     def _with_gradients(
         self, function: Callable[..., Result], *arguments: Any
     ) -> tuple[Result, dict[Tensor, Tensor]]:
@@ -73,10 +80,7 @@ class TorchBackend(Backend):
     def _new_optimizer(self, weights: list[Tensor]) -> Optimizer:
         return super().make_optimizer(weights)
 
-    def _prepare(self, network: QNetwork) -> None:
+    def prepare(self, network: QNetwork) -> None:
         accelerate(network)
         if self._device.type == "cpu":
             adapt_to_cpu(network)
-
-
-_MAX_RETIRED_GRAPHS = 16  # each keeps its memory, so networks that keep changing go without any

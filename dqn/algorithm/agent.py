@@ -138,7 +138,7 @@ class Agent:
         weights: dict[str, Tensor] = dict(self.online.named_parameters())
         for key, module in {"extras": self.extras, **self.objective.saved_modules()}.items():
             weights |= dict(module.named_parameters(key))
-        return weights
+        return dict(sorted(weights.items()))  # since pruning reorders a layer's weights
 
     @torch.no_grad()
     def _q_values(self, observations: Tensor) -> Tensor:

@@ -25,6 +25,11 @@ class Backend:
     ) -> None:
         self._online, self._target, self._replay, self._config = online, target, replay, config
         self._device = torch.device(config.device)
+        for network in {online, target}:
+            self.prepare(network)
+
+    def prepare(self, network: QNetwork) -> None:
+        """Gives some of its layers a faster `forward`, in a subclass."""
 
     def predict(self, network: QNetwork, observations: Tensor) -> Prediction:
         with self._autocast():

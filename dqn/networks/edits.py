@@ -2,14 +2,13 @@
 
 import copy
 from collections.abc import Iterator, Mapping
-from operator import attrgetter
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils import prune
+from torch.nn.utils import parametrize, prune
 
-from dqn.networks.modes import set_acting_mode
+from dqn.networks.modes import modes_restored, set_acting_mode
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -19,10 +18,27 @@ _HOOKS = (*_FORWARD_HOOKS, "_backward_hooks", "_backward_pre_hooks")
 _GRADIENT_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
 
 
-def describe_layers(network: nn.Module) -> dict[str, str]:
-    """By name, each layer's class and settings, as in `LeakyReLU(negative_slope=0.1)`."""
+Layers = dict[str, tuple[nn.Module, str]]  # by name, each layer and its description
+
+
+def plain_class(layer: nn.Module) -> type:
+    """The class that it had before it was parametrized, or sped up by `accel/`."""
+    derived = ("dqn.accel", parametrize.__name__)
+    return next(each for each in type(layer).__mro__ if not each.__module__.startswith(derived))
+
+
+def describe(layer: nn.Module) -> str:
+    """Its class and settings, as in `LeakyReLU(negative_slope=0.1)`."""
+    return f"{plain_class(layer).__name__}({layer.extra_repr()})"
+
+
+def layers_of(network: nn.Module) -> Layers:
     layers = network.named_modules(remove_duplicate=False)
-    return {name: f"{type(each).__name__}({each.extra_repr()})" for name, each in layers if name}
+    return {
+        name: (each, describe(each) + ", parametrized" * parametrize.is_parametrized(each))
+        for name, each in layers
+        if name
+    }
 
 
 def hooks_of(layer: nn.Module) -> list[Any]:
@@ -60,10 +76,12 @@ def layers_with_forward_hooks(network: nn.Module) -> list[str]:
 
 
 def frozen_copy(module: Module) -> Module:
-    """A copy for a target network. It shares the hooks, whose owners may be impossible to copy."""
+    """A copy for a target network. It shares others' hooks, whose owners may not be copyable."""
     shared: dict[int, Any] = {}
+    own = {id(each) for each in module.modules()}
     for layer in module.modules():
-        shared |= {id(hook): hook for hook in hooks_of(layer)}
+        others = (it for it in hooks_of(layer) if id(getattr(it, "__self__", None)) not in own)
+        shared |= {id(hook): hook for hook in others}
         computed = (each for each in vars(layer).values() if isinstance(each, Tensor))
         shared |= {id(each): each.detach().clone() for each in computed}  # as a pruned weight is
     copied = copy.deepcopy(module, shared).requires_grad_(False)
@@ -71,17 +89,21 @@ def frozen_copy(module: Module) -> Module:
     return copied
 
 
-def copy_new_layers(source: nn.Module, follower: nn.Module, before: Mapping[str, str]) -> None:
-    """Makes the changes to `follower` that `source` has had since it was described as `before`."""
-    now = describe_layers(source)
-    for name in {**before, **now}:  # a layer comes before its parts
-        if before.get(name) != now.get(name) != describe_layers(follower).get(name):
-            parent, _, child = name.rpartition(".")
-            if name in now:
-                layer = frozen_copy(source.get_submodule(name))
-                setattr(follower.get_submodule(parent), child, layer)
-            else:
-                delattr(follower.get_submodule(parent), child)
+def copy_new_layers(
+    source: nn.Module, follower: nn.Module, before: Layers, followers_before: Layers
+) -> None:
+    """Gives `follower` the changes that `source` has had, where it has had none of its own."""
+    now, followers_now = layers_of(source), layers_of(follower)
+    changed = [name for name in before | now if before.get(name) != now.get(name)]
+    for name in changed:
+        parent, _, child = name.rpartition(".")
+        is_part = any(name.startswith(f"{other}.") for other in changed)
+        if is_part or followers_now.get(name) != followers_before.get(name):
+            continue
+        if name in now:
+            setattr(follower.get_submodule(parent), child, frozen_copy(now[name][0]))
+        elif name in followers_now:
+            delattr(follower.get_submodule(parent), child)
 
 
 def effective_weight(network: nn.Module, name: str) -> Tensor:
@@ -91,7 +113,8 @@ def effective_weight(network: nn.Module, name: str) -> Tensor:
     if hasattr(layer, f"{last}_mask") and hasattr(layer, f"{last}_orig"):
         weight: Tensor = getattr(layer, f"{last}_orig") * getattr(layer, f"{last}_mask")
     else:
-        weight = attrgetter(name)(network)
+        with modes_restored(layer):  # in training mode, reading it would move a spectral norm on
+            weight = getattr(layer.eval(), last)
     return weight.detach()
 
 

@@ -40,7 +40,8 @@ def fitting_policy(path: Path, config: TrainConfig, spaces: Spaces, network: QNe
         reason = f"it was trained on {info.game} with other settings. Add {unlike}"
         if not unlike:
             reason = (
-                f"it was trained on {info.game}, with {info.spaces}, and this game has {spaces}"
+                f"it was trained on {info.game}, whose frames have shape "
+                f"{list(info.spaces.frame_shape)}, and here they have {list(spaces.frame_shape)}"
             )
         raise UserError(f"init_from={path} does not fit this run's network: {reason}.")
     if has_other_actions:

@@ -69,6 +69,14 @@ def _own_generators_and_dtype() -> Iterator[None]:
         torch.set_default_dtype(dtype)
 
 
+@contextmanager
+def generator_kept(device: torch.device) -> Iterator[None]:
+    """Afterwards, torch draws what it would have drawn without what happened within."""
+    gpus = [] if device.type == "cpu" else [device.index or 0]
+    with torch.random.fork_rng(gpus, device_type=device.type if gpus else "cuda"):
+        yield
+
+
 EXACT_CUDA = _SharedByThreads(_exact_cuda)
 _OWN_GENERATORS_AND_DTYPE = _SharedByThreads(_own_generators_and_dtype)
 

@@ -39,6 +39,15 @@ def describe(callback: Callback) -> dict[str, Any]:
         kept = getattr(callback, name, value)  # which may have been set since
         if _is_plain(kept) and _as_setting(kept) != node[name]:
             node[f"{name}_attribute"] = _as_setting(kept)
+    for name, value in vars(callback).items():  # settings whose defaults are the class's
+        default = value if name in (*node, "capturable") else getattr(kind, name, value)
+        if (
+            not name.startswith("_")
+            and _is_plain(value)
+            and _is_plain(default)
+            and value != default
+        ):
+            node[name] = _as_setting(value)
     return node
 
 

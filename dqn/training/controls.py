@@ -18,6 +18,7 @@ from dqn.networks.q_network import QNetwork
 from dqn.replay.buffer import Transitions
 from dqn.system.devices import seed_device
 from dqn.system.seeding import RngStream, draw_seed, generator
+from dqn.system.torch_state import generator_kept
 from dqn.training import first_network
 from dqn.training.metrics import Metrics
 
@@ -75,6 +76,7 @@ class AgentControls:
         for name, buffer in self.online.named_buffers():
             if name.endswith((".background", ".scale")):
                 network.get_buffer(name).copy_(buffer)
+        self._loop.agent.backend.prepare(network)  # so that its layers can replace the run's own
         return network.to(self._loop.agent.device)
 
     def train_also(self, module: nn.Module) -> None:
@@ -144,9 +146,7 @@ class HostHooks:
 
     def call_within_step(self, name: str, hook: str, *arguments: Any) -> Any:
         """The rest of the step draws from torch what it would have drawn without the call."""
-        device = self._loop.agent.device
-        gpus = [] if device.type == "cpu" else [device.index or 0]
-        with torch.random.fork_rng(gpus, device_type=device.type if gpus else "cuda"):
+        with generator_kept(self._loop.agent.device):
             return self._call(name, hook, arguments)
 
     def _call(

@@ -12,21 +12,25 @@ from torch.overrides import TorchFunctionMode
 from dqn.algorithm.agent import Agent
 from dqn.algorithm.objective import Objective, gather_actions
 from dqn.networks.modes import acting_mode
+from dqn.networks.q_network import QNetwork
 from dqn.replay.buffer import Transitions
 
 DORMANT_SHARE = 0.025  # of its layer's mean activation, up to which a unit is dormant
 
 
-def diagnose(agent: Agent, batch: Transitions, is_categorical: bool) -> dict[str, float]:
+def diagnose(
+    agent: Agent, online: QNetwork, batch: Transitions, is_categorical: bool
+) -> dict[str, float]:
     """By TensorBoard tag. The gradient's norm is from before any clipping.
 
     With code of the user's own it is the last update's, and otherwise that of this batch's loss.
     """
     agent.backend.publish()
-    online, target, norm = agent.online, agent.target, agent.user.gradient_norm
+    has_target, norm = agent.target is not agent.online, agent.user.gradient_norm
+    target = agent.target if has_target else online
     with acting_mode(online):
         with torch.no_grad():
-            if target is online:  # a rollout's objective takes whole returns: here, of one step
+            if not has_target:  # a rollout's objective takes whole returns: here, of one step
                 returns = Objective().targets(batch, online.predict, target.predict)
                 batch = batch._replace(returns=returns)
             targets = agent.objective.targets(batch, online.predict, target.predict)

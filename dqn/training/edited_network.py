@@ -1,6 +1,7 @@
 """How a callback has changed the network beyond its weights, which no file can hold."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,8 +11,9 @@ from dqn.errors import UserError
 from dqn.networks import edits
 from dqn.networks.modes import modes_restored
 from dqn.networks.q_network import QNetwork
+from dqn.training.loop_state import MAKE_IT_AGAIN
 
-_PROBES = 8  # observations
+_TRY_HOOKS_EVERY_STEPS = 10_000  # not a setting, since the hooks see the extra pass
 
 
 class EditedNetwork:
@@ -19,7 +21,7 @@ class EditedNetwork:
 
     def __init__(self, loop: TrainingLoop) -> None:
         self._loop, self._online = loop, loop.agent.online
-        self._layers = edits.describe_layers(self._online)
+        self._layers = self._describe_layers()
         self._weight_names = list(self._online.state_dict())
         self._hooks_that_matter: list[str] = []
         self._harmless_hooks: list[str] = []
@@ -35,44 +37,57 @@ class EditedNetwork:
         self._loop.agent.backend.publish()
         return self._online.state_dict() if self.describe() else self._plain_weights()
 
-    def try_hooks(self) -> None:
-        """Finds whether they change the Q-values. They run, so call it only at fixed steps."""
-        if not (hooks := self._hooks()) or self._changed_layers():
+    def watch_hooks(self) -> None:
+        """Finds out whether they change the Q-values: when they are new, and now and then."""
+        loop, hooks = self._loop, self._hooks()
+        is_due = loop.passed_multiple_of(_TRY_HOOKS_EVERY_STEPS) or loop.steps >= loop.config.steps
+        is_new = hooks not in (self._harmless_hooks, self._hooks_that_matter)
+        if not (hooks and (is_due or is_new)) or self._changed_layers():
             return
-        config, spaces = self._loop.config, self._loop.envs.spaces
-        with torch.random.fork_rng([]):
-            plain = QNetwork(config.network, config.preprocess, spaces)
-        plain.load_state_dict(self._plain_weights())
-        shape = (_PROBES, config.preprocess.stack, *spaces.frame_shape)
-        noise = torch.rand(shape, generator=torch.Generator().manual_seed(0))
-        probes = ((255 * noise).byte() if plain.takes_pixels else noise).to(self._loop.agent.device)
+        replay = loop.replay
+        shown = replay.observations(replay.newest().to(replay.device)).to(loop.agent.device)
         with torch.no_grad(), modes_restored(self._online):
-            found, expected = self._online.eval()(probes), plain.to(probes.device).eval()(probes)
+            found, expected = self._online.eval()(shown), self._plain_copy().eval()(shown)
         is_same = bool((found - expected).abs().max() <= 1e-4 * expected.abs().max())
         self._harmless_hooks, self._hooks_that_matter = (hooks, []) if is_same else ([], hooks)
 
-    def lacking(self, stored: Sequence[str]) -> list[str]:
-        """Those of a saved run's edits that the network does not have."""
-        return [each for each in stored if each not in self._changed_layers() + self._hooks()]
+    def for_diagnostics(self) -> QNetwork:
+        """Hooks that only look are spared those passes, or logging could change what they find."""
+        return self._plain_copy() if self._hooks() and not self.describe() else self._online
 
-    def require(self, stored: Sequence[str]) -> None:
-        if lacking := self.lacking(stored):
-            raise UserError(
-                f"When this run was saved, {' and '.join(lacking)}. A file cannot hold that, so "
-                "the callback has to make the change again, in on_start or in load_state_dict. "
-                "Nothing was changed."
-            )
+    def state_dict(self) -> dict[str, list[str]]:
+        return {"edits": self.describe(only_if_sure=True), "harmless_hooks": self._harmless_hooks}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Call it once the callbacks have loaded theirs."""
+        stored = state.get("edits", [])
+        if lacking := [it for it in stored if it not in self._changed_layers() + self._hooks()]:
+            raise UserError(f"When this run was saved, {' and '.join(lacking)}. {MAKE_IT_AGAIN}")
+        self._harmless_hooks = state.get("harmless_hooks", [])
+        self._hooks_that_matter = [each for each in self._hooks() if each in stored]
+
+    def _plain_copy(self) -> QNetwork:
+        config = self._loop.config
+        with torch.random.fork_rng([]):
+            plain = QNetwork(config.network, config.preprocess, self._loop.envs.spaces)
+        plain.load_state_dict(self._plain_weights())
+        return plain.to(self._loop.agent.device)
+
+    def _describe_layers(self) -> dict[str, str]:
+        """A parametrized layer counts as the plain one with other weights."""
+        layers = edits.layers_of(self._online).items()
+        return {
+            name: edits.describe(layer)
+            for name, (layer, _) in layers
+            if "parametrizations" not in name.split(".")
+        }
 
     def _changed_layers(self) -> list[str]:
         if not self._loop.agent.user.has_access:
             return []
-        # A parametrized layer is the plain one with other weights.
-        now = {
-            name: text.removeprefix("Parametrized")
-            for name, text in edits.describe_layers(self._online).items()
-            if "parametrizations" not in name.split(".")
-            if name.partition(".")[0] in self._layers  # no pass reaches one that was only attached
-        }
+        # No pass reaches a layer that was only attached.
+        layers = self._describe_layers().items()
+        now = {name: text for name, text in layers if name.partition(".")[0] in self._layers}
         changed = [name for name in self._layers | now if self._layers.get(name) != now.get(name)]
         outermost = (name for name in changed if name.rpartition(".")[0] not in changed)
         return [f"{name} was {now.get(name, 'removed')}" for name in outermost]

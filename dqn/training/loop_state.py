@@ -10,9 +10,15 @@ from dqn.algorithm.agent import Agent
 from dqn.algorithm.extensions.own_optimizer import OwnOptimizer
 from dqn.algorithm.extensions.rollout_loop import RolloutLoop
 from dqn.algorithm.loop import TrainingLoop
+from dqn.errors import UserError
 from dqn.networks.edits import load_weights
 from dqn.system.stopwatch import Stopwatch
 from dqn.training.callback_set import decode, encode
+
+MAKE_IT_AGAIN = (
+    "A file cannot hold a change to the layers, so the callback has to make the change again, in "
+    "on_start or in load_state_dict. Nothing was changed."
+)
 
 
 def state_of(loop: TrainingLoop) -> dict[str, Any]:
@@ -71,7 +77,11 @@ def agent_state(agent: Agent) -> dict[str, Any]:
 
 def restore_agent(agent: Agent, state: Mapping[str, Any]) -> None:
     for key, module in _modules(agent).items():
-        load_weights(module, state.get(key, {}))
+        try:
+            load_weights(module, state.get(key, {}))
+        except (RuntimeError, AttributeError) as error:
+            cause = " ".join(str(error).split())
+            raise UserError(f"The saved weights do not fit ({cause}). {MAKE_IT_AGAIN}") from None
     agent.user.follow_changes()
     weights, moments = agent.trained_weights(), agent.optimizer.state
     for name, weight in weights.items():

@@ -18,13 +18,14 @@ from dqn.system.devices import seed_device
 from dqn.system.seeding import RngStream, draw_seed, generator
 from dqn.system.stopwatch import shares
 from dqn.training.diagnostics import diagnose
+from dqn.training.edited_network import EditedNetwork
 
 RECENT_EPISODES = 20
 
 
 class Metrics:
-    def __init__(self, loop: TrainingLoop) -> None:
-        self._loop = loop
+    def __init__(self, loop: TrainingLoop, network: EditedNetwork) -> None:
+        self._loop, self._network = loop, network
         self._episodes = 0
         self._recent_scores: deque[float] = deque(maxlen=RECENT_EPISODES)
         # The loop's totals at the last call of `scalars`.
@@ -88,7 +89,8 @@ class Metrics:
         if loop.draws_from_torch:
             seed_device(device, draw_seed(rng))  # which the next vector step seeds anew
         try:
-            return diagnose(loop.agent, batch, is_categorical=config.network.head == "c51")
+            online = self._network.for_diagnostics()
+            return diagnose(loop.agent, online, batch, config.network.head == "c51")
         except Exception as error:  # a user's loss may not be copyable; the run matters more
             self._can_diagnose, cause = False, str(error).partition("\n")[0]
             print(f"Note: the gradient norm, TD error and dormant share are not logged: {cause}")

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from contextlib import closing
 from pathlib import Path
 
-from dqn.algorithm.extensions.callbacks import Callback
+from dqn.algorithm.extensions.callbacks import Callback, overrides
 from dqn.config.settings import VARIANT_KEYS, TrainConfig
 from dqn.config.validation import as_override, dotted, override
 from dqn.errors import UserError
@@ -22,7 +22,16 @@ def fit_to_source(config: TrainConfig, callbacks: Collection[Callback]) -> Train
     """With the shape of the source's buffer, and the rules under which it was filled."""
     if (path := config.offline.source) is None:
         return config
+    for each in (it for it in callbacks if it.affects_result):
+        if overrides(each, "choose_actions", "collect"):
+            raise UserError(
+                f"{type(each).__name__} chooses actions or collects steps, and an offline run has "
+                "none. Use it in the source's run, or change the data in transform_batch."
+            )
     source = _read_source(path, config)
+    if source.callbacks:
+        names = " and ".join(source.callbacks)
+        print(f"Note: the source ran with {names}. Its rewards are those that it learned from.")
     saved, num_envs = read_state(path)["replay"], int(source.env.num_envs)
     first = saved["chunks"][0][1] if saved["chunks"] else saved["start"]
     stop = saved["start"] + saved["tail"]["ages"].shape[1]

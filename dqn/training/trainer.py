@@ -48,7 +48,10 @@ class Launch:
     ) -> None:
         self._loop, self._config, self._folder, self._stop = loop, loop.config, folder, stop
         self._network = EditedNetwork(loop)
-        self._metrics, self._policies = Metrics(loop), Policies(loop, folder, self._network)
+        self._metrics, self._policies = (
+            Metrics(loop, self._network),
+            Policies(loop, folder, self._network),
+        )
         self._path = paths.choose_path(loop.config, callbacks.values())
         self._checkpoint = Checkpoint(folder, loop.replay)
         machine = devices.describe(loop.agent.device)
@@ -67,7 +70,6 @@ class Launch:
         self._callbacks, self._hooks = callbacks, HostHooks(trainer, loop, self._metrics, callbacks)
         loop.hooks = self._step_hooks = CallbackStepHooks(self._hooks, loop)
         self._hooks.call("on_start")
-        self._network.try_hooks()
         # What cannot be saved is refused before there is a folder.
         callback_set.states_of(callbacks)
 
@@ -81,7 +83,7 @@ class Launch:
             "metrics": self._metrics.state_dict(),
             "policies": self._policies.state_dict(),
             "callbacks": callback_set.states_of(self._callbacks),
-            "edits": self._network.describe(only_if_sure=True),
+            **self._network.state_dict(),
             **self._logs.state_dict(),
         }
 
@@ -130,14 +132,17 @@ class Launch:
 
     def _load_agent_and_callbacks(self, state: Mapping[str, Any]) -> None:
         """As it loads, a callback may read the weights, or put back layers that need theirs."""
-        agent, edits, states = self._loop.agent, state.get("edits", []), state.get("callbacks", {})
+        agent, states = self._loop.agent, state.get("callbacks", {})
         stateful = [name for name in self._callbacks if name in states]
-        if not self._network.lacking(edits):
+        try:
             loop_state.restore_agent(agent, state["loop"]["agent"])
+        except UserError:
+            if not agent.user.has_access:
+                raise
         for name in stateful:
             with agent.user.calling(self._callbacks[name], "load_state_dict"):
                 callback_set.load_state(self._callbacks[name], states[name], agent.device)
-        self._network.require(edits)
+        self._network.load_state_dict(state)
         if agent.user.has_access:
             loop_state.restore_agent(agent, state["loop"]["agent"])
 
@@ -198,6 +203,7 @@ class Launch:
             self._metrics.add(name, total, count)
         self._step_hooks.on_episodes(episodes, loop.stopwatch.elapsed_seconds)
         self._hooks.call("on_step")
+        self._network.watch_hooks()
 
         if loop.passed_multiple_of(config.log.every_steps):
             self._log()
@@ -221,7 +227,6 @@ class Launch:
 
     def _log(self) -> None:
         self._check_loss()
-        self._network.try_hooks()
         if scalars := self._metrics.scalars():
             self._logs.log_metrics(scalars, self._loop.steps)
             self._hooks.call("on_log", scalars)
@@ -242,7 +247,6 @@ class Launch:
         steps, started = self._loop.steps, time.monotonic()
         self._progress.say(f"Evaluating at step {steps:,}...")
         with self._loop.stopwatch("evaluate"):
-            self._network.try_hooks()
             clip = self._clip() if self._config.log.clip_seconds else None
             result = self._policies.evaluate(on_step=self._stop.check)
         if clip:

@@ -61,12 +61,13 @@ class LayerBackend(_ReadsFramesInPlace):
         self, online: QNetwork, target: QNetwork, replay: Replay, config: TrainConfig
     ) -> None:
         super().__init__(online, target, replay, config)
-        for network in {online, target}:
-            accelerate(network)
-            adapt_to_cpu(network)
         self._workspace = self._make_workspace(trunk_only=True)
         self._trunk = CompiledTrunk(online, self._workspace)
         self._linear = LinearOnKernels(self._workspace.team, int(config.threads))
+
+    def prepare(self, network: QNetwork) -> None:
+        accelerate(network)
+        adapt_to_cpu(network)
 
     def predict(self, network: QNetwork, observations: Tensor) -> Prediction:
         layout = self._replay.layout

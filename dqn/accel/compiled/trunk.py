@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import parametrize
 
 from dqn.accel.compiled.cache import kernels
 from dqn.accel.compiled.pointers import Longs
 from dqn.accel.compiled.workspace import Frames, Workspace
-from dqn.networks.edits import global_hooks, hooks_of
+from dqn.networks.edits import global_hooks, hooks_of, plain_class
 from dqn.networks.q_network import QNetwork
 
 
@@ -97,4 +98,4 @@ class _Function(torch.autograd.Function):
 
 
 def _describe(layers: list[nn.Module]) -> list[object]:
-    return [(type(layer), layer.extra_repr()) for layer in layers]
+    return [(plain_class(it), it.extra_repr(), parametrize.is_parametrized(it)) for it in layers]

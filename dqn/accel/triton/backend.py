@@ -32,7 +32,7 @@ class TritonBackend(TorchBackend):
     def _new_optimizer(self, weights: list[Tensor]) -> Optimizer:
         return TritonOptimizer(weights, self._config.optimizer)
 
-    def _prepare(self, network: QNetwork) -> None:
+    def prepare(self, network: QNetwork) -> None:
         for layer in network:
             if isinstance(layer, PixelConv) and not layer.standardizes:
                 layer.__class__ = _ConvOfBytes

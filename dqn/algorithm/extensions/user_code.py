@@ -20,6 +20,7 @@ from dqn.networks.heads import Prediction, recording_hidden
 from dqn.networks.modes import acting_mode
 from dqn.networks.q_network import QNetwork
 from dqn.replay.buffer import Replay, Sequences, Transitions
+from dqn.system.torch_state import generator_kept
 
 # Augmented pixels may pass 1, but by far less than this. On the scale of bytes, screens exceed it.
 _MAX_FLOAT_PIXEL = 8
@@ -70,7 +71,7 @@ class UserCode:
             self.gradient_norm = torch.zeros((), device=agent.device)
 
         self.has_access = False  # once true, a callback may hold any part of the networks
-        self._layers = edits.describe_layers(agent.online)
+        self._layers = edits.layers_of(agent.online), edits.layers_of(agent.target)
         self._structure: object = None
         self._watcher: ExitStack | None = None  # of one that has yet to ask for the networks
         self._caller = ""
@@ -109,13 +110,15 @@ class UserCode:
     def follow_changes(self) -> None:
         """Gives the target network any new layers, and the optimizer any new weights."""
         agent = self._agent
-        if (structure := self._describe_structure()) == self._structure:
+        if self._describe_structure() == self._structure:
             return
-        agent.online.to(agent.device)
-        edits.copy_new_layers(agent.online, agent.target, self._layers)
-        self._layers = edits.describe_layers(agent.online)
+        if agent.device.type != "cpu":  # on which a user's new layers are made
+            agent.online.to(agent.device)
+            agent.target.to(agent.device)
+        edits.copy_new_layers(agent.online, agent.target, *self._layers)
+        self._layers = edits.layers_of(agent.online), edits.layers_of(agent.target)
         agent.optimizer.set_weights(agent.trained_weights().values())
-        self._structure = structure if self._structure is None else self._describe_structure()
+        self._structure = self._describe_structure()
         self.uncaptured = self._find_uncaptured()
         agent.backend.renew_graphs(may_capture=not self.uncaptured)
 
@@ -188,7 +191,8 @@ class UserCode:
 
     def after_update(self, updates: Mapping[int, Update]) -> None:
         for callback in self._after_updates:
-            with self.calling(callback, "after_update"), torch.no_grad():
+            draws = nullcontext() if callback.affects_result else generator_kept(self._agent.device)
+            with self.calling(callback, "after_update"), torch.no_grad(), draws:
                 callback.after_update(updates[callback.sequence_steps])
 
     def take_logged(self) -> dict[str, list[float]]:
@@ -263,6 +267,8 @@ class UserCode:
         if self.has_access:
             inside += [each for each in self._callbacks if each.affects_result or is_hooked]
         names = [type(each).__name__ for each in inside if not each.capturable]
+        # What is done to keep a watcher from changing anything cannot be captured.
+        names += [type(each).__name__ for each in self._after_updates if not each.affects_result]
         own: list[Any] = [*agent.online.children(), *agent.objective.saved_modules().values()]
         names += [each.name for each in own if isinstance(each, custom.Own) and not each.capturable]
         if isinstance(agent.optimizer, OwnOptimizer):
@@ -293,11 +299,9 @@ class UserCode:
         networks = (agent.online, agent.target, agent.extras)
         weights = [each for network in networks for each in network.parameters()]
         norms = torch.stack(torch._foreach_norm([each.detach() for each in weights]))
-        # Inside an update on CUDA, reading them would keep that update out of its graph.
-        is_unread = self._caller.endswith(".after_update") and norms.is_cuda
         return (
             [id(each) for network in networks for each in network.modules()],
             [(id(each), each.requires_grad) for each in weights],
-            is_unread or norms.nan_to_num().tolist(),
+            norms.nan_to_num().tolist(),
             (agent.optimizer.lr, agent.optimizer.resets),
         )
