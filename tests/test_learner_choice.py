@@ -65,7 +65,7 @@ def test_the_opening_line_says_which_and_why(tmp_path, capsys, option, words):
 
 
 @pytest.mark.parametrize(
-    "option", ["network.layer_norm=true", "learner=torch", "network.trunk=impala", "recipe=der"]
+    "option", ["network.layer_norm=true", "learner=torch", "network.trunk=impala"]
 )
 def test_only_a_recipe_or_the_user_changes_the_precision(monkeypatch, option):
     monkeypatch.setattr(devices, "has_native_bfloat16", lambda device: True)

@@ -85,6 +85,8 @@ class LayerBackend(_ReadsFramesInPlace):
             indices = np.arange(len(frames)).reshape(observations.shape[:2])
             features = self._trunk(network, frames, indices)
         with self._autocast(), self._linear:
+            if torch.is_autocast_enabled("cpu"):  # as torch's trunk gives them, for IQN's product
+                features = features.to(torch.get_autocast_dtype("cpu"))
             return network.from_features(features)
 
     def publish(self) -> None:
