@@ -94,6 +94,7 @@ class Agent:
         for start in range(0, len(weights), self._batch_size):
             rows = slice(start, start + self._batch_size)
             following = sequences and sequences.rows(rows)
+            self.user.is_last_minibatch = rows.stop >= len(weights)
             results.append(self.fit(batch.rows(rows), targets[rows], weights[rows], following))
 
         losses, q_values = (torch.cat(column) for column in zip(*results, strict=True))
