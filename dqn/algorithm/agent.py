@@ -94,8 +94,9 @@ class Agent:
         for start in range(0, len(weights), self._batch_size):
             rows = slice(start, start + self._batch_size)
             following = sequences and sequences.rows(rows)
-            self.user.is_last_minibatch = rows.stop >= len(weights)
-            results.append(self.fit(batch.rows(rows), targets[rows], weights[rows], following))
+            minibatch = (batch.rows(rows), targets[rows], weights[rows], following)
+            is_last = rows.stop >= len(weights)
+            results.append(self.fit(*minibatch, is_last))
 
         losses, q_values = (torch.cat(column) for column in zip(*results, strict=True))
         q_taken = gather_actions(q_values, batch.actions)
@@ -112,7 +113,12 @@ class Agent:
             return self.objective.targets(batch, online, target)
 
     def fit(
-        self, batch: Transitions, targets: Tensor, weights: Tensor, sequences: Sequences | None
+        self,
+        batch: Transitions,
+        targets: Tensor,
+        weights: Tensor,
+        sequences: Sequences | None,
+        is_last: bool = True,
     ) -> tuple[Tensor, Tensor]:
         """One gradient step on a minibatch. Returns the losses [B] and Q-values [B, actions]."""
         with self.user.predicting():
@@ -124,7 +130,8 @@ class Agent:
 
         self.optimizer.zero_grad()
         total.backward(weights)  # the gradient of sum(weights * total)
-        self.user.note_gradient_norm()
+        if is_last:  # of its vector step; no log sees the others' norms
+            self.user.note_gradient_norm()
         self.optimizer.step()
 
         self.user.after_update(update)

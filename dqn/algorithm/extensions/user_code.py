@@ -67,7 +67,6 @@ class UserCode:
         )
         # Of the last update. Without the user's code, the logs measure it on a batch of their own.
         self.gradient_norm: Tensor | None = None
-        self.is_last_minibatch = True  # of its vector step; no log sees the others' norms
         if agent.backend.keeps_gradients and self.is_present:
             self.gradient_norm = torch.zeros((), device=agent.device)
 
@@ -186,7 +185,7 @@ class UserCode:
         return losses
 
     def note_gradient_norm(self) -> None:
-        if self.gradient_norm is not None and self.is_last_minibatch:
+        if self.gradient_norm is not None:
             gradients = self._agent.optimizer.gradients().values()
             self.gradient_norm.copy_(torch.nn.utils.get_total_norm(list(gradients)))
 
