@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 from dqn.system.forking import survive_forks
 
 if TYPE_CHECKING:
-    from dqn.algorithm.extensions.callbacks import Callback
     from dqn.api.evaluation import evaluate_policy
     from dqn.api.run import load_run
     from dqn.api.trainer import Trainer
+    from dqn.callbacks.callback import Callback
     from dqn.environments.make_env import make_env
     from dqn.policies.policy import load_policy
     from dqn.preprocessing.streams import FrameStream, SlidingWindow
@@ -35,7 +35,7 @@ __all__ = [
 
 # Imported on first use, so that `--help` and the environments' workers do not wait for torch.
 _MODULES = {
-    "Callback": "dqn.algorithm.extensions.callbacks",
+    "Callback": "dqn.callbacks.callback",
     "Trainer": "dqn.api.trainer",
     "evaluate_policy": "dqn.api.evaluation",
     "load_run": "dqn.api.run",

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dqn.algorithm.extensions.callbacks import Callback
+from dqn.callbacks.callback import Callback
 from dqn.environments.spec import has_channels_last
 from dqn.errors import UserError
 from dqn.replay.buffer import Transitions

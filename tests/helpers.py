@@ -13,11 +13,11 @@ from ale_py import ALEInterface, roms
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import dqn
+from dqn.callbacks.callback_set import make_callbacks
 from dqn.cli.common import typed_keys
 from dqn.environments.spec import Spaces
 from dqn.environments.vector.interface import Episode, StepResult
-from dqn.training import build, launch
-from dqn.training.callback_set import make_callbacks
+from dqn.training import build, start
 from dqn.training.resume_rules import Request
 from tests.support.composing import composed
 
@@ -56,7 +56,7 @@ def tiny(*overrides):
 def train(folder, *overrides, base=TINY):
     """As the command does it, in this process. Returns the summary."""
     typed = [*base, *overrides]
-    return launch.train(Request(replace(composed(*typed), run_dir=folder), typed_keys(typed)))
+    return start.train(Request(replace(composed(*typed), run_dir=folder), typed_keys(typed)))
 
 
 def as_dict(*overrides):

@@ -6,13 +6,12 @@ import numpy as np
 import pytest
 import torch
 
-from dqn.accel import cuda_graphs, transfers
 from dqn.accel.graphed_policy import GraphedPolicy
 from dqn.errors import UserError
 from dqn.evaluation.rollouts import on_learner
 from dqn.policies.policy import load_policy
 from dqn.storage.run_dir import BEST_POLICY, LAST_POLICY
-from dqn.system import devices
+from dqn.system import cuda_graphs, devices, transfers
 from dqn.system.job_resources import Share
 from dqn.training.best_policy import current_policy
 from tests.helpers import CPU, catch_loop, run_to_end, train, weights

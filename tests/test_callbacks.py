@@ -13,10 +13,10 @@ from torch import nn
 
 import dqn
 from dqn.augmentation import RandomShift
+from dqn.callbacks import callback_set
+from dqn.callbacks.controls import Controls
 from dqn.errors import UserError
 from dqn.storage import serialization
-from dqn.training import callback_set
-from dqn.training.controls import Controls
 from dqn.training.diagnostics import diagnose
 from tests.helpers import catch_loop, fit, run_to_end, scalars, train, weights
 from tests.support.agents import random_transitions

@@ -7,9 +7,9 @@ import pytest
 import torch
 from torch._subclasses.fake_tensor import DataDependentOutputException, FakeCopyMode, FakeTensorMode
 
-from dqn.accel.transfers import upload
 from dqn.algorithm.optimizers import Optimizer
 from dqn.replay.buffer import Replay
+from dqn.system.transfers import upload
 from tests.helpers import CPU, catch_loop, run_to_end, weights
 from tests.support.agents import random_transitions
 from tests.support.graphs import (

@@ -11,7 +11,7 @@ from dqn.cli.compose import compose_request
 from dqn.errors import UserError
 from dqn.policies.policy import load_policy
 from dqn.storage import run_dir
-from dqn.training import launch
+from dqn.training import start
 from tests.helpers import fit, settings, train
 from tests.processes import command
 from tests.support.composing import composed
@@ -61,7 +61,7 @@ def test_a_short_run_of_a_recipe_is_the_start_of_the_long_one(recipe):
 def test_a_typed_percentage_is_never_silently_that_of_an_earlier_trial(tmp_path, monkeypatch):
     def run(*more):
         typed = "game=CartPole-v1 recipe=vector eval.episodes=0 exploration.decay_steps=50%"
-        return launch.train(compose_request([*typed.split(), *more]))
+        return start.train(compose_request([*typed.split(), *more]))
 
     monkeypatch.chdir(tmp_path)
     run("steps=32")

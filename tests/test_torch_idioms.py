@@ -14,9 +14,9 @@ from torch import nn
 from torch.nn.utils import parameters_to_vector, parametrize, prune, vector_to_parameters
 
 import dqn
+from dqn.callbacks.controls import Controls, HostHooks
 from dqn.networks.q_network import QNetwork
 from dqn.training import paths
-from dqn.training.controls import Controls, HostHooks
 from tests.helpers import catch_loop
 from tests.support.agents import record_calls
 from tests.support.graphs import RecordedGraph, pretend_cuda

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from dqn.accel import cuda_graphs
-from dqn.accel.transfers import download
 from dqn.policies.policy import Policy, in_batches
+from dqn.system import cuda_graphs
 from dqn.system.arrays import Array
+from dqn.system.transfers import download
 
 
 class GraphedPolicy(Policy):

@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 from torch import Tensor
 
 from dqn.accel.cpu_layers import adapt_to_cpu
-from dqn.accel.cuda_graphs import graphed
 from dqn.accel.space_to_depth import accelerate
 from dqn.algorithm.backend import Backend, Result
 from dqn.algorithm.optimizers import Optimizer
 from dqn.config.settings import TrainConfig
 from dqn.networks.q_network import QNetwork
 from dqn.replay.buffer import Replay, Sequences, Transitions
+from dqn.system.cuda_graphs import graphed
 
 Columns = TypeVar("Columns", Transitions, Sequences)
 

@@ -6,18 +6,18 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from dqn.accel.transfers import download
 from dqn.algorithm.backend import Backend
-from dqn.algorithm.extensions.callbacks import Callback
 from dqn.algorithm.extensions.objectives import make_objective
 from dqn.algorithm.extensions.own_optimizer import OwnOptimizer
-from dqn.algorithm.extensions.user_code import UserCode
 from dqn.algorithm.objective import gather_actions
+from dqn.callbacks.callback import Callback
+from dqn.callbacks.user_code import UserCode
 from dqn.config.settings import TrainConfig
 from dqn.networks.edits import frozen_copy
 from dqn.networks.layers import separate_noise
 from dqn.networks.q_network import QNetwork
 from dqn.replay.buffer import Replay, Sequences, Transitions
+from dqn.system.transfers import download
 
 MakeBackend = Callable[[QNetwork, QNetwork, Replay, TrainConfig], Backend]
 

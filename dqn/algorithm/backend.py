@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from dqn.accel.cuda_graphs import eager
 from dqn.algorithm.optimizers import Optimizer
 from dqn.config.settings import TrainConfig
 from dqn.networks.edits import matching_weights
 from dqn.networks.heads import Prediction
 from dqn.networks.q_network import QNetwork
 from dqn.replay.buffer import Replay, Sequences, Transitions
+from dqn.system.cuda_graphs import eager
 
 Result = TypeVar("Result")
 

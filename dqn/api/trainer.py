@@ -4,16 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from dqn.algorithm.extensions.callbacks import Callback
 from dqn.api.overrides import as_arguments, plain_errors
 from dqn.api.run import Run
+from dqn.callbacks import callback_set
+from dqn.callbacks.callback import Callback
+from dqn.callbacks.controls import Controls
 from dqn.cli.compose import compose_request
 from dqn.config.settings import TrainConfig
 from dqn.config.validation import read_only
 from dqn.system import devices
 from dqn.system.torch_state import switches_restored
-from dqn.training import callback_set, launch
-from dqn.training.controls import Controls
+from dqn.training import start
 from dqn.training.resume_rules import Request
 
 
@@ -50,11 +51,11 @@ class Trainer(Controls):
     def fit(self) -> Run:
         """Starts the run, continues it, or finds it finished. Ctrl-C saves it, and then raises."""
         with switches_restored():
-            launch.train(self._request, self)
+            start.train(self._request, self)
         return Run(self._request.config.run_dir, self._request.config)
 
 
 def train_as_command(request: Request) -> dict[str, Any]:
     """Returns the summary."""
     devices.keep_freed_memory()  # which cannot be undone, and so is left to a process of our own
-    return launch.train(request, Trainer._of_request(request), owns_process=True)
+    return start.train(request, Trainer._of_request(request), owns_process=True)

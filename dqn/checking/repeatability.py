@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from dqn.cli.compose import compose_request
 from dqn.storage.run_dir import LAST_POLICY
-from dqn.training import launch
+from dqn.training import start
 
 # Noise, priorities and sticky actions: everything that draws random numbers.
 _SETTINGS = """
@@ -43,5 +43,5 @@ class Runs:
         with TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
             for steps in stops:
                 request = compose_request([*self._overrides, f"{steps=}"])
-                launch.train(replace(request, config=replace(request.config, run_dir=Path(folder))))
+                start.train(replace(request, config=replace(request.config, run_dir=Path(folder))))
             return Path(folder, LAST_POLICY).read_bytes()

@@ -18,13 +18,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from dqn.accel.transfers import upload
 from dqn.environments.vector.interface import StepResult
 from dqn.errors import UserError
 from dqn.replay.extras import Extras
 from dqn.replay.frames import DenseFrames, FrameStore
 from dqn.replay.layout import ReplayLayout
 from dqn.system.arrays import Array
+from dqn.system.transfers import upload
 
 
 class Transitions(NamedTuple):

@@ -5,8 +5,8 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from dqn.accel.transfers import upload
 from dqn.replay.layout import ReplayLayout
+from dqn.system.transfers import upload
 
 
 class FrameStore(Protocol):

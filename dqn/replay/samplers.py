@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dqn.accel.cuda_graphs import graphed
 from dqn.config.settings import ReplayConfig
 from dqn.replay.buffer import Replay
 from dqn.replay.sum_tree import SumTree
+from dqn.system.cuda_graphs import graphed
 
 _UNIT = 2**20  # a priority of 1, in the tree's integers
 _MAX_WEIGHT = 2**32  # so that a billion of them add up within an int64

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from dqn.algorithm.loop import TrainingLoop
+from dqn.callbacks.edited_network import EditedNetwork
 from dqn.config.validation import parse, to_plain
 from dqn.evaluation import rollouts
 from dqn.networks.modes import modes_restored
@@ -15,7 +16,6 @@ from dqn.policies.policy import EvalProtocol, Policy, PolicyInfo, make_policy, p
 from dqn.storage.folder import Folder
 from dqn.storage.run_dir import BEST_POLICY, LAST_POLICY, SNAPSHOTS
 from dqn.system.seeding import RngStream
-from dqn.training.edited_network import EditedNetwork
 
 
 def _info(loop: TrainingLoop, edits: Sequence[str]) -> PolicyInfo:

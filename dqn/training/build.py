@@ -7,10 +7,10 @@ from typing import Literal
 import torch
 
 from dqn.algorithm.agent import Agent
-from dqn.algorithm.extensions.callbacks import Callback
 from dqn.algorithm.extensions.offline_loop import NoEnvironments, OfflineLoop
 from dqn.algorithm.extensions.rollout_loop import RolloutLoop
 from dqn.algorithm.loop import TrainingLoop
+from dqn.callbacks.callback import Callback
 from dqn.config.settings import TrainConfig, shares_in_steps
 from dqn.config.validation import override
 from dqn.environments.spec import probe

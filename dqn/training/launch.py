@@ -1,202 +1,309 @@
-"""Starts the run that a command asks for, or resumes it, or finds it finished."""
+"""One launch of a run: the loop, with callbacks, logs, evaluations and saves between its steps."""
 
-import errno
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
-from dataclasses import replace
+import math
+import time
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
-import torch
+from tqdm import tqdm
 
-from dqn.algorithm.extensions.callbacks import Callback
-from dqn.config.differences import ignored_keys
-from dqn.config.settings import SHARES_OF_STEPS, TrainConfig
-from dqn.config.validation import dotted, parse
-from dqn.errors import DISK_ERRORS, UserError
+from dqn.algorithm.loop import TrainingLoop
+from dqn.callbacks import callback_set
+from dqn.callbacks.callback import Callback
+from dqn.callbacks.controls import Controls, HostHooks
+from dqn.callbacks.edited_network import EditedNetwork
+from dqn.callbacks.step_hooks import CallbackStepHooks
+from dqn.config.validation import to_plain
+from dqn.environments.checks import BadValue
+from dqn.errors import UserError
 from dqn.storage import run_dir
 from dqn.storage.folder import Folder
 from dqn.system import devices
-from dqn.system.job_resources import current_share
 from dqn.system.seeding import TORCH_GENERATOR
-from dqn.system.signals import StopRequest, stop_requests
-from dqn.training import build, metrics, offline, own_code
-from dqn.training.callback_set import make_callbacks
-from dqn.training.checkpoint import read_state
-from dqn.training.controls import Controls
-from dqn.training.paths import choose_path
-from dqn.training.resume_rules import (
-    Request,
-    continue_settings,
-    finished_notice,
-    is_finished,
-    left_open,
-    may_shrink,
-    refuse_changes,
-)
-from dqn.training.trainer import Launch
+from dqn.system.signals import Stopped, StopRequest
+from dqn.training import loop_state, own_code, paths, score_table
+from dqn.training.best_policy import Policies
+from dqn.training.checkpoint import Checkpoint
+from dqn.training.logs import Logs
+from dqn.training.memory_watch import OutOfMemory, check_memory
+from dqn.training.metrics import Metrics, versions
+from dqn.training.opening import opening_lines
+from dqn.training.progress import Progress
+
+# Between checks of the loss, each of which waits for the GPU. Every save has one too.
+_CUDA_CHECK_STEPS = 4_096
 
 
-def train(
-    request: Request, trainer: Controls | None = None, owns_process: bool = False
-) -> dict[str, Any]:
-    """Returns the finished run's summary."""
-    path = request.config.run_dir
-    _say(request.notes)
-    if is_finished(request):
-        print(finished_notice(request))
-        return run_dir.read_summary(path)
-    with stop_requests(owns_process) as stop:
-        stop.check()
-        with run_dir.claim(path) as folder:
-            try:
-                summary = (_resume if _has_begun(request) else _begin)(
-                    request, folder, stop, trainer or Controls()
-                )
-            except torch.OutOfMemoryError:
-                raise UserError(
-                    "The GPU ran out of memory. The last checkpoint is intact. Free the GPU, or "
-                    "add replay.on_host=true to the same command to continue from it. A new run "
-                    "needs less with a lower env.num_envs or agent.batch_size."
-                ) from None
-            except OSError as error:
-                raise _explained(error, folder) from None
-        stop.check()
-    return summary
+class Launch:
+    """Writes nothing until `execute`, so a state that fails to load leaves its folder as it was."""
 
+    def __init__(
+        self,
+        loop: TrainingLoop,
+        folder: Folder,
+        stop: StopRequest,
+        left_open: Mapping[str, str],
+        callbacks: Mapping[str, Callback],
+        trainer: Controls,
+    ) -> None:
+        self._loop, self._config, self._folder, self._stop = loop, loop.config, folder, stop
+        self._network = EditedNetwork(loop)
+        self._metrics, self._policies = (
+            Metrics(loop, self._network),
+            Policies(loop, folder, self._network),
+        )
+        self._path = paths.choose_path(loop.config, callbacks.values())
+        self._checkpoint = Checkpoint(folder, loop.replay)
+        machine = devices.describe(loop.agent.device)
+        # The "origin" of the next launch, which compares its own machine with this one.
+        self._origin = {
+            "left_open": left_open,
+            "versions": versions(),
+            "hardware": machine,
+            "path": self._path.name,
+            "watchers": [name for name, each in callbacks.items() if not each.affects_result],
+        }
+        self._launch_number = 1
+        self._log_lengths: Mapping[str, int] = {}
+        self._tables: Mapping[str, bytes] = {}
+        self._evaluation_is_due = False
+        self._callbacks, self._hooks = callbacks, HostHooks(trainer, loop, self._metrics, callbacks)
+        loop.hooks = self._step_hooks = CallbackStepHooks(self._hooks, loop)
+        self._hooks.call("on_start")
+        # What cannot be saved is refused before there is a folder.
+        callback_set.states_of(callbacks)
 
-def _say(notes: Iterable[str]) -> None:
-    for note in notes:
-        print(f"Note: {note}")
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "config": to_plain(self._config),
+            "origin": self._origin,
+            "sitting": self._launch_number,
+            "evaluation_is_due": self._evaluation_is_due,
+            "loop": loop_state.state_of(self._loop),
+            "metrics": self._metrics.state_dict(),
+            "policies": self._policies.state_dict(),
+            "callbacks": callback_set.states_of(self._callbacks),
+            **self._network.state_dict(),
+            **self._logs.state_dict(),
+        }
 
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        print(f"Continuing from step {state['loop']['steps']:,}...", flush=True)
+        self._launch_number, self._log_lengths = state["sitting"] + 1, state["logs"]
+        self._evaluation_is_due = state["evaluation_is_due"]
+        self._metrics.load_state_dict(state["metrics"])
+        self._policies.load_state_dict(state["policies"])
+        self._checkpoint.load_replay(state, self._stop.check)
+        if not loop_state.restore(self._loop, state["loop"], self._stop.check):
+            print(
+                "Note: the environments did not repeat their episodes under the same seeds and "
+                "actions. The unfinished episodes are truncated, and all else carries over."
+            )
+        self._load_agent_and_callbacks(state)
+        self._tables = self._stored_tables(state)
 
-def _explained(error: OSError, folder: Folder) -> Exception:
-    if error.errno in (errno.ENOENT, errno.ESTALE) and folder.has_moved:
+    def execute(self) -> dict[str, Any]:
+        """Returns the summary."""
+        loop, config = self._loop, self._config
+        print(opening_lines(loop, self._path), flush=True)
+        self._write_summary("running")  # first, since it is what marks the folder as a run
+        run_dir.write_config(self._folder, config)
+        own_code.keep_copy(self._folder, config, loop.steps, self._callbacks)
+        self._logs = Logs(
+            self._folder, config, self._launch_number, loop.steps, self._log_lengths, self._tables
+        )
+        self._progress = Progress(config.steps, loop.steps)
+        try:
+            self._train()
+        except (Stopped, OutOfMemory):
+            self._end("interrupted")
+            raise
+        except (Exception, SystemExit) as error:
+            cause = str(error) or type(error).__name__
+            if isinstance(error, SystemExit):
+                cause = f"sys.exit({error.code!r}) was called"
+            with suppress(OSError):  # a full disk fails this too
+                self._end("failed", error=cause)
+            raise
+        return self._end("finished")
+
+    def close(self) -> None:
+        self._checkpoint.close()
+
+    def _load_agent_and_callbacks(self, state: Mapping[str, Any]) -> None:
+        """As it loads, a callback may read the weights, or put back layers that need theirs."""
+        agent, states = self._loop.agent, state.get("callbacks", {})
+        stateful = [name for name in self._callbacks if name in states]
+        try:
+            loop_state.restore_agent(agent, state["loop"]["agent"])
+        except UserError:
+            if not agent.user.has_access:
+                raise
+        for name in stateful:
+            with agent.user.calling(self._callbacks[name], "load_state_dict"):
+                callback_set.load_state(self._callbacks[name], states[name], agent.device)
+        self._network.load_state_dict(state)
+        if agent.user.has_access:
+            loop_state.restore_agent(agent, state["loop"]["agent"])
+
+    def _stored_tables(self, state: Mapping[str, Any]) -> dict[str, bytes]:
+        if "tables" in state:
+            return {name: content.tobytes() for name, content in state["tables"].items()}
+        last_eval = self._policies.last_eval or {"step": 0}
+        expected = {
+            run_dir.EPISODES: (self._loop.steps, state["metrics"]["episodes"]),
+            run_dir.EVALUATIONS: (last_eval["step"], None),
+        }
+        return {name: score_table.recover(self._folder, name, *expected[name]) for name in expected}
+
+    def _train(self) -> None:
+        loop, config = self._loop, self._config
+        if config.offline.source:
+            self._checkpoint.keep_up()
+        self._save()
+        try:
+            if self._evaluation_is_due:
+                with self._own_generator():
+                    self._evaluate()
+            while loop.steps < config.steps and not self._metrics.is_stopped:
+                self._stop.check()
+                with self._own_generator():
+                    self._step()
+                check_memory(loop)
+            last_eval = self._policies.last_eval
+            with self._own_generator():
+                self._log()
+                self._save()
+                if not last_eval or last_eval["step"] < loop.steps:
+                    self._evaluate()
+        except (Stopped, OutOfMemory):
+            self._save()
+            raise
+
+    def _own_generator(self) -> AbstractContextManager[object]:
+        return TORCH_GENERATOR if self._loop.draws_from_torch else nullcontext()
+
+    def _step(self) -> None:
+        loop, config = self._loop, self._config
+        try:
+            episodes = loop.step()
+        except BadValue as error:
+            raise BadValue(
+                f"At step {loop.steps:,} of training: {error} The last save is kept, and the same "
+                "command continues from it."
+            ) from None
+        if loop.agent.device.type != "cuda" or loop.passed_multiple_of(_CUDA_CHECK_STEPS):
+            self._check_loss()
+        self._metrics.add_episodes(episodes)
+        self._logs.log_episodes(episodes, loop.steps, loop.stopwatch.elapsed_seconds)
+        if config.agent.has_target:  # a rollout is small enough to write whole at each save
+            with loop.stopwatch("save"):
+                self._checkpoint.keep_up()
+        for name, (total, count) in loop.agent.user.take_logged().items():
+            self._metrics.add(name, total, count)
+        self._step_hooks.on_episodes(episodes, loop.stopwatch.elapsed_seconds)
+        self._hooks.call("on_step")
+        self._network.watch_hooks()
+
+        if loop.passed_multiple_of(config.log.every_steps):
+            self._log()
+            self._write_summary("running")
+        if (period := config.checkpoint.keep_every_steps) and loop.passed_multiple_of(period):
+            self._check_loss()
+            with loop.stopwatch("save"):
+                self._policies.keep_snapshot()
+        if config.eval.episodes and loop.passed_multiple_of(config.eval.every_steps):
+            self._evaluation_is_due = True
+            self._save()
+            self._evaluate()
+        elif time.monotonic() - self._saved_at >= config.checkpoint.every_seconds:
+            self._save()
+        if self._progress.is_due():
+            self._progress.show(loop.steps, loop.epsilon, self._metrics.recent_score)
+
+    def _check_loss(self) -> None:
+        if not all(map(math.isfinite, self._loop.loss_and_q_sums.tolist())):
+            raise self._divergence()
+
+    def _log(self) -> None:
+        self._check_loss()
+        if scalars := self._metrics.scalars():
+            self._logs.log_metrics(scalars, self._loop.steps)
+            self._hooks.call("on_log", scalars)
+
+    def _save(self) -> None:
+        self._check_loss()
+        with self._loop.stopwatch("save"):
+            if not all(weight.isfinite().all() for weight in self._network.weights().values()):
+                raise self._divergence()
+            self._checkpoint.save(self.state_dict())
+            self._policies.write()
+        self._saved_at = time.monotonic()
+
+    def _evaluate(self) -> None:
+        if not self._config.eval.episodes:
+            self._evaluation_is_due = False
+            return
+        steps, started = self._loop.steps, time.monotonic()
+        self._progress.say(f"Evaluating at step {steps:,}...")
+        with self._loop.stopwatch("evaluate"):
+            clip = self._clip() if self._config.log.clip_seconds else None
+            result = self._policies.evaluate(on_step=self._stop.check)
+        if clip:
+            self._logs.log_clip(clip, steps)
+        self._logs.log_evaluation(result, self._loop.stopwatch.elapsed_seconds)
+        self._hooks.call("on_evaluation", result)
+        if self._metrics.is_stopped or steps >= self._config.steps:
+            self._log()  # what the hooks have just logged would have no later line
+        self._evaluation_is_due = False
+        self._save()
+        self._write_summary("running")
+        self._progress.pause(time.monotonic() - started)
+        kept = f", saved as {run_dir.BEST_POLICY}" if result is self._policies.best_eval else ""
+        episodes = self._config.eval.episodes
+        self._progress.say(f"Evaluation score {result['mean']:.1f} over {episodes} episodes{kept}")
+
+    def _clip(self) -> bytes | None:
+        config = self._config
+        try:
+            from dqn.evaluation.video import video
+
+            with self._policies.playing() as policy:
+                return video.clip(policy, config.seed, config.log.clip_seconds, self._stop.check)
+        except Exception as error:  # whatever the encoder or a renderer does, the run matters more
+            self._progress.say(f"Note: no clip was logged: {error}")
+            return None
+
+    def _end(self, status: str, **details: str) -> dict[str, Any]:
+        loop, folder = self._loop, self._folder
+        self._logs.close()
+        summary = self._write_summary(status, **details)  # before any printing, which may block
+        self._progress.show(loop.steps, loop.epsilon, self._metrics.recent_score)
+        self._progress.close()
+        elapsed = tqdm.format_interval(loop.stopwatch.elapsed_seconds)
+        advice = " It is saved, and the same command continues it." * (status == "interrupted")
+        place = f"The run is in {folder.path}"
+        if folder.has_moved:
+            place = f"The run is wherever {folder.path} was moved to: give that as run_dir."
+        print(
+            f"{status.capitalize()} at step {loop.steps:,} after {elapsed}.{advice} {place}",
+            flush=True,
+        )
+        with self._own_generator():
+            self._hooks.call("on_end", summary)
+        return summary
+
+    def _write_summary(self, status: str, **details: str) -> dict[str, Any]:
+        scores = {"last_eval": self._policies.last_eval, "best_eval": self._policies.best_eval}
+        summary = {"status": status, **details, **self._metrics.totals(), **scores, **self._origin}
+        run_dir.write_summary(self._folder, summary)
+        return {"format_version": run_dir.FORMAT_VERSION, **summary}
+
+    def _divergence(self) -> UserError:
         return UserError(
-            f"{folder.path} was deleted, or moved to another disk, while the run trained. If you "
-            "have a copy, give that as run_dir to continue from its last save."
+            f"Training diverged by step {self._loop.steps:,}: the loss or the weights are no "
+            "longer finite. The last good state and policies are kept. "
+            f"Try a value below optimizer.lr={self._config.optimizer.lr}, or scale down any large "
+            "rewards or observations."
         )
-    if error.errno in DISK_ERRORS:
-        return UserError(
-            f"Cannot write to {folder.path}: {error.strerror}. The last checkpoint is intact. "
-            "Make room or fix the disk, then run the same command to continue from it."
-        )
-    return error
-
-
-def _has_begun(request: Request) -> bool:
-    """A run killed before its first save has not, and has nothing to lose."""
-    path = request.config.run_dir
-    return (path / run_dir.STATE).exists() or run_dir.read_summary(path).get("steps", 0) > 0
-
-
-def _begin(
-    request: Request, folder: Folder, stop: StopRequest, trainer: Controls
-) -> dict[str, Any]:
-    with ExitStack() as opened:
-        with TORCH_GENERATOR:
-            callbacks = make_callbacks(request.config, request.callbacks)
-            config = offline.fit_to_source(request.config, callbacks.values())
-            config = build.resolve(config, callbacks.values())
-            loop = build.build_loop(config, callbacks=callbacks.values())
-            opened.callback(loop.envs.close)
-            launch = Launch(loop, folder, stop, left_open(request.config), callbacks, trainer)
-            opened.callback(launch.close)
-        return launch.execute()
-
-
-def _resume(
-    request: Request, folder: Folder, stop: StopRequest, trainer: Controls
-) -> dict[str, Any]:
-    with ExitStack() as opened:
-        with TORCH_GENERATOR:
-            state = read_state(request.config.run_dir)
-            config, callbacks = _settings_to_continue(request, state)
-            launches, first_open = state["sitting"], state["origin"]["left_open"]
-            loop = build.build_loop(config, launches_before=launches, callbacks=callbacks.values())
-            opened.callback(loop.envs.close)
-            launch = Launch(loop, folder, stop, first_open, callbacks, trainer)
-            opened.callback(launch.close)
-            launch.load_state_dict(state)
-        state.clear()  # or its arrays would stay in memory for the whole run
-        return launch.execute()
-
-
-def _settings_to_continue(
-    request: Request, state: Mapping[str, Any]
-) -> tuple[TrainConfig, dict[str, Callback]]:
-    """Resolved, and with a note on whatever may change the result."""
-    path = request.config.run_dir
-    config = _settings(request, state["origin"])
-    own_code.check_stored_code(config, own_code.named_alike(request.config, config))
-    callbacks = make_callbacks(config, request.callbacks)
-    config = build.resolve(config, callbacks.values())
-    new_path = choose_path(config, callbacks.values()).name
-    saved = replace(parse(TrainConfig, state["config"]), run_dir=path)
-    if saved.offline.source:  # its buffer has the size of its data
-        config = replace(config, replay=replace(config.replay, capacity=saved.replay.capacity))
-    edited = dotted(replace(config, precision=saved.precision))
-    may_shrink(old := dotted(saved), edited)
-    refuse_changes(old, edited, f"The edited {run_dir.CONFIG}")
-    if config.replay.capacity < saved.replay.capacity:
-        print(
-            f"Note: replay.capacity was {saved.replay.capacity} and is {config.replay.capacity}. "
-            "The oldest transitions are dropped, so results will differ from an unchanged run's."
-        )
-    # The replay buffer is sized by `steps`, and has to hold all that was saved.
-    config = replace(config, steps=max(config.steps, state["loop"]["steps"]))
-    if changes := _platform_changes(saved, state["origin"], config, new_path):
-        print(
-            f"Note: {'; '.join(changes)}. The run continues, but results may differ from an "
-            "uninterrupted run."
-        )
-    if config.steps != saved.steps and (schedules := _fixed_schedules(config, state["origin"])):
-        print(
-            f"Note: {' and '.join(schedules)} came from the steps that this run began with, and "
-            "will not stretch. For schedules that fit the new steps, give a new run_dir."
-        )
-    if change := own_code.changed_code(path, config, request.callbacks):
-        _say([f"{change}. It continues with today's code, and keeps a copy of that too."])
-    share = current_share()
-    if new_path != "fused" and share.jobs > 1 and int(config.threads) > share.threads:
-        print(
-            f"Note: to continue exactly, it keeps threads={config.threads}, more than its share "
-            f"of the cores. threads={share.threads} would be faster."
-        )
-    return config, callbacks
-
-
-def _settings(request: Request, origin: dict[str, Any]) -> TrainConfig:
-    stored = replace(run_dir.read_config(request.config.run_dir), run_dir=request.config.run_dir)
-    device = devices.pick_device(request.config.device, trains=True)
-    moved = _machine(origin["hardware"]) != _machine(devices.describe(device))
-    return continue_settings(request, stored, origin, moved)
-
-
-def _fixed_schedules(config: TrainConfig, origin: dict[str, Any]) -> list[str]:
-    values = dotted(config)
-    fixed = origin["left_open"].keys() - ignored_keys(values)
-    return [f"{key}={values[key]}" for key in SHARES_OF_STEPS if key in fixed]
-
-
-def _machine(description: dict[str, Any]) -> dict[str, Any]:
-    """The hardware that a result depends on; an upgraded kernel changes nothing."""
-    return {key: value for key, value in description.items() if key != "system"}
-
-
-def _platform_changes(
-    saved: TrainConfig, origin: dict[str, Any], config: TrainConfig, path: str
-) -> list[str]:
-    old = dotted(saved) | _machine(origin["hardware"]) | origin["versions"]
-    new = {key: getattr(config, key) for key in ("device", "learner", "precision", "threads")}
-    new |= _machine(devices.describe(torch.device(config.device))) | metrics.versions()
-    del new["cores"]  # only the number of threads matters
-    if path == "fused":
-        del new["threads"]
-    if config.learner != "compiled":
-        del new["numba"]
-    elif saved.learner == "compiled":
-        old["its path"], new["its path"] = origin.get("path", "fused"), path
-    old.setdefault("numba", new.get("numba"))  # which not every stored run names
-    for each in (old, new):
-        each["device"] = torch.device(each["device"]).type  # nor which of two identical GPUs it is
-    return [f"{key} was {old[key]} and is {new[key]}" for key in new if old[key] != new[key]]

@@ -10,10 +10,10 @@ from dqn.algorithm.agent import Agent
 from dqn.algorithm.extensions.own_optimizer import OwnOptimizer
 from dqn.algorithm.extensions.rollout_loop import RolloutLoop
 from dqn.algorithm.loop import TrainingLoop
+from dqn.callbacks.callback_set import decode, encode
 from dqn.errors import UserError
 from dqn.networks.edits import load_weights
 from dqn.system.stopwatch import Stopwatch
-from dqn.training.callback_set import decode, encode
 
 MAKE_IT_AGAIN = (
     "A file cannot hold a change to the layers, so the callback has to make the change again, in "

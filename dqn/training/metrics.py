@@ -12,13 +12,13 @@ import numpy as np
 
 from dqn import __version__
 from dqn.algorithm.loop import TrainingLoop
+from dqn.callbacks.edited_network import EditedNetwork
 from dqn.environments.vector.interface import Episode
 from dqn.errors import UserError
 from dqn.system.devices import seed_device
 from dqn.system.seeding import RngStream, draw_seed, generator
 from dqn.system.stopwatch import shares
 from dqn.training.diagnostics import diagnose
-from dqn.training.edited_network import EditedNetwork
 
 RECENT_EPISODES = 20
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from contextlib import closing
 from pathlib import Path
 
-from dqn.algorithm.extensions.callbacks import Callback, overrides
+from dqn.callbacks.callback import Callback, overrides
 from dqn.config.settings import VARIANT_KEYS, TrainConfig
 from dqn.config.validation import as_override, dotted, override
 from dqn.errors import UserError

@@ -10,8 +10,8 @@ from dqn.accel.compiled.support import obstacle
 from dqn.accel.torch_backend import TorchBackend
 from dqn.accel.triton.support import obstacle as triton_obstacle
 from dqn.algorithm.backend import Backend
-from dqn.algorithm.extensions.callbacks import Callback
 from dqn.augmentation import RandomShift
+from dqn.callbacks.callback import Callback
 from dqn.config.settings import LearnerName, TrainConfig
 from dqn.environments.spec import probe
 from dqn.networks import custom

@@ -12,10 +12,10 @@ import torch
 from tabulate import tabulate
 
 import dqn
+from dqn.callbacks.controls import Controls, HostHooks
 from dqn.cli.compose import compose_settings
 from dqn.system import devices
 from dqn.training import build
-from dqn.training.controls import Controls, HostHooks
 from scripts.speed import trials
 from scripts.speed.timing import own_process, repeat
 

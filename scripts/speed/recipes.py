@@ -4,10 +4,10 @@ import statistics
 
 import torch
 
+from dqn.callbacks.callback_set import make_callbacks
 from dqn.cli.compose import compose_settings
 from dqn.system import devices
 from dqn.training import build
-from dqn.training.callback_set import make_callbacks
 from scripts.speed import trials
 from scripts.speed.timing import in_own_process, repeat
 

@@ -17,9 +17,9 @@ import torch
 
 from dqn.cli.common import typed_keys
 from dqn.cli.compose import compose_settings
-from dqn.training import launch
+from dqn.training import start
+from dqn.training.launch import Launch
 from dqn.training.resume_rules import Request
-from dqn.training.trainer import Launch
 from scripts.speed.timing import in_own_process, peak_memory_bytes
 from scripts.speed.trials import SETTLING_VECTOR_STEPS
 
@@ -88,7 +88,7 @@ def timed_launch(run_dir: Path, overrides: list[str]) -> LaunchTimes:
         patch.multiple(Launch, _step=timed_step, _save=timed_save),
         contextlib.redirect_stdout(io.StringIO()),
     ):
-        summary = launch.train(request)
+        summary = start.train(request)
     (started, first_step), (ended, last_step) = (
         vector_steps_at[SETTLING_VECTOR_STEPS],
         vector_steps_at[-1],

@@ -13,9 +13,9 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
-from dqn.accel.cuda_graphs import eager
 from dqn.algorithm.loop import TrainingLoop
 from dqn.system.cgroups import usable_cores
+from dqn.system.cuda_graphs import eager
 from scripts.speed import trials
 from scripts.speed.timing import own_process, peak_memory_bytes, repeat
 

@@ -6,8 +6,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from dqn.accel import cuda_graphs
 from dqn.replay.layout import ReplayLayout
+from dqn.system import cuda_graphs
 
 VARIANTS = [
     ("recipe=nature",),

@@ -1,1 +1,1 @@
-"""What later papers and your own callbacks change. Nature DQN uses none of it."""
+"""What later papers change. Nature DQN uses none of it."""

@@ -15,7 +15,7 @@ from typing import Any, Generic, TypeVar
 import torch
 from torch import Tensor
 
-from dqn.accel.transfers import upload
+from dqn.system.transfers import upload
 
 Result = TypeVar("Result")
 

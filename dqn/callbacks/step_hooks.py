@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from dqn.algorithm.extensions.callbacks import Callback, Choice, EpisodeRow, Steps
 from dqn.algorithm.loop import StepHooks, TrainingLoop
+from dqn.callbacks.callback import Callback, Choice, EpisodeRow, Steps
+from dqn.callbacks.controls import HostHooks
 from dqn.environments.vector.interface import Episode, StepResult
 from dqn.errors import UserError
-from dqn.training.controls import HostHooks
 
 
 class CallbackStepHooks(StepHooks):

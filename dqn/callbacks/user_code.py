@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from dqn.algorithm.backend import Backend
-from dqn.algorithm.extensions.callbacks import Batch, Callback, Update, overrides
 from dqn.algorithm.extensions.own_optimizer import OwnOptimizer
 from dqn.algorithm.objective import Objective
 from dqn.algorithm.optimizers import Optimizer
+from dqn.callbacks.callback import Batch, Callback, Update, overrides
 from dqn.config.settings import TrainConfig
 from dqn.errors import DISK_ERRORS, UserError
 from dqn.networks import custom, edits

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from dqn.algorithm.extensions.callbacks import Callback, arguments_of, overrides
+from dqn.callbacks.callback import Callback, arguments_of, overrides
 from dqn.config.settings import OBJECT, TARGET, TrainConfig
 from dqn.config.targets import bound
 from dqn.errors import UserError

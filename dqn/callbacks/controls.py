@@ -9,9 +9,9 @@ from omegaconf import DictConfig
 from torch import nn
 
 from dqn.algorithm.agent import Agent
-from dqn.algorithm.extensions.callbacks import Callback, overrides
 from dqn.algorithm.loop import TrainingLoop
 from dqn.algorithm.optimizers import Optimizer
+from dqn.callbacks.callback import Callback, overrides
 from dqn.config.validation import read_only
 from dqn.errors import UserError
 from dqn.networks.q_network import QNetwork
