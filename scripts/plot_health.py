@@ -1,4 +1,4 @@
-"""Draws the score, loss, Q-value and dormant share of runs, side by side (docs/curves.md)."""
+"""Draws the score, loss, Q-value and dormant share of runs, side by side (docs/training.md)."""
 
 import argparse
 from pathlib import Path

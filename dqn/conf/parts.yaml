@@ -1,5 +1,5 @@
 # The extensions that DQN's successors add, all switched off. A recipe or an override switches them
-# on, and docs/agents.md explains them. The numbers are those of DeepMind's dqn_zoo unless marked.
+# on, and docs/recipes.md explains them. The numbers are those of DeepMind's dqn_zoo unless marked.
 network:
   trunk: nature
   spectral_norm: false

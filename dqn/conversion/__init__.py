@@ -1,1 +1,1 @@
-"""Policies from other libraries, and for other runtimes (docs/converting.md)."""
+"""Policies from other libraries, and for other runtimes (docs/evaluating.md)."""

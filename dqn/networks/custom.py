@@ -1,4 +1,4 @@
-"""A network or a loss from the user's own file, named by `_target_` (docs/agents.md)."""
+"""A network or a loss from the user's own file, named by `_target_` (docs/extending.md)."""
 
 import inspect
 import math

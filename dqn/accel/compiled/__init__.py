@@ -1,4 +1,4 @@
-"""The Nature network and its optimizer as CPU kernels that skip what is zero (docs/compiled.md).
+"""The Nature network and its optimizer as CPU kernels that skip zeros (docs/architecture.md).
 
 Most of a frame equals the background, and most units are off. So the network runs once on a
 background, and each observation is only its differences from that, layer by layer. Every layer is

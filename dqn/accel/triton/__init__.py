@@ -1,4 +1,4 @@
-"""The Triton learner: kernels for a CUDA GPU, sized for a batch of 32 (docs/triton.md).
+"""The Triton learner: kernels for a CUDA GPU, sized for a batch of 32 (docs/architecture.md).
 
 At that size a kernel takes a few microseconds whatever it does, so these do as much as they can in
 each.
