@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from dqn.system.forking import survive_forks
+from dqn.system.garbage import collector_paused
 
 if TYPE_CHECKING:
     from dqn.api.evaluation import evaluate_policy
@@ -54,7 +55,8 @@ def __getattr__(name: str) -> Any:
         return import_module(f"dqn.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module 'dqn' has no attribute {name!r}")
-    return getattr(import_module(_MODULES[name]), name)
+    with collector_paused():
+        return getattr(import_module(_MODULES[name]), name)
 
 
 def __dir__() -> list[str]:

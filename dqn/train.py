@@ -10,6 +10,7 @@ from dqn.cli.common import plain_errors, run_command
 from dqn.cli.compose import training_request
 from dqn.config.settings import TrainConfig
 from dqn.sweeping.game_sets import expand_game_sets
+from dqn.system.garbage import collector_paused
 
 
 @hydra.main(config_path="pkg://dqn.conf", config_name="train", version_base="1.3")
@@ -18,8 +19,9 @@ def main(composed: DictConfig) -> float | None:
     """One run, and its score for a sweeper. With `-m`, `dqn.sweeping` usually takes its place."""
     request = training_request(composed, HydraConfig.get())
     # Importing torch takes seconds, which `--help` and a refused setting need not wait for.
-    from dqn.api.trainer import train_as_command
-    from dqn.sweeping.job import final_score
+    with collector_paused():
+        from dqn.api.trainer import train_as_command
+        from dqn.sweeping.job import final_score
 
     return final_score(train_as_command(request))
 

@@ -12,7 +12,7 @@ from dqn.evaluation.rollouts import on_learner
 from dqn.policies.policy import load_policy
 from dqn.storage.run_dir import BEST_POLICY, LAST_POLICY
 from dqn.system import cuda_graphs, devices, transfers
-from dqn.system.job_resources import Share
+from dqn.system.job_resources import JobResources
 from dqn.training.best_policy import current_policy
 from tests.helpers import CPU, catch_loop, run_to_end, train, weights
 from tests.support.agents import CATCH
@@ -134,7 +134,7 @@ def test_no_result_depends_on_when_the_host_waits(monkeypatch, recipe):
     queued = trained_weights(*overrides)
     for user in ("accel.cuda_graphs", "replay.buffer", "replay.frames"):
         monkeypatch.setattr(f"dqn.{user}.upload", torch.Tensor.copy_)
-    monkeypatch.setattr(transfers, "current_share", lambda: Share(jobs=2))
+    monkeypatch.setattr(transfers, "current_resources", lambda: JobResources(jobs=2))
     assert torch.equal(queued, trained_weights(*overrides))
 
 

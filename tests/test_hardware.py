@@ -221,5 +221,5 @@ def test_a_gpu_keeps_room_for_each_jobs_activations(monkeypatch):
     assert 2 * GB < activations < 4 * GB  # fake tensors count 2.0 GB that live at once
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (16 * GB, 16 * GB))
-    monkeypatch.setenv("DQN_SHARE", '{"jobs": 3}')
+    monkeypatch.setenv("DQN_JOB_RESOURCES", '{"jobs": 3}')
     assert devices.room_for_replay(CUDA, 2 * GB)[CUDA] == 16 * GB - 2 * (2 + 1.5) * GB

@@ -24,7 +24,7 @@ from dqn.sweeping.defaults import apply_defaults
 from dqn.sweeping.game_sets import GAME_SETS, expand_game_sets
 from dqn.sweeping.job import Record
 from dqn.system import devices, job_resources
-from dqn.system.job_resources import Share
+from dqn.system.job_resources import JobResources
 from dqn.training import build
 from dqn.training.checkpoint import read_state
 from tests.helpers import settings, train
@@ -265,7 +265,8 @@ def test_the_sets_of_games():
 def as_job(monkeypatch, tmp_path):
     def become(jobs, slot):
         monkeypatch.setenv(
-            "DQN_SHARE", Share(jobs, slot, str(tmp_path / "lock")).as_environment()["DQN_SHARE"]
+            "DQN_JOB_RESOURCES",
+            JobResources(jobs, slot, str(tmp_path / "lock")).as_environment()["DQN_JOB_RESOURCES"],
         )
 
     return become
@@ -280,7 +281,7 @@ def test_jobs_share_the_cores_and_take_the_gpus_in_turn(monkeypatch, as_job):
     for slot in range(3):
         as_job(3, slot)
         device = str(devices.pick_device("auto"))
-        shares.append((job_resources.current_share().cores, devices.auto_threads(), device))
+        shares.append((job_resources.current_resources().cores, devices.auto_threads(), device))
     assert shares == [(3, 2, "cuda:0"), (3, 2, "cuda:1"), (2, 2, "cuda:0")]
 
 

@@ -28,7 +28,7 @@ from dqn.policies.policy import BATCH_SIZE, Policy
 from dqn.preprocessing.streams import SlidingWindow
 from dqn.system.arrays import Array
 from dqn.system.devices import single_threaded
-from dqn.system.job_resources import current_share
+from dqn.system.job_resources import current_resources
 from dqn.system.seeding import RngStream, draw_seed, generator
 
 _REPORT_SECONDS = 0.05
@@ -72,7 +72,7 @@ def on_learner(policy: Policy, learner: LearnerName) -> Policy:
 
 
 def auto_num_envs() -> int:
-    return BATCH_SIZE * max(2, current_share().cores)
+    return BATCH_SIZE * max(2, current_resources().cores)
 
 
 def play(
@@ -96,14 +96,14 @@ def play(
     game = policy.info.game
     worker_each = (worker_each and not capabilities(game).is_thread_safe) or needs_own_process(game)
     if worker_each:
-        num_envs = min(num_envs, current_share().cores)
+        num_envs = min(num_envs, current_resources().cores)
 
     def players(numbers: Iterable[int]) -> Iterator[Player]:
         return iter([Player(policy, seed, stream, episode) for episode in numbers])
 
     waiting = players(range(episodes))
     first, *others = _batch_sizes(policy, min(num_envs, episodes))
-    cores = current_share().cores // (1 + len(others))
+    cores = current_resources().cores // (1 + len(others))
     # The wrappers hold Python's lock, so beside other batches they need processes.
     workers: int | Auto = first if worker_each else cores if others else "auto"
     finished: dict[int, Episode] = {}
@@ -142,7 +142,7 @@ def play(
 
 
 def _batch_sizes(policy: Policy, num_envs: int) -> list[int]:
-    count = min(current_share().cores, math.ceil(num_envs / BATCH_SIZE))
+    count = min(current_resources().cores, math.ceil(num_envs / BATCH_SIZE))
     # Other people's code may not expect threads, and Apple's GPU does not.
     info = policy.info
     if (

@@ -17,7 +17,7 @@ from dqn.config.settings import TrainConfig
 from dqn.errors import UserError
 from dqn.storage import run_dir
 from dqn.sweeping.job import Job, Record, say
-from dqn.system.job_resources import Share
+from dqn.system.job_resources import JobResources
 from dqn.system.signals import STOP_SIGNALS
 from dqn.system.spawn import Child, connect_to_parent
 
@@ -25,7 +25,7 @@ _POLL_SECONDS = 0.1
 
 
 def run_in_child(
-    job: Job, share: Share, should_stop: Callable[[], bool], should_kill: Callable[[], bool]
+    job: Job, share: JobResources, should_stop: Callable[[], bool], should_kill: Callable[[], bool]
 ) -> Record:
     output = {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
     child = Child(

@@ -23,7 +23,7 @@ from dqn.storage.atomic import write_json
 from dqn.sweeping import resources, table
 from dqn.sweeping.child import run_in_child
 from dqn.sweeping.job import Job, Record
-from dqn.system.job_resources import Share
+from dqn.system.job_resources import JobResources
 from dqn.system.signals import STOP_SIGNALS
 
 _POLL_SECONDS = 2.0
@@ -34,7 +34,7 @@ _GPUS = "CUDA_VISIBLE_DEVICES"
 
 
 class SubmititLauncher:
-    def __init__(self, launcher: DictConfig, shares: list[Share], sweep_dir: Path) -> None:
+    def __init__(self, launcher: DictConfig, shares: list[JobResources], sweep_dir: Path) -> None:
         self._shares, self._sweep_dir = cycle(shares), sweep_dir
         cluster = "slurm" if resources.launcher_kind(launcher) == "SlurmLauncher" else "local"
         settings = cast(dict[str, Any], OmegaConf.to_container(launcher, resolve=True))
@@ -90,7 +90,7 @@ class _Task:
     def checkpoint(self, *arguments: object) -> submitit.helpers.DelayedSubmission:
         return submitit.helpers.DelayedSubmission(self, *arguments)  # requeues the same call
 
-    def __call__(self, job: Job, share: Share, status_file: Path) -> Record:
+    def __call__(self, job: Job, share: JobResources, status_file: Path) -> Record:
         """submitit's handlers are called as they would have been, but only once the run is saved.
 
         That of SIGUSR2 requeues the job and exits. That of SIGTERM returns, since Slurm's first

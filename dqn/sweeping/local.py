@@ -9,12 +9,12 @@ from omegaconf import DictConfig
 
 from dqn.sweeping.child import run_in_child
 from dqn.sweeping.job import Job, Record
-from dqn.system.job_resources import Share
+from dqn.system.job_resources import JobResources
 from dqn.system.signals import STOP_SIGNALS, StopRequest
 
 
 class LocalLauncher:
-    def __init__(self, settings: DictConfig, shares: list[Share]) -> None:
+    def __init__(self, settings: DictConfig, shares: list[JobResources]) -> None:
         # A thread only waits for its job's process, so joblib needs no processes of its own.
         options = {key: settings[key] for key in ("verbose", "timeout") if key in settings}
         self._parallel = Parallel(len(shares), backend="threading", **options)

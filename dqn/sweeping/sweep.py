@@ -14,7 +14,7 @@ from dqn.sweeping.defaults import apply_defaults
 from dqn.sweeping.job import Job, Record, say
 from dqn.sweeping.local import LocalLauncher
 from dqn.sweeping.planning import Planner
-from dqn.system.job_resources import Share
+from dqn.system.job_resources import JobResources
 
 _TRIALS_AT_ONCE_ON_SUBMITIT = 4
 
@@ -76,7 +76,9 @@ class _Sweep:
                 f"hydra.sweep.dir={folder}: cannot write there ({error.strerror}). "
                 "Give a folder that you may write to."
             ) from None
-        shares = [Share(at_once, slot, str(folder / "memory.lock")) for slot in range(at_once)]
+        shares = [
+            JobResources(at_once, slot, str(folder / "memory.lock")) for slot in range(at_once)
+        ]
         if self.on_submitit:
             from dqn.sweeping.cluster import SubmititLauncher  # submitit is an extra
 

@@ -13,7 +13,7 @@ import torch
 from dqn.errors import UserError
 from dqn.system.cgroups import free_memory_bytes, usable_cores
 from dqn.system.gpu_errors import explain_gpu_error
-from dqn.system.job_resources import current_share
+from dqn.system.job_resources import current_resources
 from dqn.system.torch_state import make_cuda_exact
 
 # Kept free beside replay, for the networks, graphs and emulators.
@@ -28,9 +28,9 @@ _TORCH_THREADS = torch.get_num_threads()  # its own choice, before any run has c
 
 
 def pick_device(name: str, trains: bool = False) -> torch.device:
-    share, gpus = current_share(), torch.cuda.device_count()
+    resources, gpus = current_resources(), torch.cuda.device_count()
     if name in ("auto", "cuda") and gpus:
-        name = f"cuda:{share.slot % gpus}" if share.jobs > 1 else "cuda"
+        name = f"cuda:{resources.slot % gpus}" if resources.jobs > 1 else "cuda"
     elif name == "auto":
         name = "cpu"  # on a Mac too: Apple's GPU has neither our kernels nor graphs
     device = torch.device(name)
@@ -81,7 +81,7 @@ def auto_num_envs(device: torch.device) -> int:
 
 def auto_threads() -> int:
     """Torch's own choice, which heeds OMP_NUM_THREADS; a batch of 32 does not feed more than 8."""
-    return min(_TORCH_THREADS, current_share().threads, 8)
+    return min(_TORCH_THREADS, current_resources().threads, 8)
 
 
 def configure_torch(device: torch.device, threads: int) -> None:
@@ -135,7 +135,7 @@ def room_for_replay(device: torch.device, activation_bytes: int = 0) -> dict[tor
     if device.type == "cuda":
         torch.cuda.empty_cache()  # or the replay of a sweep's last job would count as in use
         # The other jobs on this GPU may not have made their first update yet.
-        jobs = math.ceil(current_share().jobs / torch.cuda.device_count())
+        jobs = math.ceil(current_resources().jobs / torch.cuda.device_count())
         reserve = jobs * (_CUDA_RESERVE_BYTES + activation_bytes)
         room[device] = max(0, torch.cuda.mem_get_info(device)[0] - reserve)
     elif device.type == "mps":  # it shares the host's memory

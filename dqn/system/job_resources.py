@@ -9,11 +9,11 @@ from pathlib import Path
 from dqn.system.cgroups import usable_cores
 from dqn.system.locks import hold_lock
 
-_VARIABLE = "DQN_SHARE"
+_VARIABLE = "DQN_JOB_RESOURCES"
 
 
 @dataclass(frozen=True)
-class Share:
+class JobResources:
     jobs: int = 1  # at once
     slot: int = 0  # no other running job has the same
     lock_file: str = ""
@@ -36,5 +36,5 @@ class Share:
         return {_VARIABLE: json.dumps(asdict(self)), **threads}
 
 
-def current_share() -> Share:
-    return Share(**json.loads(os.environ.get(_VARIABLE, "{}")))
+def current_resources() -> JobResources:
+    return JobResources(**json.loads(os.environ.get(_VARIABLE, "{}")))

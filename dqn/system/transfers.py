@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from dqn.system.job_resources import current_share
+from dqn.system.job_resources import current_resources
 
 # Below this numpy copies, since torch's threads would go on spinning on the emulator's cores.
 _THREADED_BYTES = 4_000_000
@@ -25,7 +25,7 @@ def upload(destination: Tensor, source: Tensor) -> None:
 
 def download(tensor: Tensor) -> Tensor:
     """The tensor on the host, once the work queued before it has run."""
-    if tensor.is_cuda and current_share().jobs > 1:
+    if tensor.is_cuda and current_resources().jobs > 1:
         # CUDA waits by spinning, on a core that the other jobs' emulators could use.
         done = torch.cuda.Event(blocking=True)
         done.record(torch.cuda.current_stream(tensor.device))

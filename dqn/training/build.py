@@ -23,6 +23,7 @@ from dqn.policies.warm_start import fitting_policy
 from dqn.replay.buffer import Replay
 from dqn.replay.layout import replay_layout, steps_ahead
 from dqn.system import devices
+from dqn.system.garbage import collector_paused
 from dqn.training import first_network, offline, paths, placement
 
 _SOURCES_TRUNCATIONS = 256  # room for the episodes that a source's own resumes may have cut short
@@ -54,6 +55,7 @@ def _precision(config: TrainConfig, device: torch.device) -> Literal["float32", 
     return "bfloat16" if is_wanted and can_use else "float32"
 
 
+@collector_paused()
 def build_loop(
     config: TrainConfig,
     envs: Environments | None = None,

@@ -9,7 +9,7 @@ from dqn.environments.spec import Spaces, capabilities
 from dqn.replay.frames import DenseFrames
 from dqn.replay.layout import likely_share
 from dqn.system.cgroups import free_memory_bytes
-from dqn.system.job_resources import current_share
+from dqn.system.job_resources import current_resources
 from dqn.training.paths import Path
 
 
@@ -20,7 +20,7 @@ def opening_lines(loop: TrainingLoop, path: Path) -> str:
     about = ("about " if games.is_atari(config.game) else "up to ") * is_sparse
     size = about + tqdm.format_sizeof(needed, "B")
     place = "" if replay.device == loop.agent.device else " in host memory"
-    cores, store = current_share().cores, "replay" if config.agent.has_target else "rollout"
+    cores, store = current_resources().cores, "replay" if config.agent.has_target else "rollout"
     lines = [
         f"Training {games.title(config.game)} with recipe {config.recipe}, seed {config.seed}: "
         f"{config.steps:,} steps in {config.env.num_envs} environments "

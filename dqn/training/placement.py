@@ -15,7 +15,7 @@ from dqn.replay.frames import DenseFrames
 from dqn.replay.layout import ReplayLayout, likely_share, measured_shares
 from dqn.system import devices
 from dqn.system.cgroups import free_memory_bytes
-from dqn.system.job_resources import current_share
+from dqn.system.job_resources import current_resources
 
 _SMALL_BATCH_BYTES = 100_000_000  # if even this does not fit, the batch is not to blame
 _COPIES_OF_WEIGHTS = 6  # both networks, gradients, two optimizer moments, and a policy to save
@@ -46,7 +46,7 @@ def check_batch_fits(config: TrainConfig, spaces: Spaces) -> None:
 
 
 def allocate_replay(layout: ReplayLayout, config: TrainConfig, spaces: Spaces) -> Replay:
-    share, discount = current_share(), config.agent.discount
+    share, discount = current_resources(), config.agent.discount
     with share.one_at_a_time():
         device = place_replay(layout, config, _activation_bytes(config, spaces))
         if device.type == "cpu" and layout.can_be_sparse and config.agent.has_target:
@@ -82,7 +82,7 @@ def place_replay(
         fix = f"Use replay.capacity={capacity} replay.warmup_steps={capacity}, or free some memory."
     else:
         fix = f"Use replay.capacity={capacity}, or free some memory."
-    if (jobs := current_share().jobs) > 1:
+    if (jobs := current_resources().jobs) > 1:
         fix += f" Or run fewer than {jobs} jobs at once, with hydra.launcher.n_jobs."
     places = " and ".join(
         f"{_in_bytes(free)} {'in host memory' if device.type == 'cpu' else f'on {device}'}"

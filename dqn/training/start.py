@@ -18,7 +18,7 @@ from dqn.errors import DISK_ERRORS, UserError
 from dqn.storage import run_dir
 from dqn.storage.folder import Folder
 from dqn.system import devices
-from dqn.system.job_resources import current_share
+from dqn.system.job_resources import current_resources
 from dqn.system.seeding import TORCH_GENERATOR
 from dqn.system.signals import StopRequest, stop_requests
 from dqn.training import build, metrics, offline, own_code
@@ -156,7 +156,7 @@ def _settings_to_continue(
         )
     if change := own_code.changed_code(path, config, request.callbacks):
         _say([f"{change}. It continues with today's code, and keeps a copy of that too."])
-    share = current_share()
+    share = current_resources()
     if new_path != "fused" and share.jobs > 1 and int(config.threads) > share.threads:
         print(
             f"Note: to continue exactly, it keeps threads={config.threads}, more than its share "

@@ -12,7 +12,7 @@ import torch
 from dqn.algorithm.loop import TrainingLoop
 from dqn.config.games import title
 from dqn.policies.policy import load_policy
-from dqn.system.job_resources import Share
+from dqn.system.job_resources import JobResources
 from scripts.speed import trials
 from scripts.speed.timing import own_process
 from scripts.speed.training import fastest_settings, in_turns
@@ -62,7 +62,7 @@ def two_seeds(device: str, seconds: float, *, num_envs: int, game: str) -> Measu
         lock = f"{stack.enter_context(TemporaryDirectory())}/lock"
         processes = [stack.enter_context(own_process()) for _ in range(2)]
         starts = [
-            process.submit(_start, device, Share(2, seed, lock), num_envs, game)
+            process.submit(_start, device, JobResources(2, seed, lock), num_envs, game)
             for seed, process in enumerate(processes)
         ]
         for start in starts:
@@ -73,7 +73,7 @@ def two_seeds(device: str, seconds: float, *, num_envs: int, game: str) -> Measu
     return Measurement(first.steps + second.steps, first.updates + second.updates, elapsed)
 
 
-def _start(device: str, share: Share, num_envs: int, game: str) -> None:
+def _start(device: str, share: JobResources, num_envs: int, game: str) -> None:
     global _loop
     os.environ.update(share.as_environment())
     _loop = trials.our_loop(device, f"seed={share.slot}", f"env.num_envs={num_envs}", game=game)

@@ -14,7 +14,7 @@ from tabulate import tabulate
 from dqn.config.games import title
 from dqn.policies.policy import load_policy
 from dqn.system.cgroups import usable_cores
-from dqn.system.job_resources import Share
+from dqn.system.job_resources import JobResources
 from scripts.speed import trials
 from scripts.speed.timing import in_own_process, repeat
 
@@ -56,7 +56,9 @@ def profile(seconds: float, **work: Any) -> dict[str, float]:
             progress[stage] = 0
             timed(f"{entry.__name__}: {part}", entry, team._own_seat, progress.ravel(), *arguments)
 
-    with patch("dqn.environments.vector.make.current_share", lambda: Share(usable_cores())):
+    with patch(
+        "dqn.environments.vector.make.current_resources", lambda: JobResources(usable_cores())
+    ):
         loop = trials.our_loop("cpu", "threads=1", "learner=compiled", **work)
     trials.settle(loop)
     send, recv, results = loop.envs.send, loop.envs.recv, []

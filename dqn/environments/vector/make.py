@@ -18,7 +18,7 @@ from dqn.environments.vector.interface import Environments
 from dqn.environments.vector.on_device import OnDeviceEnvironments
 from dqn.environments.vector.subprocess import WorkerEnvironments
 from dqn.environments.vector.sync import WrappedEnvironments
-from dqn.system.job_resources import current_share
+from dqn.system.job_resources import current_resources
 
 # A vector step that is shorter than this gains less from workers than their messages cost.
 _WORKERS_PAY_SECONDS = 2e-3
@@ -43,7 +43,9 @@ def make_environments(
     arguments = (spaces if source == setup else probe(source), num_envs, terminal_on_life_loss)
     envs: Environments
     if ale.can_run(source):
-        envs = ale.NativeEnvironments(source, *arguments, cores or current_share().cores, can_idle)
+        envs = ale.NativeEnvironments(
+            source, *arguments, cores or current_resources().cores, can_idle
+        )
     elif workers:
         envs = WorkerEnvironments(for_workers(source), *arguments, workers=min(workers, num_envs))
     else:
@@ -53,7 +55,7 @@ def make_environments(
 
 def auto_workers(setup: GameSetup, num_envs: int) -> int:
     """One for each core, or none. The results are the same either way."""
-    source, workers = _source(setup), min(current_share().cores, num_envs)
+    source, workers = _source(setup), min(current_resources().cores, num_envs)
     if ale.can_run(source) or workers == 1 or not capabilities(setup.game).suits_workers:
         return 0
     if any(each[TARGET].startswith("__main__.") for each in setup.env.wrappers):
