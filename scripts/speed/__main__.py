@@ -1,84 +1,44 @@
-"""Times this project, beside its peers where they do the same job (docs/speed.md)."""
+"""Times this project, beside Stable-Baselines3 (SB3) where it does the same job (docs/speed.md)."""
 
 import argparse
 import sys
 from importlib.metadata import version
-from pathlib import Path
 
 from dqn.errors import UserError
-from dqn.storage.finding import find_policy
 from dqn.system import devices
-from scripts.speed import (
-    callbacks,
-    evaluation,
-    games,
-    gpu,
-    pqn,
-    presets,
-    recipes,
-    replay,
-    report,
-    resume,
-    stages,
-    startup,
-    sweep,
-    training,
-    tricks,
-)
-
-PARTS = {
-    "training": training,
-    "gpu": gpu,
-    "games": games,
-    "pqn": pqn,
-    "callbacks": callbacks,
-    "stages": stages,
-    "tricks": tricks,
-    "startup": startup,
-    "presets": presets,
-    "evaluation": evaluation,
-    "recipes": recipes,
-    "replay": replay,
-    "sweep": sweep,
-    "report": report,
-    "resume": resume,
-}
-USUAL_PARTS = ["training", "presets", "evaluation"]
+from scripts.speed.parts import PARTS
+from scripts.speed.turns import Turns, table
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         prog="scripts/benchmark",
         description=__doc__,
-        epilog="\n".join(f"{name}: {part.__doc__.splitlines()[0]}" for name, part in PARTS.items()),
+        epilog="\n".join(f"{name}: {part.__doc__}" for name, part in PARTS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("parts", nargs="*", help=f"by default, {' '.join(USUAL_PARTS)}")
+    parser.add_argument("part", nargs="?", choices=PARTS, default="games")
+    parser.add_argument("settings", nargs="*", help="for dqn's training, such as learner=torch")
+    parser.add_argument("--only", help="the rows to time, such as Pong,Enduro or der,drq")
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps")
-    parser.add_argument("--seconds", type=float, default=10, help="timed in each trial")
-    parser.add_argument("--rounds", type=int, default=3, help="trials of each contender")
-    parser.add_argument(
-        "--trained",
-        type=Path,
-        action="append",
-        default=[],
-        metavar="POLICY",
-        help="for games, stages and replay: also use this Nature network; may be repeated",
-    )
-    arguments = parser.parse_args()
+    parser.add_argument("--seconds", type=float, default=1.5, help="the length of a turn")
+    parser.add_argument("--rounds", type=int, default=5, help="the turns of each contender")
+    arguments = parser.parse_intermixed_args()
     if arguments.seconds <= 0 or arguments.rounds < 1:
         parser.error("--seconds and --rounds must be above zero")
-    if not set(arguments.parts) <= set(PARTS):
-        parser.error(f"the parts are {', '.join(PARTS)}")
 
-    trained = [find_policy(path, "--trained") for path in arguments.trained]
-    device = devices.pick_device(arguments.device)
+    device, turns = (
+        devices.pick_device(arguments.device),
+        Turns(arguments.seconds, arguments.rounds),
+    )
     print(", ".join(f"{key}: {value}" for key, value in devices.describe(device).items()))
     print(", ".join(f"{name} {version(name)}" for name in ("torch", "ale-py", "stable-baselines3")))
-    for name in arguments.parts or USUAL_PARTS:
-        print(f"\n== {PARTS[name].__doc__.splitlines()[0]}", flush=True)
-        own = {"trained": trained} if name in ("games", "stages", "replay") else {}
-        PARTS[name].benchmark(device, arguments.seconds, arguments.rounds, **own)
+    rows = PARTS[arguments.part](device, arguments.settings, turns)
+    chosen = arguments.only.split(",") if arguments.only else rows
+    if not set(chosen) <= set(rows):
+        parser.error(f"--only takes {', '.join(rows)}")
+    rates = {title: turns.median_rates(title, rows[title]) for title in chosen}
+    print(f"\n{table(rates)}")
 
 
 if __name__ == "__main__":
