@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 _TRAINING_POINTS = 200
-_WINDOW_FRAMES = 1_000_000  # one of Dopamine's iterations, so that its curves compare with ours
+WINDOW_FRAMES = 1_000_000  # one of Dopamine's iterations, so that its curves compare with ours
 _WINDOW_SHARE = 0.1  # of a run too short for that
 
 
@@ -31,25 +31,29 @@ class Curve:
 
 def window_frames(budget_frames: float) -> float:
     """How far back a training score looks."""
-    return min(_WINDOW_FRAMES, _WINDOW_SHARE * budget_frames)
+    return min(WINDOW_FRAMES, _WINDOW_SHARE * budget_frames)
 
 
-def smooth(games: Curve, end_frames: float, end_hours: float, span_frames: float) -> Curve:
-    """At even intervals, the mean of the episodes that ended in the `span_frames` before.
+def window_means(ends: Floats, scores: Floats, frames: Floats, span_frames: float) -> Floats:
+    """At each of `frames`, the mean score of the episodes that ended in the `span_frames` before.
 
     Where long episodes leave a window empty, the last episode to have ended stands in.
     """
+    stop = np.searchsorted(ends, frames, side="right").clip(min=1)
+    start = np.minimum(np.searchsorted(ends, frames - span_frames, side="right"), stop - 1)
+    sums = np.concatenate([[0], scores.cumsum()])
+    return (sums[stop] - sums[start]) / (stop - start)
+
+
+def smooth(episodes: Curve, end_frames: float, end_hours: float, span_frames: float) -> Curve:
+    """The window means at even intervals."""
     frames = np.linspace(0, end_frames, _TRAINING_POINTS + 1)
-    frames = frames[frames >= min(games.frames[0], end_frames)]
-    stop = np.searchsorted(games.frames, frames, side="right").clip(min=1)
-    start = np.minimum(np.searchsorted(games.frames, frames - span_frames, side="right"), stop - 1)
-    sums = np.concatenate([[0], games.mean.cumsum()])
+    frames = frames[frames >= min(episodes.frames[0], end_frames)]
     hours = np.interp(
-        frames, np.append(games.frames, end_frames), np.append(games.hours, end_hours)
+        frames, np.append(episodes.frames, end_frames), np.append(episodes.hours, end_hours)
     )
-    return replace(
-        games, frames=frames, hours=hours, mean=(sums[stop] - sums[start]) / (stop - start)
-    )
+    mean = window_means(episodes.frames, episodes.mean, frames, span_frames)
+    return replace(episodes, frames=frames, hours=hours, mean=mean)
 
 
 def over_seeds(curves: Sequence[Curve]) -> Curve:

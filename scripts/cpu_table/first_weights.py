@@ -1,4 +1,4 @@
-"""The first weights of nnabla-rl's Rainbow, which no one value of `network.init` gives."""
+"""The initialization of nnabla-rl's Rainbow, which no one value of `network.init` gives."""
 
 from typing import Any
 
