@@ -21,10 +21,11 @@ from tests.support.graphs import (
 
 @pytest.mark.slow_after(1)
 @pytest.mark.parametrize("variant", VARIANTS, ids=" ".join)
-def test_acting_sampling_and_learning_run_on_tensors_without_data(variant):
+def test_acting_sampling_and_learning_run_on_tensors_without_data(monkeypatch, variant):
     loop, without_data = catch_loop(*variant), FakeTensorMode()
     loop.agent.update(random_transitions(8), torch.ones(8))  # which may check a callback's pixels
     loop.agent.optimizer.zero_grad()
+    monkeypatch.setattr("dqn.replay.buffer.array_library", lambda device: torch)
     on_a_gpu = Replay(loop.replay.layout, 0.99, CPU)
     with FakeCopyMode(without_data):
         replay, agent = copy.deepcopy((on_a_gpu, loop.agent))

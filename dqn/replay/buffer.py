@@ -11,6 +11,7 @@ Indices are chosen on the host (`newest`, `draw`) and read on the device (`obser
 """
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,13 @@ from dqn.replay.frames import DenseFrames, FrameStore
 from dqn.replay.layout import ReplayLayout
 from dqn.system.arrays import Array
 from dqn.system.transfers import upload
+
+Column = Any  # an array of `array_library`
+
+
+def array_library(device: torch.device) -> Any:
+    """NumPy and torch take the same calls here, and on such small arrays NumPy's are quicker."""
+    return np if device.type == "cpu" else torch
 
 
 class Transitions(NamedTuple):
@@ -68,31 +76,36 @@ class Replay:
         self._newest_episode_step = np.zeros(layout.num_envs, np.int64)
         self._blank_index = layout.ring_size
 
-        size = layout.ring_size
         self.frames = frames or DenseFrames(layout, device)
         blank = torch.zeros(1, *layout.frame_shape, dtype=getattr(torch, layout.dtype))
         self.frames.write(self._blank_index, blank)
-        self._episode_step = torch.zeros(size, dtype=torch.int64, device=device)
-        self._actions = torch.zeros(size, dtype=torch.int64, device=device)
-        self._rewards = torch.zeros(size, dtype=torch.float32, device=device)
-        self._terminal = torch.zeros(size, dtype=torch.bool, device=device)
+        self.extras = Extras(layout.ring_size, device)
+
+        xp = self._xp
+        zeros, arange = (partial(make, device=str(device)) for make in (xp.zeros, xp.arange))
+        self._episode_step = zeros(layout.ring_size, dtype=xp.int64)
+        self._actions = zeros(layout.ring_size, dtype=xp.int64)
+        self._rewards = zeros(layout.ring_size, dtype=xp.float32)
+        self._terminal = zeros(layout.ring_size, dtype=xp.bool)
         # The index of the frame that the action really led to: this one, unless the episode ended.
-        self._next_index = torch.zeros(size, dtype=torch.int64, device=device)
+        self._next_index = zeros(layout.ring_size, dtype=xp.int64)
 
-        self.extras = Extras(size, device)
-
-        self._steps_back = torch.arange(layout.stack - 1, -1, -1).to(device)
-        self._steps_ahead = torch.arange(1, layout.n_step + 1).to(device)
-        self._discount_powers = torch.zeros(layout.n_step + 1, device=device)
-        self._within_horizon = torch.zeros(layout.n_step, dtype=torch.bool, device=device)
+        self._steps_back = arange(layout.stack - 1, -1, -1)
+        self._steps_ahead = arange(1, layout.n_step + 1)
+        self._discount_powers = zeros(layout.n_step + 1, dtype=xp.float32)
+        self._within_horizon = zeros(layout.n_step, dtype=xp.bool)
         self.set_horizon(layout.n_step, discount)
 
     def set_horizon(self, n_step: int, discount: float) -> None:
         """For the transitions read from now on. `n_step` is at most the layout's."""
         self.horizon = n_step, discount
         powers = [discount**k for k in range(self.layout.n_step + 1)]
-        self._discount_powers.copy_(torch.tensor(powers))  # in place, for graphs
-        self._within_horizon.copy_(self._steps_ahead <= n_step)
+        self._discount_powers[:] = self._xp.asarray(powers)  # in place, for graphs
+        self._within_horizon[:] = self._steps_ahead <= n_step
+
+    @property
+    def _xp(self) -> Any:
+        return array_library(self.device)
 
     @property
     def nbytes(self) -> int:
@@ -111,10 +124,11 @@ class Replay:
         """Stores a vector step: the actions [E] taken at the `newest` indices, and their result."""
         self._vector_steps += 1
         self._newest_episode_step = np.where(result.ended, 0, self._newest_episode_step + 1)
-        next_index = np.where(result.ended, self._blank_index, self.newest().numpy())
+        row = self._newest_row
+        next_index = np.where(result.ended, self._blank_index, np.arange(row.start, row.stop))
         for env, frame in result.final_frames.items():
             next_index[env] = self._store_final_frame(torch.from_numpy(frame))
-        self.frames.write(self._newest_row.start, torch.from_numpy(result.frames))
+        self.frames.write(row.start, torch.from_numpy(result.frames))
         self._write(self._episode_step, self._newest_episode_step)
         self._write(self._actions, actions)
         self._write(self._rewards, result.rewards)
@@ -124,7 +138,7 @@ class Replay:
     def last_observations(self) -> tuple[Tensor, Tensor]:
         """Before and after the newest vector step, each [E, stack, *frame_shape]."""
         newest = self.newest().to(self.device)
-        after = self.look_up(self._observation_after(newest))
+        after = self.look_up(torch.as_tensor(self._stacks_after(self._xp.asarray(newest))))
         return self.observations(self._shift(newest, -1)), after
 
     def amend_newest(self, rewards: Tensor, extras: Mapping[str, Any]) -> None:
@@ -133,7 +147,7 @@ class Replay:
             raise UserError("Transitions need their extras from the run's first step on.")
         rows = self.extras.pack(extras, self.layout.num_envs)
         self.extras.column[self._newest_row] = rows
-        self._rewards[self._newest_row] = rewards.to(self.device)
+        torch.as_tensor(self._rewards)[self._newest_row] = rewards.to(self.device)
 
     def extras_of(self, indices: Tensor) -> Tensor | None:
         """As `Extras.pack` gives them, for the transitions that start at indices int64 [B]."""
@@ -158,7 +172,8 @@ class Replay:
 
     def newest(self) -> Tensor:
         """The indices int64 [E] of the frames that the environments show now."""
-        return torch.arange(self._newest_row.start, self._newest_row.stop)
+        row = self._newest_row
+        return torch.arange(row.start, row.stop)
 
     def draw(self, count: int, rng: np.random.Generator) -> Tensor:
         """The indices int64 [count] of transitions drawn uniformly, with replacement."""
@@ -187,27 +202,24 @@ class Replay:
         return batch._replace(observations=observations, next_observations=next_observations)
 
     def stack_indices(self, indices: Tensor) -> Tensor:
-        """int64 [B] to [B, stack]. An episode's first frame is padded by itself, or the blank."""
-        episode_step = self._episode_step[indices][:, None]
-        earlier = self._shift(indices[:, None], -torch.minimum(self._steps_back, episode_step))
-        if self.layout.padding == "repeat":
-            return earlier
-        return earlier.masked_fill(self._steps_back > episode_step, self._blank_index)
+        """int64 [B] to [B, stack]: the indices of the frames of each observation."""
+        return torch.as_tensor(self._stacks(self._xp.asarray(indices)))
 
     def indexed_transitions(self, indices: Tensor) -> Transitions:
         """As `transitions`, with each stack as the indices int64 [B, stack] of its `frames`."""
-        window = self._shift(indices[:, None], self._steps_ahead)  # [B, n]
+        first = self._xp.asarray(indices)
+        window = self._shift(first[:, None], self._steps_ahead)  # [B, n]
         counts = self._is_reached(window) & self._within_horizon
-        length = counts.sum(dim=1)
-        returns = (self._rewards[window] * counts * self._discount_powers[:-1]).sum(dim=1)
+        length = counts.sum(1)
+        rewards = self._rewards[window] * counts * self._discount_powers[:-1]
+        returns = torch.as_tensor(rewards).sum(1)  # NumPy would round the sum differently
 
-        last = self._shift(indices, length)
+        last = self._shift(first, length)
         # A truncation is not terminal: the episode could have gone on, so its value still counts.
         discounts = self._discount_powers[length] * ~self._terminal[last]
         actions = self._actions[window[:, 0]]
-        return Transitions(
-            self.stack_indices(indices), actions, returns, discounts, self._observation_after(last)
-        )
+        columns = (self._stacks(first), actions, returns, discounts, self._stacks_after(last))
+        return Transitions(*map(torch.as_tensor, columns))
 
     def sequences(self, indices: Tensor, steps: int) -> Sequences:
         """Those of `steps` steps, at most the layout's `n_step`, from indices int64 [B]."""
@@ -216,25 +228,33 @@ class Replay:
 
     def indexed_sequences(self, indices: Tensor, steps: int) -> Sequences:
         """As `sequences`, with each stack as the indices of its `frames`."""
-        window = self._shift(indices[:, None], self._steps_ahead[:steps])  # [B, K]
-        later = self._observation_after(window.flatten()).unflatten(0, window.shape)
-        observations = torch.cat([self.stack_indices(indices)[:, None], later], dim=1)
+        first = self._xp.asarray(indices)[:, None]
+        window = self._shift(first, self._steps_ahead[:steps])  # [B, K]
+        stacks = self._xp.concat([self._stacks(first), self._stacks_after(window)], axis=1)
         columns = (self._actions[window], self._rewards[window], self._terminal[window])
-        return Sequences(observations, *columns, self._is_reached(window))
+        return Sequences(*map(torch.as_tensor, (stacks, *columns, self._is_reached(window))))
 
     def ends_episode(self, indices: Tensor) -> Tensor:
         """bool [B]: whether the step from each of indices int64 [B] was its episode's last."""
-        return self._episode_step[self._shift(indices, 1)] == 0
+        return torch.as_tensor(self._episode_step[self._shift(self._xp.asarray(indices), 1)] == 0)
 
-    def _is_reached(self, window: Tensor) -> Tensor:
+    def _stacks(self, indices: Column) -> Column:
+        """[...] to [..., stack]. An episode's first frame is padded by itself, or by the blank."""
+        xp, episode_step = self._xp, self._episode_step[indices][..., None]
+        earlier = self._shift(indices[..., None], -xp.minimum(self._steps_back, episode_step))
+        if self.layout.padding == "repeat":
+            return earlier
+        return xp.where(self._steps_back > episode_step, self._blank_index, earlier)
+
+    def _stacks_after(self, steps: Column) -> Column:
+        """[...] to [..., stack]: what the steps that are stored at these indices led to."""
+        before = self._stacks(self._shift(steps, -1))
+        return self._xp.concat([before[..., 1:], self._next_index[steps][..., None]], axis=-1)
+
+    def _is_reached(self, window: Column) -> Column:
         """Of consecutive steps [B, K]: each is, unless one before it was terminal or the last."""
-        stops = (self._terminal[window] | (self._episode_step[window] == 0)).long()
-        return stops.cumsum(dim=1) == stops
-
-    def _observation_after(self, steps: Tensor) -> Tensor:
-        """The indices [B, stack] of what the steps stored at indices [B] led to."""
-        before = self.stack_indices(self._shift(steps, -1))
-        return torch.cat([before[:, 1:], self._next_index[steps][:, None]], dim=1)
+        stops = self._terminal[window] | (self._episode_step[window] == 0)
+        return stops.cumsum(1) == stops
 
     @property
     def complete_vector_steps(self) -> range:
@@ -244,10 +264,9 @@ class Replay:
 
     def indices_in(self, vector_steps: range) -> Tensor:
         """int64 [T * E], on the host, in the order of their steps."""
-        steps = vector_steps.start * self.layout.num_envs + torch.arange(
-            len(vector_steps) * self.layout.num_envs
-        )
-        return steps % self.layout.ring_size
+        num_envs = self.layout.num_envs
+        steps = np.arange(vector_steps.start * num_envs, vector_steps.stop * num_envs)
+        return torch.from_numpy(steps % self.layout.ring_size)
 
     @property
     def held_vector_steps(self) -> range:
@@ -261,7 +280,7 @@ class Replay:
         they compress far better that way.
         """
         indices = self._indices_of(vector_steps)
-        next_index = self._next_index[indices]
+        next_index = torch.as_tensor(self._next_index)[indices]
         truncated = next_index > self._blank_index
         rows = {name: column[indices] for name, column in self._columns().items()}
         rows |= {"pictures": self.look_up(indices), "timed_out": truncated}
@@ -287,28 +306,27 @@ class Replay:
             indices[0].tolist(), tensors["pictures"].unbind(1), strict=True
         ):
             self.frames.write(first_index, row)
-        self._next_index[indices] = indices.masked_fill(tensors["ages"] == 0, self._blank_index)
+        next_index = indices.masked_fill(tensors["ages"] == 0, self._blank_index)
+        torch.as_tensor(self._next_index)[indices] = next_index
         truncated = indices.T[tensors["timed_out"].T].tolist()
         for index, frame in zip(truncated, final_frames, strict=True):
             self._next_index[index] = self._store_final_frame(frame)
         self._vector_steps, self._newest_episode_step = vector_steps[-1], rows["ages"][:, -1].copy()
 
     def _columns(self) -> dict[str, Tensor]:
-        """By their names in the training state."""
-        return {
+        """By their names in the training state. The tensors share the columns' memory."""
+        columns = {
             "ages": self._episode_step,
             "actions": self._actions,
             "rewards": self._rewards,
             "terminal": self._terminal,
             **({"extras": self.extras.column} if self.extras.column.shape[1] else {}),
         }
+        return {name: torch.as_tensor(column) for name, column in columns.items()}
 
     def _indices_of(self, vector_steps: range) -> Tensor:
         """int64 [E, T]."""
-        envs = torch.arange(self.layout.num_envs, device=self.device)
-        return self._shift(
-            envs[:, None], torch.arange(vector_steps.start, vector_steps.stop, device=self.device)
-        )
+        return self.indices_in(vector_steps).view(-1, self.layout.num_envs).T.to(self.device)
 
     def _store_final_frame(self, frame: Tensor) -> int:
         """Stores a truncated episode's last frame, and returns its index."""
@@ -322,10 +340,13 @@ class Replay:
         start = self._vector_steps % self.layout.rows * self.layout.num_envs
         return slice(start, start + self.layout.num_envs)
 
-    def _write(self, column: Tensor, values: NDArray[np.generic]) -> None:
-        upload(column[self._newest_row], torch.from_numpy(values))
+    def _write(self, column: Column, values: Array) -> None:
+        if self._xp is np:
+            column[self._newest_row] = values
+        else:
+            upload(column[self._newest_row], torch.from_numpy(values))
 
-    def _shift(self, indices: Tensor, steps: Tensor | int) -> Tensor:
+    def _shift(self, indices: Column, steps: Column | int) -> Column:
         """The indices of the same environments, `steps` later."""
         return (indices + steps * self.layout.num_envs) % self.layout.ring_size
 

@@ -43,7 +43,8 @@ class SumTree:
         indices = torch.zeros_like(randoms)
         for level in reversed(self._levels):
             weights = level.index_select(0, indices)
-            passed = weights.cumsum(dim=1) <= rest
-            rest = rest - (weights * passed).sum(dim=1, keepdim=True)
-            indices = indices * _FANOUT + passed.sum(dim=1)
+            ends = weights.cumsum(dim=1)
+            child = torch.searchsorted(ends, rest, right=True)  # [B, 1]
+            rest = rest - (ends - weights).gather(1, child)
+            indices = indices * _FANOUT + child[:, 0]
         return indices

@@ -83,6 +83,7 @@ class PretendGpu(str):
 
 def pretend_cuda(monkeypatch):
     monkeypatch.setattr(ReplayLayout, "can_be_sparse", False)
+    monkeypatch.setattr("dqn.replay.buffer.array_library", lambda device: torch)
     monkeypatch.setattr(RecordedGraph, "replays", 0)
     monkeypatch.setattr(torch.cuda, "CUDAGraph", RecordedGraph)
     monkeypatch.setattr(torch.cuda, "graph", record)
