@@ -13,8 +13,8 @@ from torch import nn
 
 import dqn
 from dqn.augmentation import RandomShift
-from dqn.callbacks import callback_set
-from dqn.callbacks.controls import Controls
+from dqn.callbacks.hooks import Hooks
+from dqn.callbacks.stored_state import decode, encode
 from dqn.errors import UserError
 from dqn.storage import serialization
 from dqn.training.diagnostics import diagnose
@@ -67,6 +67,25 @@ def test_a_callback_that_watches_keeps_the_compiled_learner_and_every_bit(tmp_pa
     assert watcher.calls == ["start", *logs, ("evaluation", 160), "finished"]
     assert scalars(run.path)["mine/steps"] == [(80, 42), (160, 122)]
     assert run.metrics["mine/steps"]["value"].tolist() == [42, 122]
+
+
+class LogsAnything(dqn.Callback):
+    @torch.inference_mode()
+    def on_step(self, trainer):
+        trainer.log("mine/tensor", torch.tensor([1, 2]) * trainer.steps)
+        trainer.log("mine/array", np.float32(0.5))
+
+    def after_update(self, update):
+        with pytest.raises(AttributeError, match="no effect"):
+            update.losses = 0
+        assert update.batch is update.batch and not hasattr(update, "loses")
+
+
+def test_a_callback_may_log_any_number_in_any_mode(tmp_path):
+    options = ("steps=120", "log.every_steps=40")
+    run = fit(tmp_path, *options, callbacks=[LogsAnything()], base=VECTORS)
+    assert run.metrics["mine/tensor"]["value"].tolist() == [33, 93, 153]
+    assert run.metrics["mine/array"]["value"].tolist() == [0.5] * 3
 
 
 class Stops(dqn.Callback):
@@ -145,14 +164,10 @@ def test_state_comes_back_as_it_was_and_needs_no_pickle():
     weight.sum().backward()
     optimizer.step()
     state = {"a/b": [np.arange(3), (1, "x", None)], "optimizer": optimizer.state_dict(), 7: {}}
-    saver, loaded = dqn.Callback(), []
-    saver.state_dict, saver.load_state_dict = lambda: state, loaded.append
-    stored = serialization.unpack(serialization.pack(callback_set.states_of({"mine": saver})))
-    callback_set.load_state(saver, stored["mine"], torch.device("cpu"))
-    assert repr(loaded) == repr([state])
-    state["set"] = {1}
+    stored = serialization.unpack(serialization.pack(encode(state, "mine")))
+    assert repr(decode(stored, torch.device("cpu"))) == repr(state)
     with pytest.raises(UserError, match="of mine holds a set"):
-        callback_set.states_of({"mine": saver})
+        encode(state | {"set": {1}}, "mine")
 
 
 class Misspelt(dqn.Callback):
@@ -331,11 +346,8 @@ def test_an_example_changes_the_run_and_resumes_exactly(tmp_path, options, metri
 def test_a_module_of_ones_own_is_trained_and_its_hooks_can_be_captured(monkeypatch):
     def trained():
         callback = importlib.import_module("spr").SelfPrediction(sequence_steps=2, width=8)
-        loop, trainer = catch_loop("steps=160", callbacks=[callback]), Controls()
-        trainer._attach(loop, None)
-        torch.manual_seed(0)
-        with loop.agent.user.calling(callback, "on_start"):
-            callback.on_start(trainer)
+        loop = catch_loop("steps=160", callbacks=[callback])
+        Hooks(loop, {"spr": callback}).call("on_start")
         first = weights(callback.predict)
         run_to_end(loop)
         assert not torch.equal(weights(callback.predict), first)

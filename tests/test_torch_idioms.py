@@ -14,7 +14,7 @@ from torch import nn
 from torch.nn.utils import parameters_to_vector, parametrize, prune, vector_to_parameters
 
 import dqn
-from dqn.callbacks.controls import Controls, HostHooks
+from dqn.callbacks.hooks import Hooks
 from dqn.networks.q_network import QNetwork
 from dqn.training import paths
 from tests.helpers import catch_loop
@@ -222,7 +222,7 @@ def learner(request, monkeypatch):
 def train(monkeypatch, setting, updates, callback):
     loop, batches = catch_loop(*SETTINGS, setting, callbacks=[callback]), []
     record_calls(monkeypatch, batches, loop.agent, "learn", lambda i, _: loop.replay.transitions(i))
-    hooks = HostHooks(Controls(), loop, None, {"mine": callback})
+    hooks = Hooks(loop, {"mine": callback})
     hooks.call("on_start")
     while loop.updates < updates:
         loop.step()

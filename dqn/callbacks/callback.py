@@ -1,9 +1,6 @@
 """`dqn.Callback`: where an idea of your own goes (docs/extending.md)."""
 
-import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 from torch import Tensor
@@ -12,24 +9,28 @@ from dqn.networks.q_network import QNetwork
 from dqn.replay.buffer import Sequences, Transitions
 
 
-@dataclass(frozen=True)
-class Choice:
+class _LazyFields:
+    """A field that takes time to compute is given as a function, and called on first use."""
+
+    def __init__(self, lazy: Mapping[str, Callable[[], object]], **fields: object) -> None:
+        vars(self).update(fields, _lazy=lazy)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in vars(self).get("_lazy", ()):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return vars(self).setdefault(name, self._lazy[name]())
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"Assigning to {name!r} would have no effect. Return the new value.")
+
+
+class Choice(_LazyFields):
     """What E environments show, just before they act."""
 
+    observations: Tensor  # [E, stack, *frame_shape]
+    q_values: Tensor  # float32 [E, actions]
     actions: Tensor  # int64 [E]: what the agent would do, exploration included
     is_first: Tensor  # bool [E]: an episode has just begun
-    _observations: Callable[[], Tensor]
-    _q_values: Callable[[], Tensor]
-
-    @property
-    def observations(self) -> Tensor:
-        """[E, stack, *frame_shape]"""
-        return self._observations()
-
-    @property
-    def q_values(self) -> Tensor:
-        """float32 [E, actions]"""
-        return self._q_values()
 
 
 class Steps(NamedTuple):
@@ -74,43 +75,19 @@ class Batch(Transitions):
         return Batch.of(super().rows(rows), {name: it[rows] for name, it in self.extras.items()})
 
 
-@dataclass(frozen=True)
-class Update:
+class Update(_LazyFields):
     """One gradient step on B transitions."""
 
+    batch: Batch  # as `transform_batch` returned it
+    sequence: Sequences  # as stored
     q_values: Tensor  # [B, actions]
     features: Tensor | None  # [B, online.num_features]; None with a whole network of your own
+    hidden: Tensor | None  # [B, units], the layer before the output; None in the same case
     targets: Tensor  # y [B], or [B, N] under a distributional head
     losses: Tensor  # [B], the built-in ones
-    log: Callable[[str, Tensor], None]  # as `trainer.log`, for a tensor's mean
-    # The rest take time to make, so each waits until it is asked for.
-    _hidden: Callable[[], Tensor | None]
-    _batch: Callable[[], Transitions]
-    _sequence: Callable[[], Sequences]
-    _networks: Callable[[], tuple[QNetwork, QNetwork]]
-
-    @cached_property
-    def hidden(self) -> Tensor | None:
-        """The layer before the output, [B, units]; None with a whole network of your own."""
-        return self._hidden()
-
-    @cached_property
-    def batch(self) -> Transitions:
-        """As transformed."""
-        return self._batch()
-
-    @cached_property
-    def sequence(self) -> Sequences:
-        """As stored."""
-        return self._sequence()
-
-    @property
-    def online(self) -> QNetwork:
-        return self._networks()[0]
-
-    @property
-    def target(self) -> QNetwork:
-        return self._networks()[1]
+    online: QNetwork
+    target: QNetwork
+    log: Callable[[str, Tensor], None]  # as `trainer.log`
 
 
 class Callback:
@@ -119,11 +96,11 @@ class Callback:
     affects_result = True  # False keeps one that only watches out of the run's name and group
     sequence_steps = 1  # K, of `update.sequence`
     capturable = False  # True lets CUDA graphs capture whatever it adds to an update or a pass
-    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+    _arguments: tuple[tuple[Any, ...], dict[str, Any]]  # the constructor's, which name the run
 
     def __new__(cls, *positional: Any, **keywords: Any) -> Self:
         callback = super().__new__(cls)
-        callback._arguments = positional, keywords  # they name the run, however it keeps them
+        callback._arguments = positional, keywords
         return callback
 
     def on_start(self, trainer: Any) -> None:
@@ -173,18 +150,6 @@ class Callback:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         pass
-
-
-def arguments_of(callback: Callback) -> dict[str, Any]:
-    """Those that it was made with, and the defaults of the others, by name."""
-    positional, keywords = callback._arguments
-    if type(callback).__init__ is object.__init__:
-        if positional or keywords:
-            raise TypeError(f"{type(callback).__name__}() takes no arguments")
-        return {}
-    bound = inspect.signature(callback.__init__).bind_partial(*positional, **keywords)  # type: ignore[misc]
-    bound.apply_defaults()
-    return bound.arguments
 
 
 def overrides(callback: Callback, *hooks: str) -> bool:

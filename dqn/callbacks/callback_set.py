@@ -1,4 +1,4 @@
-"""A run's callbacks: making them, calling them, and saving their state."""
+"""Makes a run's callbacks, and describes as settings those that were made in Python."""
 
 import inspect
 import math
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from dqn.callbacks.callback import Callback, arguments_of, overrides
+from dqn.callbacks.callback import Callback, overrides
 from dqn.config.settings import OBJECT, TARGET, TrainConfig
 from dqn.config.targets import bound
 from dqn.errors import UserError
@@ -32,21 +32,20 @@ def name_objects(callbacks: Sequence[Callback]) -> dict[str, Callback]:
 
 def describe(callback: Callback) -> dict[str, Any]:
     """Its class and its constructor's arguments, with `UNNAMED` for any that text cannot hold."""
-    kind = type(callback)
+    kind, (positional, keywords) = type(callback), callback._arguments
+    constructor = (lambda _: None) if kind.__init__ is object.__init__ else kind.__init__
+    call = inspect.signature(constructor).bind_partial(callback, *positional, **keywords)
+    call.apply_defaults()
     node: dict[str, Any] = {OBJECT: f"{kind.__module__}.{kind.__name__}"}
-    for name, value in arguments_of(callback).items():
+    for name, value in list(call.arguments.items())[1:]:
         node[name] = _as_setting(value)
         kept = getattr(callback, name, value)  # which may have been set since
         if _is_plain(kept) and _as_setting(kept) != node[name]:
             node[f"{name}_attribute"] = _as_setting(kept)
     for name, value in vars(callback).items():  # settings whose defaults are the class's
-        default = value if name in (*node, "capturable") else getattr(kind, name, value)
-        if (
-            not name.startswith("_")
-            and _is_plain(value)
-            and _is_plain(default)
-            and value != default
-        ):
+        is_setting = name not in (*node, "capturable") and not name.startswith("_")
+        default = getattr(kind, name, value)
+        if is_setting and _is_plain([value, default]) and value != default:
             node[name] = _as_setting(value)
     return node
 
@@ -91,18 +90,10 @@ def make_callbacks(config: TrainConfig, objects: Mapping[str, Callback]) -> dict
             made[name] = _check(bound(node, key)(), key)
         elif name not in objects:
             raise UserError(
-                f"This run was given a {node[OBJECT]} in Python. Continue it from there, with "
-                "that in callbacks=[...] again."
+                f"This run was given a {node[OBJECT]} in Python. To continue the run, call "
+                "dqn.Trainer with the same callback in callbacks=[...]."
             )
     return made | dict(objects)
-
-
-def states_of(callbacks: Mapping[str, Callback]) -> dict[str, Any]:
-    return {name: encode(each.state_dict(), name) for name, each in callbacks.items()}
-
-
-def load_state(callback: Callback, state: Mapping[str, Any], device: torch.device) -> None:
-    callback.load_state_dict(decode(state, device))
 
 
 def _check(callback: object, name: str) -> Callback:
@@ -112,7 +103,7 @@ def _check(callback: object, name: str) -> Callback:
     hooks = [each for each in vars(Callback) if each.startswith("on_")]
     for method, _ in inspect.getmembers(type(callback), inspect.isfunction):
         if method.startswith("on_") and method not in hooks:
-            raise UserError(f"{kind}.{method} would never be called. There are {', '.join(hooks)}.")
+            raise UserError(f"{kind}.{method} would never be called. Use {', '.join(hooks)}.")
     if overrides(callback, "state_dict") != overrides(callback, "load_state_dict"):
         raise UserError(f"{kind} needs both state_dict and load_state_dict, or neither.")
     changes_updates = overrides(callback, "transform_batch", "loss", "extra_loss")
@@ -125,34 +116,3 @@ def _is_plain(value: object) -> bool:
     if isinstance(value, list | tuple):
         return all(map(_is_plain, value))
     return value is None or isinstance(value, int | float | str)
-
-
-def encode(value: Any, owner: str) -> dict[str, Any]:
-    """As `serialization` takes it: arrays only in dicts, under plain names."""
-    if isinstance(value, Mapping):
-        return {"dict": encode([list(item) for item in value.items()], owner)}
-    if isinstance(value, list | tuple):
-        items = {str(index): encode(each, owner) for index, each in enumerate(value)}
-        return {"list" if isinstance(value, list) else "tuple": items}
-    if isinstance(value, torch.Tensor):
-        return {"tensor" if value.is_cpu else "device_tensor": value}
-    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
-        return {"value": value if isinstance(value, np.ndarray) else value.item()}
-    if _is_plain(value):
-        return {"value": value}
-    raise UserError(
-        f"The state_dict of {owner} holds a {type(value).__name__}, which would need pickle. Keep "
-        "to numbers, text, tensors and arrays, in dicts, lists and tuples."
-    )
-
-
-def decode(node: Mapping[str, Any], device: torch.device) -> Any:
-    [(kind, content)] = node.items()
-    if kind == "dict":
-        return dict(decode(content, device))
-    if kind in ("list", "tuple"):
-        items = [decode(each, device) for each in content.values()]
-        return items if kind == "list" else tuple(items)
-    if kind == "value":
-        return content
-    return torch.tensor(content, device="cpu" if kind == "tensor" else device)

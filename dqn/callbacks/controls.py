@@ -1,7 +1,6 @@
 """What a callback may read and change between steps: its `trainer` (docs/extending.md)."""
 
-import zlib
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -11,21 +10,11 @@ from torch import nn
 from dqn.algorithm.agent import Agent
 from dqn.algorithm.loop import TrainingLoop
 from dqn.algorithm.optimizers import Optimizer
-from dqn.callbacks.callback import Callback, overrides
 from dqn.config.validation import read_only
 from dqn.errors import UserError
-from dqn.networks.q_network import QNetwork
+from dqn.networks.q_network import QNetwork, initialize
 from dqn.replay.buffer import Transitions
-from dqn.system.devices import seed_device
-from dqn.system.seeding import RngStream, draw_seed, generator
-from dqn.system.torch_state import generator_kept
-from dqn.training import first_network
-from dqn.training.metrics import Metrics
-
-_HOST_HOOKS = (
-    *("on_start", "choose_actions", "collect", "on_episode"),
-    *("on_step", "on_log", "on_evaluation", "on_end"),
-)
+from dqn.system.seeding import RngStream, generator
 
 
 class Controls:
@@ -43,14 +32,14 @@ class Controls:
 
     def log(self, name: str, value: Any) -> None:
         """Its mean since the last log line goes to TensorBoard and to `metrics.csv`."""
-        self._metrics.add(name, float(value.detach() if isinstance(value, torch.Tensor) else value))
+        self._loop.agent.user.log(name, value)
 
     def stop(self) -> None:
         """Finishes the run after this vector step, with a last evaluation."""
-        self._metrics.stopped_short_of_steps = self._loop.config.steps
+        self._stop()
 
-    def _attach(self, loop: TrainingLoop, metrics: Metrics) -> None:
-        self._loop, self._metrics, self.config = loop, metrics, read_only(loop.config)
+    def _attach(self, loop: TrainingLoop, stop: Callable[[], None]) -> None:
+        self._loop, self._stop, self.config = loop, stop, read_only(loop.config)
         self.agent, self.replay = AgentControls(loop), ReplayControls(loop)
 
 
@@ -71,8 +60,10 @@ class AgentControls:
         return self._agent().optimizer
 
     def fresh_network(self) -> QNetwork:
-        """Newly initialized, as the first one was, but for the pixel statistics that it shares."""
-        network = first_network.fresh_network(self._loop.config, self._loop.envs.spaces)
+        """A newly initialized network. It shares only the run's pixel statistics."""
+        config = self._loop.config
+        network = QNetwork(config.network, config.preprocess, self._loop.envs.spaces)
+        initialize(network, config.network.init, int(torch.randint(2**31, ())))
         for name, buffer in self.online.named_buffers():
             if name.endswith((".background", ".scale")):
                 network.get_buffer(name).copy_(buffer)
@@ -84,7 +75,7 @@ class AgentControls:
         agent = self._agent()
         if not agent.user.sees_updates or self._loop.steps:
             raise UserError(
-                "train_also belongs in on_start, of a callback with a loss or extra_loss."
+                "Call train_also in on_start, from a callback that has loss or extra_loss."
             )
         agent.extras.append(module.to(agent.device))
 
@@ -117,47 +108,3 @@ class ReplayControls:
                 "and discount from 0 to 1."
             )
         self._loop.replay.set_horizon(int(n_step), float(discount))
-
-
-class HostHooks:
-    """Calls the callbacks between steps."""
-
-    def __init__(
-        self,
-        trainer: Controls,
-        loop: TrainingLoop,
-        metrics: Metrics,
-        callbacks: Mapping[str, Callback],
-    ) -> None:
-        trainer._attach(loop, metrics)
-        self._trainer, self._loop = trainer, loop
-        self._listeners = {
-            hook: {name: each for name, each in callbacks.items() if overrides(each, hook)}
-            for hook in _HOST_HOOKS
-        }
-
-    def listeners(self, hook: str) -> Mapping[str, Callback]:
-        return self._listeners[hook]
-
-    def call(self, hook: str, *arguments: Any, part: int | None = None) -> None:
-        """`part` tells apart the calls of one hook in one step."""
-        for name in self._listeners[hook]:
-            self._call(name, hook, arguments, part)
-
-    def call_within_step(self, name: str, hook: str, *arguments: Any) -> Any:
-        """The rest of the step draws from torch what it would have drawn without the call."""
-        with generator_kept(self._loop.agent.device):
-            return self._call(name, hook, arguments)
-
-    def _call(
-        self, name: str, hook: str, arguments: tuple[Any, ...], part: int | None = None
-    ) -> Any:
-        loop, callback = self._loop, self._listeners[hook][name]
-        # What a hook draws from torch is then the same after a resume, and beside any other.
-        caller = f"{name}.{hook}" if part is None else f"{name}.{hook}.{part}"
-        index = loop.steps << 32 | zlib.crc32(caller.encode())
-        seed = draw_seed(generator(loop.config.seed, RngStream.CALLBACKS, index))
-        for device in {loop.agent.device, torch.device("cpu")}:
-            seed_device(device, seed)
-        with loop.agent.user.calling(callback, hook):
-            return getattr(callback, hook)(self._trainer, *arguments)

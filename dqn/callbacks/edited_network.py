@@ -11,8 +11,11 @@ from dqn.errors import UserError
 from dqn.networks import edits
 from dqn.networks.modes import modes_restored
 from dqn.networks.q_network import QNetwork
-from dqn.training.loop_state import MAKE_IT_AGAIN
 
+MAKE_IT_AGAIN = (
+    "A file cannot hold a change to the layers, so the callback has to make the change again, in "
+    "on_start or in load_state_dict. The run's folder was not changed."
+)
 _TRY_HOOKS_EVERY_STEPS = 10_000  # not a setting, since the hooks see the extra pass
 
 
@@ -60,10 +63,10 @@ class EditedNetwork:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Call it once the callbacks have loaded theirs."""
-        stored = state.get("edits", [])
+        stored = state["edits"]
         if lacking := [it for it in stored if it not in self._changed_layers() + self._hooks()]:
             raise UserError(f"When this run was saved, {' and '.join(lacking)}. {MAKE_IT_AGAIN}")
-        self._harmless_hooks = state.get("harmless_hooks", [])
+        self._harmless_hooks = state["harmless_hooks"]
         self._hooks_that_matter = [each for each in self._hooks() if each in stored]
 
     def _plain_copy(self) -> QNetwork:
@@ -88,9 +91,8 @@ class EditedNetwork:
         # No pass reaches a layer that was only attached.
         layers = self._describe_layers().items()
         now = {name: text for name, text in layers if name.partition(".")[0] in self._layers}
-        changed = [name for name in self._layers | now if self._layers.get(name) != now.get(name)]
-        outermost = (name for name in changed if name.rpartition(".")[0] not in changed)
-        return [f"{name} was {now.get(name, 'removed')}" for name in outermost]
+        changed = edits.changed_layers(self._layers, now)
+        return [f"{name} was {now.get(name, 'removed')}" for name in changed]
 
     def _hooks(self) -> list[str]:
         if not self._loop.agent.user.has_access:

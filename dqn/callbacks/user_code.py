@@ -1,5 +1,6 @@
 """Calls a user's callbacks, and keeps the agent in step with what they do to its networks."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
@@ -58,13 +59,9 @@ class UserCode:
         self._has_own_network = config.network.custom is not None
         self._unchecked_scales = {id(each) for each in self._transforms}
         self._hidden: Callable[[], Tensor | None] = lambda: None
-        self._logged: dict[str, Tensor] = {}  # float32 [2]: a sum and its count
-        self.is_present = bool(
-            callbacks
-            or config.network.custom
-            or config.agent.custom_loss
-            or config.optimizer.custom
-        )
+        self.logged: dict[str, Tensor] = {}  # by name, float64 [2]: a sum and its count
+        own_parts = (config.network.custom, config.agent.custom_loss, config.optimizer.custom)
+        self.is_present = bool(callbacks) or any(own_parts)
         # Of the last update. Without the user's code, the logs measure it on a batch of their own.
         self.gradient_norm: Tensor | None = None
         if agent.backend.keeps_gradients and self.is_present:
@@ -73,7 +70,7 @@ class UserCode:
         self.has_access = False  # once true, a callback may hold any part of the networks
         self._layers = edits.layers_of(agent.online), edits.layers_of(agent.target)
         self._structure: object = None
-        self._watcher: ExitStack | None = None  # of one that has yet to ask for the networks
+        self._watcher: ExitStack | None = None  # a watcher's call, until it asks for the networks
         self._caller = ""
         self.uncaptured: list[str] = []  # the names of what keeps the work out of CUDA graphs
         self.follow_changes()
@@ -88,16 +85,15 @@ class UserCode:
             self._watcher = None
             watcher.enter_context(self._unchanged())
 
-    @contextmanager
-    def calling(self, callback: Callback, hook: str) -> Iterator[None]:
-        """Around any call of a callback's method."""
+    def call(self, callback: Callback, hook: str, *arguments: Any) -> Any:
+        """Every call of a callback that might use the networks goes through here."""
         with ExitStack() as stack:
             self._watcher = None if callback.affects_result else stack
             self._caller = f"{type(callback).__name__}.{hook}"
             if self.has_access:
                 self.grant_access()
             try:
-                yield
+                result = getattr(callback, hook)(*arguments)
             except OSError as error:  # or the run's own folder would get the blame
                 if error.errno not in DISK_ERRORS:
                     raise
@@ -106,6 +102,7 @@ class UserCode:
                 self._watcher = None
         if self.has_access:
             self.follow_changes()
+        return result
 
     def follow_changes(self) -> None:
         """Gives the target network any new layers, and the optimizer any new weights."""
@@ -131,14 +128,12 @@ class UserCode:
 
     def transform_batch(self, batch: Transitions, extras: Tensor | None) -> Transitions:
         if self._transforms or self.sees_updates:
-            batch = Batch.of(
-                batch, {} if extras is None else self._agent.replay.extras.unpack(extras)
-            )
+            unpacked = {} if extras is None else self._agent.replay.extras.unpack(extras)
+            batch = Batch.of(batch, unpacked)
         if self._transforms:
             batch = self._with_frames(batch)
         for callback in self._transforms:
-            with self.calling(callback, "transform_batch"):
-                batch = callback.transform_batch(batch)
+            batch = self.call(callback, "transform_batch", batch)
             if not isinstance(batch, Transitions):
                 raise UserError(f"{self._caller} must return the batch, or batch._replace(...).")
             self._check_scale(callback, batch)
@@ -161,25 +156,29 @@ class UserCode:
         """By a callback's `sequence_steps`."""
         if sequences is None:
             return {}
+        fields = {"q_values": prediction.q_values, "targets": targets, "losses": losses}
         features = None if prediction.features is None else prediction.features.float()
-        shared = (prediction.q_values, features, targets, losses, self._log, self._hidden)
-        frames = partial(self._with_frames, batch)
-        return {
-            n: Update(*shared, frames, partial(self._first_steps, sequences, n), self._networks)
-            for n in {each.sequence_steps for each in self._callbacks}
+        lazy: dict[str, Callable[[], object]] = {
+            "hidden": self._hidden,
+            "batch": partial(self._with_frames, batch),
+            "online": partial(self._hand_out, self._agent.online),
+            "target": partial(self._hand_out, self._agent.target),
         }
+        updates = {}
+        for steps in {each.sequence_steps for each in self._callbacks}:
+            own = lazy | {"sequence": partial(self._first_steps, sequences, steps)}
+            updates[steps] = Update(own, **fields, features=features, log=self.log)
+        return updates
 
     def replace_losses(self, losses: Tensor, updates: Mapping[int, Update]) -> Tensor:
         for callback in self._losses:
-            with self.calling(callback, "loss"):
-                own = callback.loss(updates[callback.sequence_steps])
+            own = self.call(callback, "loss", updates[callback.sequence_steps])
             losses = self._for_each_transition(own, losses)
         return losses
 
     def add_extra_losses(self, losses: Tensor, updates: Mapping[int, Update]) -> Tensor:
         for callback in self._extra_losses:
-            with self.calling(callback, "extra_loss"):
-                extra = callback.extra_loss(updates[callback.sequence_steps])
+            extra = self.call(callback, "extra_loss", updates[callback.sequence_steps])
             if extra is not None:
                 losses = losses + self._for_each_transition(extra, losses)
         return losses
@@ -192,30 +191,44 @@ class UserCode:
     def after_update(self, updates: Mapping[int, Update]) -> None:
         for callback in self._after_updates:
             draws = nullcontext() if callback.affects_result else generator_kept(self._agent.device)
-            with self.calling(callback, "after_update"), torch.no_grad(), draws:
-                callback.after_update(updates[callback.sequence_steps])
+            with torch.no_grad(), draws:
+                self.call(callback, "after_update", updates[callback.sequence_steps])
 
-    def take_logged(self) -> dict[str, list[float]]:
-        """What was logged inside updates since the last call: by name, a sum and its count."""
-        taken = {name: each.tolist() for name, each in self._logged.items()}
-        for each in self._logged.values():
+    # Logging.
+
+    def log(self, name: str, value: Any, count: float = 1) -> None:
+        """Adds a number, or a tensor's mean. It never waits for a GPU, so graphs can capture it."""
+        if name not in self.logged:
+            if not re.fullmatch(r"[A-Za-z][\w./-]*", name):
+                raise UserError(
+                    f"log({name!r}): start the name with a letter, and use only letters, digits "
+                    "and the characters _./-"
+                )
+            place = self._agent.device if self._agent.device.type == "cuda" else "cpu"
+            with torch.inference_mode(False):  # which a callback may have switched on
+                self.logged[name] = torch.zeros(2, dtype=torch.float64, device=place)
+        total, calls = self.logged[name]
+        if isinstance(value, Tensor):
+            total += value.detach().float().mean().to(total.device)
+        else:
+            total += float(value)
+        calls += count
+
+    def take_logged(self) -> dict[str, float]:
+        """By name, the mean of what was logged since the last call."""
+        means = {name: float(total / n) for name, (total, n) in self.logged.items() if n}
+        for each in self.logged.values():
             each.zero_()
-        return taken
+        return means
 
     def _for_each_transition(self, own: Tensor, losses: Tensor) -> Tensor:
         if not isinstance(own, Tensor) or own.ndim:
             custom.check_shape(own, tuple(losses.shape), self._caller)
         return own.float().expand_as(losses)
 
-    def _networks(self) -> tuple[QNetwork, QNetwork]:
+    def _hand_out(self, network: QNetwork) -> QNetwork:
         self.grant_access()
-        return self._agent.online, self._agent.target
-
-    def _log(self, name: str, value: Tensor) -> None:
-        if name not in self._logged:
-            self._logged[name] = torch.zeros(2, device=self._agent.device)
-        self._logged[name][0].add_(torch.as_tensor(value).detach().float().mean())
-        self._logged[name][1].add_(1)
+        return network
 
     def _with_frames(self, batch: Transitions) -> Transitions:
         as_frames = self._agent.backend.as_frames
@@ -245,19 +258,8 @@ class UserCode:
 
     def _describe_structure(self) -> object:
         """All that a CUDA graph or the optimizer would not notice a change of."""
-        agent = self._agent
-        modules = (agent.online, agent.target, agent.extras)
-        tensors = (each for one in modules for each in (*one.parameters(), *one.buffers()))
-        return (
-            self.has_access,
-            [
-                (id(each), each.training, each.extra_repr())
-                for it in modules
-                for each in it.modules()
-            ],
-            [(id(each), each.data_ptr(), each.requires_grad) for each in tensors],
-            [edits.all_hooks(each) for each in modules],
-        )
+        networks = (self._agent.online, self._agent.target, self._agent.extras)
+        return self.has_access, [edits.structure(each) for each in networks]
 
     def _find_uncaptured(self) -> list[str]:
         """A graph would stop running the user's Python, so each piece has to allow it."""
@@ -285,7 +287,7 @@ class UserCode:
         if self._describe_state() != before:
             raise UserError(
                 f"{caller} changed the networks or the optimizer, so its affects_result cannot be "
-                "False. Remove that line."
+                "False. Remove `affects_result = False`."
             )
         if agent.backend.is_bypassed() and not was_bypassed:
             raise UserError(
@@ -298,10 +300,10 @@ class UserCode:
         agent = self._agent
         networks = (agent.online, agent.target, agent.extras)
         weights = [each for network in networks for each in network.parameters()]
-        norms = torch.stack(torch._foreach_norm([each.detach() for each in weights]))
+        checksums = torch.stack([each.detach().sum() for each in weights])
         return (
             [id(each) for network in networks for each in network.modules()],
             [(id(each), each.requires_grad) for each in weights],
-            norms.nan_to_num().tolist(),
+            checksums.nan_to_num().tolist(),
             (agent.optimizer.lr, agent.optimizer.resets),
         )

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from dqn.config.settings import TARGET, NetworkConfig, PreprocessConfig, TrainConfig
+from dqn.config.settings import TARGET, NetworkConfig, PreprocessConfig
 from dqn.config.targets import bound, check_call, resolve
 from dqn.environments.spec import Spaces
 from dqn.errors import UserError
@@ -105,21 +105,6 @@ class Loss(Own):
         losses: Tensor = self.function(prediction.outputs, actions, targets, *support)
         check_shape(losses, tuple(actions.shape), self.name)
         return losses
-
-
-def check_loss(config: TrainConfig, num_actions: int) -> None:
-    """Calls the user's loss, if any, so that a mistake shows now and not after the warm-up."""
-    if not config.agent.custom_loss:
-        return
-    network = config.network
-    if network.head == "iqn":
-        quantiles = torch.zeros(2, num_actions, network.iqn_samples, requires_grad=True)
-        prediction = Prediction(quantiles.mean(2), quantiles, torch.full_like(quantiles[:, 0], 0.5))
-    else:
-        outputs = torch.zeros(2, num_actions * outputs_per_action(network), requires_grad=True)
-        prediction = make_readout(network)(outputs)
-    loss = Loss(config.agent.custom_loss, network.head)
-    loss(prediction, torch.zeros(2, dtype=torch.int64), torch.ones_like(prediction.outputs[:, 0]))
 
 
 def _resolve(node: Mapping[str, Any], name: str) -> Any:

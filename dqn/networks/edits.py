@@ -56,9 +56,23 @@ def global_hooks() -> list[Any]:
 
 def all_hooks(network: nn.Module) -> list[Any]:
     """On its layers, and on its weights' gradients."""
-    on_weights = (getattr(each, kind) for each in network.parameters() for kind in _GRADIENT_HOOKS)
-    hooks = [hook for layer in network.modules() for hook in hooks_of(layer)]
-    return hooks + [hook for each in on_weights if each for hook in each.values()] + global_hooks()
+    on_layers = [hook for layer in network.modules() for hook in hooks_of(layer)]
+    on_weights = [hook for weight in network.parameters() for hook in _gradient_hooks(weight)]
+    return on_layers + on_weights + global_hooks()
+
+
+def _gradient_hooks(weight: Tensor) -> list[Any]:
+    return [hook for kind in _GRADIENT_HOOKS for hook in (getattr(weight, kind) or {}).values()]
+
+
+def structure(network: nn.Module) -> list[object]:
+    """A value that changes with its layers, tensors, modes and hooks, but not with the numbers."""
+    found: list[object] = global_hooks()
+    for layer in network.modules():
+        found.append((id(layer), layer.training, layer.extra_repr(), hooks_of(layer)))
+    for each in (*network.parameters(), *network.buffers()):
+        found.append((id(each), each.data_ptr(), each.requires_grad, _gradient_hooks(each)))
+    return found
 
 
 def layers_with_forward_hooks(network: nn.Module) -> list[str]:
@@ -89,16 +103,20 @@ def frozen_copy(module: Module) -> Module:
     return copied
 
 
+def changed_layers(before: Mapping[str, object], now: Mapping[str, object]) -> list[str]:
+    """The names of those that were added, removed or changed, without the layers inside them."""
+    changed = [name for name in {**before, **now} if before.get(name) != now.get(name)]
+    return [name for name in changed if not any(name.startswith(f"{it}.") for it in changed)]
+
+
 def copy_new_layers(
     source: nn.Module, follower: nn.Module, before: Layers, followers_before: Layers
 ) -> None:
     """Gives `follower` the changes that `source` has had, where it has had none of its own."""
     now, followers_now = layers_of(source), layers_of(follower)
-    changed = [name for name in before | now if before.get(name) != now.get(name)]
-    for name in changed:
+    for name in changed_layers(before, now):
         parent, _, child = name.rpartition(".")
-        is_part = any(name.startswith(f"{other}.") for other in changed)
-        if is_part or followers_now.get(name) != followers_before.get(name):
+        if followers_now.get(name) != followers_before.get(name):
             continue
         if name in now:
             setattr(follower.get_submodule(parent), child, frozen_copy(now[name][0]))

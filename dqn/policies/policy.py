@@ -147,10 +147,7 @@ class Policy:
         return spaces.as_stored(observations).reshape(-1, *self._stack_shape)
 
     def save(self, path: Path) -> None:
-        write_whole(path, self.to_bytes())
-
-    def to_bytes(self) -> bytes:
-        return policy_bytes(self.info, self.network.state_dict())
+        write_whole(path, policy_bytes(self.info, self.network.state_dict()))
 
 
 def make_policy(
@@ -167,8 +164,7 @@ def make_policy(
     if is_users:
         load_weights(network, weights)
     else:
-        copies = {name: _copy(weight, device) for name, weight in weights.items()}
-        network.load_state_dict(copies, assign=True)
+        network.load_state_dict(copy_weights(weights), assign=True)
     network.to(device).eval()
     accelerate(network)
     return Policy(info, network, device)
@@ -181,8 +177,7 @@ def policy_bytes(info: PolicyInfo, weights: Mapping[str, Tensor]) -> bytes:
     if not info.protocol.wrappers:
         del metadata["protocol"]["wrappers"]
     # Copies, since safetensors refuses a layer that a user's network holds under two names.
-    copies = {name: _copy(each, torch.device("cpu")) for name, each in weights.items()}
-    return safetensors.torch.save(copies, {_METADATA_KEY: json.dumps(metadata)})
+    return safetensors.torch.save(copy_weights(weights), {_METADATA_KEY: json.dumps(metadata)})
 
 
 def in_batches(rows: Array) -> tuple[Tensor, ...]:
@@ -191,9 +186,14 @@ def in_batches(rows: Array) -> tuple[Tensor, ...]:
     return torch.split(torch.from_numpy(np.concatenate([rows, padding])), BATCH_SIZE)
 
 
-def _copy(weight: Tensor, device: torch.device) -> Tensor:
-    dtype = torch.float32 if weight.is_floating_point() else weight.dtype
-    return weight.to(device, dtype, copy=True, memory_format=torch.contiguous_format)
+def copy_weights(weights: Mapping[str, Any]) -> dict[str, Tensor]:
+    """As a policy file has them: contiguous, on the CPU, and with floats in float32."""
+    copies = {}
+    for name, each in weights.items():
+        weight = torch.as_tensor(each)
+        dtype = torch.float32 if weight.is_floating_point() else weight.dtype
+        copies[name] = weight.to("cpu", dtype, copy=True, memory_format=torch.contiguous_format)
+    return copies
 
 
 def load_policy(
@@ -248,8 +248,8 @@ def open_policy(path: Path, device: torch.device, networks: Collection[str | Edi
         policy = make_policy(info, weights, torch.device("cpu"), edit)
     except (RuntimeError, TypeError) as error:
         raise UserError(f"{damaged}\n{error}") from None
-    # Apart, since a GPU's error says nothing about the file.
-    return policy if device.type == "cpu" else make_policy(info, weights, device, edit)
+    # It is moved only now, since an error of the GPU's would say nothing about the file.
+    return Policy(info, policy.network.to(device), device)
 
 
 def _edit_for(path: Path, info: PolicyInfo, networks: Collection[str | Edit]) -> Edit:

@@ -1,16 +1,13 @@
-"""`init_from`: the first weights of a run, from a trained policy."""
+"""`init_from`: a run's initial weights, from a trained policy."""
 
-from collections.abc import Iterator
 from pathlib import Path
-
-from torch import Tensor
 
 from dqn.config.settings import TARGET, TrainConfig
 from dqn.config.validation import as_override, dotted
 from dqn.environments.spec import Spaces
 from dqn.errors import UserError
 from dqn.networks.q_network import QNetwork
-from dqn.policies.policy import Edit, Policy, load_policy
+from dqn.policies.policy import Edit, load_policy
 from dqn.storage.finding import find_policy
 
 _IMMATERIAL = (
@@ -21,8 +18,8 @@ _IMMATERIAL = (
 )
 
 
-def fitting_policy(path: Path, config: TrainConfig, spaces: Spaces, network: QNetwork) -> Policy:
-    """Any policy that fits the network will do, one of another game included."""
+def load_trained_weights(network: QNetwork, path: Path, config: TrainConfig, spaces: Spaces) -> str:
+    """Takes them from any policy that fits the network. Returns the game that it was trained on."""
     named = config.network.custom[TARGET] if config.network.custom else None
     # Only the weights are wanted. A callback makes any changes to the layers afterwards.
     networks: list[str | Edit] = [lambda _: None, *filter(None, [named])]
@@ -51,14 +48,9 @@ def fitting_policy(path: Path, config: TrainConfig, spaces: Spaces, network: QNe
         )
     if unlike:
         print(f"Note: init_from={path} was trained with {unlike}, and may play worse without.")
-    return policy
-
-
-def carried_over(policy: Policy, network: QNetwork) -> Iterator[tuple[Tensor, Tensor]]:
-    """Each tensor of the network that takes one of the policy's, with that."""
-    has_other_actions = policy.info.spaces.num_actions != network.num_actions
-    own, theirs = network.state_dict(), policy.network.state_dict()
-    return ((own[name], theirs[name]) for name in _shapes(network, has_other_actions))
+    trained = policy.network.state_dict()
+    network.load_state_dict({name: trained[name] for name in own}, strict=False)
+    return info.game
 
 
 def _shapes(network: QNetwork, without_output: bool) -> dict[str, tuple[int, ...]]:

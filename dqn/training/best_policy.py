@@ -1,44 +1,38 @@
 """A run's policy files: the last, the best that its evaluations have found, and snapshots."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import fields
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from dqn.algorithm.loop import TrainingLoop
 from dqn.callbacks.edited_network import EditedNetwork
+from dqn.config.settings import GameRules
 from dqn.config.validation import parse, to_plain
 from dqn.evaluation import rollouts
 from dqn.networks.modes import modes_restored
-from dqn.policies.policy import EvalProtocol, Policy, PolicyInfo, make_policy, policy_bytes
+from dqn.policies.policy import (
+    EvalProtocol,
+    Policy,
+    PolicyInfo,
+    copy_weights,
+    make_policy,
+    policy_bytes,
+)
 from dqn.storage.folder import Folder
 from dqn.storage.run_dir import BEST_POLICY, LAST_POLICY, SNAPSHOTS
 from dqn.system.seeding import RngStream
 
 
-def _info(loop: TrainingLoop, edits: Sequence[str]) -> PolicyInfo:
+def _info(loop: TrainingLoop, edits: tuple[str, ...]) -> PolicyInfo:
     config = loop.config
-    protocol = EvalProtocol(
-        sticky=config.env.sticky,
-        noop_max=config.env.noop_max,
-        max_episode_frames=config.eval_time_limit_frames,
-        epsilon=config.eval.epsilon,
-        mode=config.env.mode,
-        difficulty=config.env.difficulty,
-        full_action_space=config.env.full_action_space,
-        wrappers=config.env.wrappers,
-    )
-    return PolicyInfo(
-        game=config.game,
-        spaces=loop.envs.spaces,
-        steps=loop.steps,
-        preprocess=config.preprocess,
-        network=config.network,
-        protocol=protocol,
-        edits=tuple(edits),
-    )
+    rules = {field.name: getattr(config.env, field.name) for field in fields(GameRules)}
+    rules["max_episode_frames"] = config.eval_time_limit_frames
+    protocol = EvalProtocol(**rules, epsilon=config.eval.epsilon)
+    game, spaces = config.game, loop.envs.spaces
+    return PolicyInfo(game, spaces, loop.steps, config.preprocess, config.network, protocol, edits)
 
 
 def current_policy(loop: TrainingLoop) -> Policy:
@@ -83,14 +77,9 @@ class Policies:
         # Scores under different protocols are not comparable. A tie goes to the later policy.
         best = self.best_eval
         if not best or best["protocol"] != result["protocol"] or result["mean"] >= best["mean"]:
-            weights = {
-                name: it.to("cpu", copy=True) for name, it in self._network.weights().items()
-            }
-            self._best, self.best_eval, self._best_is_written = (
-                (policy.info, weights),
-                result,
-                False,
-            )
+            weights = copy_weights(self._network.weights())
+            self._best, self._best_is_written = (policy.info, weights), False
+            self.best_eval = result
         return result
 
     def keep_snapshot(self) -> None:
@@ -111,8 +100,7 @@ class Policies:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.last_eval, self.best_eval = state["last_eval"], state["best_eval"]
         if best := state["best"]:
-            weights = {name: torch.from_numpy(array) for name, array in best["weights"].items()}
-            self._best = parse(PolicyInfo, best["info"]), weights
+            self._best = parse(PolicyInfo, best["info"]), copy_weights(best["weights"])
 
     def _current(self) -> tuple[PolicyInfo, dict[str, Tensor]]:
-        return _info(self._loop, self._network.describe()), self._network.weights()
+        return _info(self._loop, tuple(self._network.describe())), self._network.weights()

@@ -1,8 +1,8 @@
 """From settings to a training loop that is ready to step."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 
@@ -17,14 +17,13 @@ from dqn.environments.spec import probe
 from dqn.environments.vector.interface import Environments
 from dqn.environments.vector.make import auto_workers, make_environments
 from dqn.environments.vector.resumable import has_many_on_a_cpu
-from dqn.networks import custom
 from dqn.networks.q_network import QNetwork
-from dqn.policies.warm_start import fitting_policy
+from dqn.policies.warm_start import load_trained_weights
 from dqn.replay.buffer import Replay
 from dqn.replay.layout import replay_layout, steps_ahead
 from dqn.system import devices
 from dqn.system.garbage import collector_paused
-from dqn.training import first_network, offline, paths, placement
+from dqn.training import initial_network, offline, paths, placement
 
 _SOURCES_TRUNCATIONS = 256  # room for the episodes that a source's own resumes may have cut short
 
@@ -61,21 +60,21 @@ def build_loop(
     envs: Environments | None = None,
     launches_before: int = 0,
     callbacks: Collection[Callback] = (),
+    source_state: Mapping[str, Any] | None = None,
 ) -> TrainingLoop:
     """Takes resolved settings. `envs` stands in for the game that they name.
 
-    After earlier launches, the loop is left for `loop_state.restore` to fill.
+    After earlier launches, the loop is left for `loop_state.restore` to fill. A new offline run
+    takes its data from `source_state`.
     """
     device = torch.device(config.device)
     configure_process(config, callbacks)
     spaces = envs.spaces if envs else probe(config.setup)
-    custom.check_loss(config, spaces.num_actions)
-    network = first_network.build_network(config, spaces)
+    network = initial_network.build_network(config, spaces)
     placement.check_batch_fits(config, spaces)
-    is_new = launches_before == 0
-    trained = None
+    is_new, trained_on = launches_before == 0, None
     if is_new and config.init_from:
-        trained = fitting_policy(config.init_from, config, spaces, network)
+        trained_on = load_trained_weights(network, config.init_from, config, spaces)
     ahead = steps_ahead(config, [each.sequence_steps for each in callbacks])
     truncations = _SOURCES_TRUNCATIONS if config.offline.source else launches_before
     layout = replace(replay_layout(config, spaces), max_truncations=truncations, n_step=ahead)
@@ -83,8 +82,8 @@ def build_loop(
     replay.set_horizon(config.agent.n_step, config.agent.discount)
     if source := config.offline.source:
         envs = NoEnvironments(spaces, layout.num_envs)
-        if is_new:
-            offline.load_source(replay, source)
+        if source_state:
+            offline.load_source(replay, source, source_state)
     envs = envs or make_environments(
         config.setup,
         layout.num_envs,
@@ -93,8 +92,9 @@ def build_loop(
         terminal_on_life_loss=config.env.terminal_on_life_loss,
         can_idle=not is_new and has_many_on_a_cpu(config),
     )
-    if is_new:
-        first_network.set_first_weights(network, config, envs, replay, trained)
+    # The background of another game would swamp this one's frames.
+    if is_new and network.standardizes and trained_on != config.game:
+        initial_network.calibrate(network, config, envs, replay)
     kind = OfflineLoop if source else RolloutLoop if config.agent.rollout_steps else TrainingLoop
     loop = kind(config, envs, replay, build_agent(network, replay, config, callbacks))
     if is_new:
@@ -112,5 +112,5 @@ def build_agent(
     network: QNetwork, replay: Replay, config: TrainConfig, callbacks: Collection[Callback] = ()
 ) -> Agent:
     backend = paths.backend_for(paths.choose_path(config, callbacks))
-    first_network.seed_own_layers(config)  # for any weights of a custom loss
+    initial_network.seed_own_layers(config)  # for any weights of a custom loss
     return Agent(network, replay, config, backend, list(callbacks))

@@ -9,11 +9,11 @@ from typing import Any
 from tqdm import tqdm
 
 from dqn.algorithm.loop import TrainingLoop
-from dqn.callbacks import callback_set
 from dqn.callbacks.callback import Callback
-from dqn.callbacks.controls import Controls, HostHooks
+from dqn.callbacks.controls import Controls
 from dqn.callbacks.edited_network import EditedNetwork
-from dqn.callbacks.step_hooks import CallbackStepHooks
+from dqn.callbacks.hooks import Hooks
+from dqn.callbacks.stored_state import decode, encode
 from dqn.config.validation import to_plain
 from dqn.environments.checks import BadValue
 from dqn.errors import UserError
@@ -22,7 +22,7 @@ from dqn.storage.folder import Folder
 from dqn.system import devices
 from dqn.system.seeding import TORCH_GENERATOR
 from dqn.system.signals import Stopped, StopRequest
-from dqn.training import loop_state, own_code, paths, score_table
+from dqn.training import loop_state, own_code, paths
 from dqn.training.best_policy import Policies
 from dqn.training.checkpoint import Checkpoint
 from dqn.training.logs import Logs
@@ -43,55 +43,53 @@ class Launch:
         loop: TrainingLoop,
         folder: Folder,
         stop: StopRequest,
-        left_open: Mapping[str, str],
+        auto_settings: Mapping[str, str],
         callbacks: Mapping[str, Callback],
-        trainer: Controls,
+        trainer: Controls | None,
     ) -> None:
         self._loop, self._config, self._folder, self._stop = loop, loop.config, folder, stop
         self._network = EditedNetwork(loop)
-        self._metrics, self._policies = (
-            Metrics(loop, self._network),
-            Policies(loop, folder, self._network),
-        )
+        self._metrics = Metrics(loop, self._network)
+        self._policies = Policies(loop, folder, self._network)
         self._path = paths.choose_path(loop.config, callbacks.values())
         self._checkpoint = Checkpoint(folder, loop.replay)
-        machine = devices.describe(loop.agent.device)
         # The "origin" of the next launch, which compares its own machine with this one.
         self._origin = {
-            "left_open": left_open,
+            "left_open": auto_settings,
             "versions": versions(),
-            "hardware": machine,
+            "hardware": devices.describe(loop.agent.device),
             "path": self._path.name,
             "watchers": [name for name, each in callbacks.items() if not each.affects_result],
         }
-        self._launch_number = 1
-        self._log_lengths: Mapping[str, int] = {}
-        self._tables: Mapping[str, bytes] = {}
-        self._evaluation_is_due = False
-        self._callbacks, self._hooks = callbacks, HostHooks(trainer, loop, self._metrics, callbacks)
-        loop.hooks = self._step_hooks = CallbackStepHooks(self._hooks, loop)
+        self._launch_number, self._evaluation_is_due = 1, False
+        self._saved_logs: dict[str, Any] = {}
+        self._callbacks, self._hooks = callbacks, Hooks(loop, callbacks, trainer)
         self._hooks.call("on_start")
-        # What cannot be saved is refused before there is a folder.
-        callback_set.states_of(callbacks)
+        self._callback_states()  # what cannot be saved is refused before there is a folder
 
     def state_dict(self) -> dict[str, Any]:
+        of_callbacks = {
+            "logged": {name: each.tolist() for name, each in self._loop.agent.user.logged.items()},
+            "stopped_short_of_steps": self._hooks.stopped_short_of_steps,
+        }
         return {
             "config": to_plain(self._config),
             "origin": self._origin,
             "sitting": self._launch_number,
             "evaluation_is_due": self._evaluation_is_due,
             "loop": loop_state.state_of(self._loop),
-            "metrics": self._metrics.state_dict(),
+            "metrics": self._metrics.state_dict() | of_callbacks,
             "policies": self._policies.state_dict(),
-            "callbacks": callback_set.states_of(self._callbacks),
+            "callbacks": self._callback_states(),
             **self._network.state_dict(),
             **self._logs.state_dict(),
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        print(f"Continuing from step {state['loop']['steps']:,}...", flush=True)
-        self._launch_number, self._log_lengths = state["sitting"] + 1, state["logs"]
+        print(f"Continuing from step {(steps := state['loop']['steps']):,}...", flush=True)
+        self._launch_number = state["sitting"] + 1
         self._evaluation_is_due = state["evaluation_is_due"]
+        self._saved_logs = {"steps": steps, "logs": state["logs"], "tables": state["tables"]}
         self._metrics.load_state_dict(state["metrics"])
         self._policies.load_state_dict(state["policies"])
         self._checkpoint.load_replay(state, self._stop.check)
@@ -101,7 +99,6 @@ class Launch:
                 "actions. The unfinished episodes are truncated, and all else carries over."
             )
         self._load_agent_and_callbacks(state)
-        self._tables = self._stored_tables(state)
 
     def execute(self) -> dict[str, Any]:
         """Returns the summary."""
@@ -110,9 +107,7 @@ class Launch:
         self._write_summary("running")  # first, since it is what marks the folder as a run
         run_dir.write_config(self._folder, config)
         own_code.keep_copy(self._folder, config, loop.steps, self._callbacks)
-        self._logs = Logs(
-            self._folder, config, self._launch_number, loop.steps, self._log_lengths, self._tables
-        )
+        self._logs = Logs(self._folder, config, self._launch_number, self._saved_logs)
         self._progress = Progress(config.steps, loop.steps)
         try:
             self._train()
@@ -131,31 +126,27 @@ class Launch:
     def close(self) -> None:
         self._checkpoint.close()
 
-    def _load_agent_and_callbacks(self, state: Mapping[str, Any]) -> None:
-        """As it loads, a callback may read the weights, or put back layers that need theirs."""
-        agent, states = self._loop.agent, state.get("callbacks", {})
-        stateful = [name for name in self._callbacks if name in states]
-        try:
-            loop_state.restore_agent(agent, state["loop"]["agent"])
-        except UserError:
-            if not agent.user.has_access:
-                raise
-        for name in stateful:
-            with agent.user.calling(self._callbacks[name], "load_state_dict"):
-                callback_set.load_state(self._callbacks[name], states[name], agent.device)
-        self._network.load_state_dict(state)
-        if agent.user.has_access:
-            loop_state.restore_agent(agent, state["loop"]["agent"])
+    def _callback_states(self) -> dict[str, Any]:
+        return {name: encode(each.state_dict(), name) for name, each in self._callbacks.items()}
 
-    def _stored_tables(self, state: Mapping[str, Any]) -> dict[str, bytes]:
-        if "tables" in state:
-            return {name: content.tobytes() for name, content in state["tables"].items()}
-        last_eval = self._policies.last_eval or {"step": 0}
-        expected = {
-            run_dir.EPISODES: (self._loop.steps, state["metrics"]["episodes"]),
-            run_dir.EVALUATIONS: (last_eval["step"], None),
-        }
-        return {name: score_table.recover(self._folder, name, *expected[name]) for name in expected}
+    def _load_agent_and_callbacks(self, state: Mapping[str, Any]) -> None:
+        """The agent is loaded before the callbacks, which may read it, and again after them.
+
+        Only then may it have the layers that a callback puts back in its `load_state_dict`.
+        """
+        agent, user = self._loop.agent, self._loop.agent.user
+        self._hooks.stopped_short_of_steps = state["metrics"]["stopped_short_of_steps"]
+        user.take_logged()  # drops what `on_start` has logged, which the first launch counted
+        for name, (total, count) in state["metrics"]["logged"].items():
+            user.log(name, total, count)
+        with suppress(UserError) if user.has_access else nullcontext():
+            loop_state.restore_agent(agent, state["loop"]["agent"])
+        for name, callback in self._callbacks.items():
+            if saved := state["callbacks"].get(name):  # a watcher may be new to the run
+                user.call(callback, "load_state_dict", decode(saved, agent.device))
+        self._network.load_state_dict(state)
+        if user.has_access:
+            loop_state.restore_agent(agent, state["loop"]["agent"])
 
     def _train(self) -> None:
         loop, config = self._loop, self._config
@@ -166,7 +157,7 @@ class Launch:
             if self._evaluation_is_due:
                 with self._own_generator():
                     self._evaluate()
-            while loop.steps < config.steps and not self._metrics.is_stopped:
+            while loop.steps < config.steps and not self._hooks.is_stopped:
                 self._stop.check()
                 with self._own_generator():
                     self._step()
@@ -200,9 +191,7 @@ class Launch:
         if config.agent.has_target:  # a rollout is small enough to write whole at each save
             with loop.stopwatch("save"):
                 self._checkpoint.keep_up()
-        for name, (total, count) in loop.agent.user.take_logged().items():
-            self._metrics.add(name, total, count)
-        self._step_hooks.on_episodes(episodes, loop.stopwatch.elapsed_seconds)
+        self._hooks.on_episodes(episodes, loop.stopwatch.elapsed_seconds)
         self._hooks.call("on_step")
         self._network.watch_hooks()
 
@@ -228,7 +217,7 @@ class Launch:
 
     def _log(self) -> None:
         self._check_loss()
-        if scalars := self._metrics.scalars():
+        if scalars := self._metrics.scalars() | self._loop.agent.user.take_logged():
             self._logs.log_metrics(scalars, self._loop.steps)
             self._hooks.call("on_log", scalars)
 
@@ -254,7 +243,7 @@ class Launch:
             self._logs.log_clip(clip, steps)
         self._logs.log_evaluation(result, self._loop.stopwatch.elapsed_seconds)
         self._hooks.call("on_evaluation", result)
-        if self._metrics.is_stopped or steps >= self._config.steps:
+        if self._hooks.is_stopped or steps >= self._config.steps:
             self._log()  # what the hooks have just logged would have no later line
         self._evaluation_is_due = False
         self._save()
@@ -285,7 +274,7 @@ class Launch:
         advice = " It is saved, and the same command continues it." * (status == "interrupted")
         place = f"The run is in {folder.path}"
         if folder.has_moved:
-            place = f"The run is wherever {folder.path} was moved to: give that as run_dir."
+            place = f"The folder {folder.path} was moved. Give its new place as run_dir."
         print(
             f"{status.capitalize()} at step {loop.steps:,} after {elapsed}.{advice} {place}",
             flush=True,
@@ -296,7 +285,8 @@ class Launch:
 
     def _write_summary(self, status: str, **details: str) -> dict[str, Any]:
         scores = {"last_eval": self._policies.last_eval, "best_eval": self._policies.best_eval}
-        summary = {"status": status, **details, **self._metrics.totals(), **scores, **self._origin}
+        totals = self._metrics.totals() | {"stopped_early": self._hooks.is_stopped}
+        summary = {"status": status, **details, **totals, **scores, **self._origin}
         run_dir.write_summary(self._folder, summary)
         return {"format_version": run_dir.FORMAT_VERSION, **summary}
 

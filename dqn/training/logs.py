@@ -27,20 +27,15 @@ _EVENTS = "events.out.tfevents.{launch_number}.dqn"
 
 
 class Logs:
-    """Drops whatever was logged after the save that gave `lengths` and `tables`, and goes on.
+    """Drops whatever was logged after the `saved` state, which is empty for a new run.
 
     torch's `SummaryWriter` writes from a thread, so it cannot say how long its file is at a save.
     """
 
     def __init__(
-        self,
-        folder: Folder,
-        config: TrainConfig,
-        launch_number: int,
-        steps: int,
-        lengths: Mapping[str, int],
-        tables: Mapping[str, bytes],
+        self, folder: Folder, config: TrainConfig, launch_number: int, saved: Mapping[str, Any]
     ) -> None:
+        tables, lengths = saved.get("tables", {}), saved.get("logs", {})
         self._tables = {name: ScoreTable(folder, name, tables.get(name)) for name in COLUMNS}
         self._lengths = _cut_events(folder, lengths)
 
@@ -50,30 +45,22 @@ class Logs:
         self._events = folder.open(self._events_name, "wb")
         self._records = RecordWriter(self._events)
         self._log_event(file_version="brain.Event:2")
-        self._log_event(step=steps + 1, session_log=SessionLog(status=SessionLog.START))
+        start = SessionLog(status=SessionLog.START)
+        self._log_event(step=saved.get("steps", 0) + 1, session_log=start)
         if not lengths:
             self._log_hyperparameters(config)
 
     def log_episodes(self, episodes: Iterable[Episode], step: int, seconds: float) -> None:
-        for episode in episodes:
-            row = [
-                step,
-                episode.score,
-                episode.steps,
-                int(episode.truncated),
-                episode.env,
-                round(seconds, 1),
-            ]
+        for each in episodes:
+            row = [step, each.score, each.steps, int(each.truncated), each.env, round(seconds, 1)]
             self._tables[EPISODES].append(row)
-            self.log_scalars(
-                {"train/score": episode.score, "train/episode_steps": episode.steps}, step
-            )
+            self._log_scalars({"train/score": each.score, "train/episode_steps": each.steps}, step)
 
     def log_evaluation(self, result: Mapping[str, Any], seconds: float) -> None:
         # The `eval` settings may change between launches, so each row has its own.
         values = {**result, **result["protocol"], "seconds": round(seconds, 1)}
         self._tables[EVALUATIONS].append(values[key] for key in COLUMNS[EVALUATIONS])
-        self.log_scalars({"eval/mean_score": result["mean"]}, result["step"])
+        self._log_scalars({"eval/mean_score": result["mean"]}, result["step"])
 
     def log_clip(self, gif: bytes, step: int) -> None:
         width, height = Image.open(io.BytesIO(gif)).size
@@ -82,12 +69,12 @@ class Logs:
 
     def log_metrics(self, scalars: Mapping[str, float], step: int) -> None:
         """The table leaves out what depends on the clock, and what is not finite."""
-        self.log_scalars(scalars, step)
+        self._log_scalars(scalars, step)
         for name, value in scalars.items():
             if not name.startswith(("speed/", "time/")) and math.isfinite(value):
                 self._tables[METRICS].append([step, name, f"{value:.7g}"])
 
-    def log_scalars(self, scalars: Mapping[str, float], step: int) -> None:
+    def _log_scalars(self, scalars: Mapping[str, float], step: int) -> None:
         values = [Summary.Value(tag=tag, simple_value=value) for tag, value in scalars.items()]
         self._log_event(step=step, summary=Summary(value=values))
 

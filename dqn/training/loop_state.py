@@ -10,15 +10,11 @@ from dqn.algorithm.agent import Agent
 from dqn.algorithm.extensions.own_optimizer import OwnOptimizer
 from dqn.algorithm.extensions.rollout_loop import RolloutLoop
 from dqn.algorithm.loop import TrainingLoop
-from dqn.callbacks.callback_set import decode, encode
+from dqn.callbacks.edited_network import MAKE_IT_AGAIN
+from dqn.callbacks.stored_state import decode, encode
 from dqn.errors import UserError
 from dqn.networks.edits import load_weights
 from dqn.system.stopwatch import Stopwatch
-
-MAKE_IT_AGAIN = (
-    "A file cannot hold a change to the layers, so the callback has to make the change again, in "
-    "on_start or in load_state_dict. Nothing was changed."
-)
 
 
 def state_of(loop: TrainingLoop) -> dict[str, Any]:
@@ -35,7 +31,7 @@ def state_of(loop: TrainingLoop) -> dict[str, Any]:
         "lr": loop.agent.optimizer.lr,
         "horizon": list(loop.replay.horizon),
         "envs": loop.envs.state_dict(),
-        **({"extras": loop.replay.extras.fields} if loop.replay.extras.fields else {}),
+        "extras": loop.replay.extras.fields,
         **({"rollout_values": loop.values} if isinstance(loop, RolloutLoop) else {}),
     }
 
@@ -48,11 +44,11 @@ def restore(loop: TrainingLoop, state: Mapping[str, Any], on_step: Callable[[], 
     loop.exploration_rng.bit_generator.state = state["exploration_rng"]
     loop.noise_rng.bit_generator.state = state["noise_rng"]
     loop.sampler.load_state_dict(state["sampler"])
-    loop.replay.extras.declare_as_stored(state.get("extras", []))
+    loop.replay.extras.declare_as_stored(state["extras"])
     if isinstance(loop, RolloutLoop):
         loop.values[:] = state["rollout_values"]
-    loop.agent.optimizer.lr = state.get("lr", loop.config.optimizer.lr)
-    loop.replay.set_horizon(*state.get("horizon", loop.replay.horizon))
+    loop.agent.optimizer.lr = state["lr"]
+    loop.replay.set_horizon(*state["horizon"])
     rebuilt = loop.envs.load_state_dict(state["envs"], on_step)
     if not rebuilt:
         loop.replay.truncate(loop.envs.start())
@@ -78,7 +74,7 @@ def agent_state(agent: Agent) -> dict[str, Any]:
 def restore_agent(agent: Agent, state: Mapping[str, Any]) -> None:
     for key, module in _modules(agent).items():
         try:
-            load_weights(module, state.get(key, {}))
+            load_weights(module, state[key])
         except (RuntimeError, AttributeError) as error:
             cause = " ".join(str(error).split())
             raise UserError(f"The saved weights do not fit ({cause}). {MAKE_IT_AGAIN}") from None
@@ -89,13 +85,13 @@ def restore_agent(agent: Agent, state: Mapping[str, Any]) -> None:
             moments[weight][key].copy_(torch.as_tensor(array))
     if isinstance(agent.optimizer, OwnOptimizer):
         agent.optimizer.inner.load_state_dict(decode(state["own_optimizer"], agent.device))
-    if "frozen" in state:
+    if state["frozen"] is not None:
         for name, weight in weights.items():
             weight.requires_grad_(name not in state["frozen"])
         for name, layer in agent.online.named_modules():
             layer.training = name not in state["in_eval_mode"]
     if agent.user.gradient_norm is not None:
-        agent.user.gradient_norm.fill_(float(state.get("gradient_norm", 0)))
+        agent.user.gradient_norm.fill_(float(state["gradient_norm"]))
     agent.backend.adopt()
     agent.user.follow_changes()
 

@@ -1,6 +1,5 @@
 """The figures that describe a training run, for TensorBoard and `summary.json`."""
 
-import re
 import statistics
 from collections import deque
 from collections.abc import Iterable, Mapping
@@ -14,7 +13,6 @@ from dqn import __version__
 from dqn.algorithm.loop import TrainingLoop
 from dqn.callbacks.edited_network import EditedNetwork
 from dqn.environments.vector.interface import Episode
-from dqn.errors import UserError
 from dqn.system.devices import seed_device
 from dqn.system.seeding import RngStream, draw_seed, generator
 from dqn.system.stopwatch import shares
@@ -28,21 +26,13 @@ class Metrics:
         self._loop, self._network = loop, network
         self._episodes = 0
         self._recent_scores: deque[float] = deque(maxlen=RECENT_EPISODES)
-        # The loop's totals at the last call of `scalars`.
-        self._steps = self._updates = 0
-        self._loss_and_q_sums = np.zeros(2)
-        self._seconds: dict[str, float] = {}
-        self._logged: dict[str, list[float]] = {}  # by callbacks since then: a sum and its count
+        self._at_last_log: dict[str, Any] = {
+            "steps": 0,
+            "updates": 0,
+            "loss_and_q_sums": np.zeros(2),
+            "seconds": {},
+        }
         self._can_diagnose = True
-        self.stopped_short_of_steps: int | None = None  # the budget, if a callback has ended it
-
-    def add(self, name: str, total: float, count: float = 1) -> None:
-        if name not in self._logged and not re.fullmatch(r"[A-Za-z][\w./-]*", name):
-            raise UserError(
-                f"log({name!r}): begin with a letter, and keep to letters, digits and _./-"
-            )
-        before = self._logged.get(name, [0, 0])
-        self._logged[name] = [before[0] + total, before[1] + count]
 
     def add_episodes(self, episodes: Iterable[Episode]) -> None:
         for episode in episodes:
@@ -50,37 +40,29 @@ class Metrics:
             self._recent_scores.append(episode.score)
 
     @property
-    def is_stopped(self) -> bool:
-        """By a callback. A larger `steps` lifts that."""
-        return self._loop.config.steps <= (self.stopped_short_of_steps or 0)
-
-    @property
     def recent_score(self) -> float | None:
         return statistics.fmean(self._recent_scores) if self._recent_scores else None
 
     def scalars(self) -> dict[str, float]:
         """By TensorBoard tag, over the steps since the last call; none if there were none."""
-        loop = self._loop
-        logged = {name: total / count for name, (total, count) in self._logged.items() if count}
-        self._logged = {}
-        if loop.steps == self._steps:
-            return logged
+        loop, last = self._loop, self._at_last_log
+        if loop.steps == last["steps"]:
+            return {}
         sums, seconds = np.array(loop.loss_and_q_sums.tolist()), loop.stopwatch.seconds()
-        interval_seconds = sum(seconds.values()) - sum(self._seconds.values())
+        interval_seconds = sum(seconds.values()) - sum(last["seconds"].values())
         scalars = {
             "train/epsilon": loop.epsilon,
-            "speed/steps_per_second": (loop.steps - self._steps) / interval_seconds,
-            **{f"time/{name}": share for name, share in shares(seconds, self._seconds).items()},
+            "speed/steps_per_second": (loop.steps - last["steps"]) / interval_seconds,
+            **{f"time/{name}": share for name, share in shares(seconds, last["seconds"]).items()},
         }
         if self.recent_score is not None:
             scalars["train/recent_score"] = self.recent_score
-        if updates := loop.updates - self._updates:
-            means = (sums - self._loss_and_q_sums) / updates
+        if updates := loop.updates - last["updates"]:
+            means = (sums - last["loss_and_q_sums"]) / updates
             scalars["train/loss"], scalars["train/q_value"] = means
             scalars |= self._diagnose() if self._can_diagnose else {}
-        self._steps, self._updates, self._seconds = loop.steps, loop.updates, seconds
-        self._loss_and_q_sums = sums
-        return scalars | logged
+        last.update(steps=loop.steps, updates=loop.updates, loss_and_q_sums=sums, seconds=seconds)
+        return scalars
 
     def _diagnose(self) -> dict[str, float]:
         loop, config = self._loop, self._loop.config
@@ -113,29 +95,17 @@ class Metrics:
             "seconds": seconds,
             "steps_per_second": loop.steps / seconds,
             "seconds_by_activity": loop.stopwatch.seconds(),
-            "stopped_early": self.is_stopped,
             "replay": {"device": str(loop.replay.device), "bytes": loop.replay.nbytes},
         }
 
     def state_dict(self) -> dict[str, Any]:
-        return {
-            "episodes": self._episodes,
-            "recent_scores": list(self._recent_scores),
-            "steps": self._steps,
-            "updates": self._updates,
-            "loss_and_q_sums": self._loss_and_q_sums,
-            "seconds": self._seconds,
-            "logged": self._logged,
-            "stopped_short_of_steps": self.stopped_short_of_steps,
-        }
+        scores = list(self._recent_scores)
+        return {"episodes": self._episodes, "recent_scores": scores, **self._at_last_log}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._episodes = state["episodes"]
         self._recent_scores.extend(state["recent_scores"])
-        self._steps, self._updates = state["steps"], state["updates"]
-        self._loss_and_q_sums, self._seconds = state["loss_and_q_sums"], state["seconds"]
-        self._logged = state.get("logged", {})
-        self.stopped_short_of_steps = state.get("stopped_short_of_steps")
+        self._at_last_log = {key: state[key] for key in self._at_last_log}
 
 
 def versions() -> dict[str, str]:

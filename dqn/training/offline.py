@@ -1,8 +1,9 @@
 """Takes a stored run's replay buffer as the data of an offline run."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from dqn.callbacks.callback import Callback, overrides
 from dqn.config.settings import VARIANT_KEYS, TrainConfig
@@ -18,10 +19,10 @@ _IMMATERIAL = ("preprocess.name", "preprocess.info_frames")
 _OF_THE_GAME = ("game", "env.wrappers", *(f"env.{key}" for key in VARIANT_KEYS))
 
 
-def fit_to_source(config: TrainConfig, callbacks: Collection[Callback]) -> TrainConfig:
-    """With the shape of the source's buffer, and the rules under which it was filled."""
-    if (path := config.offline.source) is None:
-        return config
+def open_source(
+    path: Path, config: TrainConfig, callbacks: Collection[Callback]
+) -> tuple[TrainConfig, dict[str, Any]]:
+    """The settings with the source's buffer size and episode rules, and the source's state."""
     for each in (it for it in callbacks if it.affects_result):
         if overrides(each, "choose_actions", "collect"):
             raise UserError(
@@ -31,8 +32,9 @@ def fit_to_source(config: TrainConfig, callbacks: Collection[Callback]) -> Train
     source = _read_source(path, config)
     if source.callbacks:
         names = " and ".join(source.callbacks)
-        print(f"Note: the source ran with {names}. Its rewards are those that it learned from.")
-    saved, num_envs = read_state(path)["replay"], int(source.env.num_envs)
+        print(f"Note: the source ran with {names}. Its buffer holds any rewards they changed.")
+    state = read_state(path)
+    saved, num_envs = state["replay"], int(source.env.num_envs)
     first = saved["chunks"][0][1] if saved["chunks"] else saved["start"]
     stop = saved["start"] + saved["tail"]["ages"].shape[1]
     # The oldest transition needs the frames before it, and the newest needs the steps after it.
@@ -44,12 +46,11 @@ def fit_to_source(config: TrainConfig, callbacks: Collection[Callback]) -> Train
     taken = {"replay.capacity": min(rows * num_envs, most), "replay.warmup_steps": 0}
     for key in ("num_envs", "max_episode_frames", "terminal_on_life_loss"):
         taken[f"env.{key}"] = getattr(source.env, key)
-    return override(config, taken)
+    return override(config, taken), state
 
 
-def load_source(replay: Replay, path: Path) -> None:
+def load_source(replay: Replay, path: Path, state: Mapping[str, Any]) -> None:
     """The run then saves it with its own state, and no longer needs the source."""
-    state = read_state(path)
     starts = [chunk[1] for chunk in state["replay"]["chunks"]] + [state["replay"]["start"]]
     with closing(Folder(path)) as folder:
         for start, rows in zip(starts, read_chunks(folder, state), strict=True):

@@ -28,22 +28,17 @@ _LIBRARIES = [Path(sysconfig.get_path("stdlib")).resolve(), Path(dqn.__file__).r
 
 def check_stored_code(config: TrainConfig, named: Collection[str]) -> None:
     """Refuses code that only a run's files name. `named` are the keys that the command gave."""
-    unnamed = {
-        key: target
-        for key, target in _targets(config).items()
-        if not (key in named or key.endswith(OBJECT) or target in _BUILT_IN)
-        if not (key.startswith(_WRAPPERS) and _WRAPPERS in named)
-    }
+    unnamed = []  # the argument that would name each target, and that target
+    for key, target in _targets(config).items():
+        setting = _WRAPPERS if key.startswith(_WRAPPERS) else key
+        if not (key in named or setting in named or key.endswith(OBJECT) or target in _BUILT_IN):
+            value = "[...]" if setting == _WRAPPERS else target
+            unnamed.append((f"{'++' * key.startswith('callbacks.')}{setting}={value}", target))
     if unnamed:
-        again = dict.fromkeys(
-            f"{_WRAPPERS}=[...]"
-            if key.startswith(_WRAPPERS)
-            else f"{'++' * key.startswith('callbacks.')}{key}={target}"
-            for key, target in unnamed.items()
-        )
+        arguments, targets = map(dict.fromkeys, zip(*unnamed, strict=True))
         raise UserError(
-            f"The run's files name {' and '.join(unnamed.values())}, and a file alone may not run "
-            f"code. If you trust it, name it again: {' '.join(again)}"
+            f"The run's files name {' and '.join(targets)}, and a file alone may not run code. "
+            f"If you trust that code, name it again: {' '.join(arguments)}"
         )
 
 
@@ -111,7 +106,7 @@ def _own_sources(config: TrainConfig, objects: Mapping[str, object]) -> dict[str
 
 
 def _own_file(module: str) -> Path | None:
-    """Its source, if that is outside Python's library, the installed packages and any run."""
+    """Its source, if that is outside Python's library, this project and the installed packages."""
     first, *rest = module.split(".")
     try:
         spec = find_spec(first)
@@ -124,25 +119,19 @@ def _own_file(module: str) -> Path | None:
         return None
     file = Path(spec.origin).resolve()
     is_installed = {"site-packages", "dist-packages"}.intersection(file.parts)
-    is_foreign = any(each in _LIBRARIES or run_dir.is_run(each) for each in file.parents)
+    is_foreign = any(map(file.is_relative_to, _LIBRARIES))
     return None if is_installed or is_foreign or not file.is_file() else file
-
-
-def _nodes(file: Path) -> list[ast.AST]:
-    try:
-        return list(ast.walk(ast.parse(file.read_bytes())))
-    except (SyntaxError, ValueError):  # importing it says more
-        return []
 
 
 def _imported_by(module: str, file: Path) -> Iterator[str]:
     """Names that may be modules."""
     package = module if file.stem == "__init__" else module.rpartition(".")[0]
     yield module.rpartition(".")[0]
-    for node in _nodes(file):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            with suppress(ImportError):
-                yield (base := resolve_name("." * node.level + (node.module or ""), package))
-                yield from (f"{base}.{alias.name}" for alias in node.names)
+    with suppress(SyntaxError, ValueError):  # importing the module gives the better message
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                with suppress(ImportError):
+                    yield (base := resolve_name("." * node.level + (node.module or ""), package))
+                    yield from (f"{base}.{alias.name}" for alias in node.names)

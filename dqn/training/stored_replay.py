@@ -35,23 +35,22 @@ class StoredEpisode(NamedTuple):
 
 
 def episodes(path: Path) -> Iterator[StoredEpisode]:
-    unfinished: dict[int, _Collector] = {}  # by environment
+    unfinished: dict[int, _Unfinished] = {}  # by environment
     with closing(Folder(path)) as folder:
         for rows in read_chunks(folder, read_state(path)):
             last_frames = iter(rows["timeout_pictures"])
             for vector_step, env in np.ndindex(rows["ages"].T.shape):
-                row = {
-                    name: rows[name][env, vector_step]
-                    for name in rows
-                    if name != "timeout_pictures"
-                }
-                frame, is_first = row["pictures"].copy(), row["ages"] == 0
-                last = next(last_frames) if row["timed_out"] else 0 * frame
+                at = env, vector_step
+                frame, age = rows["pictures"][at].copy(), int(rows["ages"][at])
+                timed_out = bool(rows["timed_out"][at])
+                last = next(last_frames) if timed_out else 0 * frame
                 if env in unfinished:
-                    unfinished[env].add(row, last if is_first else frame)
-                    if is_first:
-                        yield unfinished.pop(env).episode(bool(row["timed_out"]))
-                unfinished.setdefault(env, _Collector(frame, int(row["ages"])))
+                    step = [rows[name][at] for name in ("actions", "rewards", "terminal")]
+                    unfinished[env].frames.append(frame if age else last)
+                    unfinished[env].steps.append(step)
+                    if not age:  # this frame is the first of the next episode
+                        yield unfinished.pop(env).episode(timed_out)
+                unfinished.setdefault(env, _Unfinished(age, [frame], []))
     yield from (each.episode(truncated=True) for each in unfinished.values() if each.steps)
 
 
@@ -67,27 +66,18 @@ def transitions(path: Path, chunk_size: int) -> Iterator[Transitions]:
         steps = np.arange(stack - 1 if episode.first_step else 0, len(episode.actions))
         for start in range(0, len(steps), chunk_size):
             part = steps[start : start + chunk_size]
-            observations = part[:, None] + np.arange(stack)
+            stacks = part[:, None] + np.arange(stack)
             discounts = np.float32(discount) * ~episode.terminal[part]
-            columns = (
-                frames[observations],
-                episode.actions[part],
-                episode.rewards[part],
-                discounts,
-            )
-            yield Transitions(*map(torch.from_numpy, (*columns, frames[observations + 1])))
+            columns = (frames[stacks], episode.actions[part], episode.rewards[part], discounts)
+            yield Transitions(*map(torch.from_numpy, (*columns, frames[stacks + 1])))
 
 
-class _Collector:
-    def __init__(self, frame: Array, first_step: int) -> None:
-        self._frames, self._first_step = [frame], first_step
-        self.steps: list[tuple[Any, Any, Any]] = []
-
-    def add(self, row: dict[str, Any], frame: Array) -> None:
-        self._frames.append(frame)
-        self.steps.append((row["actions"], row["rewards"], row["terminal"]))
+class _Unfinished(NamedTuple):
+    first_step: int
+    frames: list[Array]
+    steps: list[list[Any]]  # each an action, a reward, and whether it was terminal
 
     def episode(self, truncated: bool) -> StoredEpisode:
         actions, rewards, terminal = map(np.array, zip(*self.steps, strict=True))
-        frames = np.stack(self._frames)
-        return StoredEpisode(frames, actions, rewards, terminal, truncated, self._first_step)
+        frames = np.stack(self.frames)
+        return StoredEpisode(frames, actions, rewards, terminal, truncated, self.first_step)

@@ -1,34 +1,61 @@
-"""The callbacks inside a vector step: choosing its actions, and seeing what it stores."""
+"""Calls the callbacks' methods that take a `trainer`: between vector steps, and within them."""
 
-from collections.abc import Iterable
+import zlib
+from collections.abc import Iterable, Mapping
 from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from dqn.algorithm.loop import StepHooks, TrainingLoop
-from dqn.callbacks.callback import Callback, Choice, EpisodeRow, Steps
-from dqn.callbacks.controls import HostHooks
+from dqn.callbacks.callback import Callback, Choice, EpisodeRow, Steps, overrides
+from dqn.callbacks.controls import Controls
 from dqn.environments.vector.interface import Episode, StepResult
 from dqn.errors import UserError
+from dqn.system.devices import seed_device
+from dqn.system.seeding import RngStream, draw_seed, generator
+from dqn.system.torch_state import generator_kept
 
 
-class CallbackStepHooks(StepHooks):
-    def __init__(self, hooks: HostHooks, loop: TrainingLoop) -> None:
-        self._hooks, self._loop = hooks, loop
+class Hooks(StepHooks):
+    def __init__(
+        self, loop: TrainingLoop, callbacks: Mapping[str, Callback], trainer: Controls | None = None
+    ) -> None:
+        self._loop, self._callbacks, self._trainer = loop, callbacks, trainer or Controls()
+        self._trainer._attach(loop, self._stop)
+        self.stopped_short_of_steps: int | None = None  # the budget, if a callback has ended it
+        loop.hooks = self
+
+    @property
+    def is_stopped(self) -> bool:
+        """Whether a callback has stopped the run. A larger `steps` lets it go on."""
+        return self._loop.config.steps <= (self.stopped_short_of_steps or 0)
+
+    def call(self, hook: str, *arguments: Any, env: int | None = None) -> None:
+        for name in self._listeners(hook):
+            self._call(name, hook, *arguments, env=env)
+
+    def on_episodes(self, episodes: Iterable[Episode], seconds: float) -> None:
+        for each in episodes:
+            values = (each.score, each.steps, each.truncated, int(each.env), seconds)
+            self.call("on_episode", EpisodeRow(self._loop.steps, *values), env=each.env)
 
     def choose_actions(self, actions: NDArray[np.int64]) -> NDArray[np.int64]:
-        if not (listeners := self._hooks.listeners("choose_actions")):
+        if not (listeners := self._listeners("choose_actions")):
             return actions
         agent, replay, device = self._loop.agent, self._loop.replay, self._loop.agent.device
         newest = replay.newest()
-        observations = cache(lambda: replay.observations(newest.to(replay.device)).to(device))
-        q_values = cache(lambda: agent.q_values(newest).to(device))
+        lazy = {  # cached, so that all the callbacks see the same noise
+            "observations": cache(lambda: replay.observations(newest.to(replay.device)).to(device)),
+            "q_values": cache(lambda: agent.q_values(newest).to(device)),
+        }
         is_first = torch.tensor(replay.newest_is_first, device=device)
         for name, callback in listeners.items():
-            choice = Choice(torch.tensor(actions, device=device), is_first, observations, q_values)
-            chosen = self._hooks.call_within_step(name, "choose_actions", choice)
+            choice = Choice(lazy, actions=torch.tensor(actions, device=device), is_first=is_first)
+            with generator_kept(device):  # the step's own draws do not depend on the callback's
+                chosen = self._call(name, "choose_actions", choice)
             chosen = self._as_actions(choice.actions if chosen is None else chosen, callback)
             if not callback.affects_result and not np.array_equal(chosen, actions):
                 raise _not_a_watcher(callback, "choose_actions changed the actions")
@@ -36,7 +63,7 @@ class CallbackStepHooks(StepHooks):
         return actions
 
     def on_stored(self, actions: NDArray[np.int64], result: StepResult) -> None:
-        if not (listeners := self._hooks.listeners("collect")):
+        if not (listeners := self._listeners("collect")):
             return
         replay, device = self._loop.replay, self._loop.agent.device
         before, after = (each.to(device) for each in replay.last_observations())
@@ -45,7 +72,8 @@ class CallbackStepHooks(StepHooks):
         steps = Steps(before, taken, rewards, terminal, ended, after, extras={})
         for name, callback in listeners.items():
             given = steps._replace(rewards=steps.rewards.clone(), extras=dict(steps.extras))
-            changed = self._hooks.call_within_step(name, "collect", given)
+            with generator_kept(device):
+                changed = self._call(name, "collect", given)
             changed = given if changed is None else changed
             rewards = self._as_rewards(changed, callback).to(device)
             if not callback.affects_result and not torch.equal(rewards, steps.rewards):
@@ -53,10 +81,20 @@ class CallbackStepHooks(StepHooks):
             steps = steps._replace(rewards=rewards, extras=changed.extras)
         replay.amend_newest(steps.rewards, steps.extras)
 
-    def on_episodes(self, episodes: Iterable[Episode], seconds: float) -> None:
-        for each in episodes:
-            values = (each.score, each.steps, each.truncated, int(each.env), seconds)
-            self._hooks.call("on_episode", EpisodeRow(self._loop.steps, *values), part=each.env)
+    def _stop(self) -> None:
+        self.stopped_short_of_steps = self._loop.config.steps
+
+    def _listeners(self, hook: str) -> dict[str, Callback]:
+        return {name: each for name, each in self._callbacks.items() if overrides(each, hook)}
+
+    def _call(self, name: str, hook: str, *arguments: Any, env: int | None = None) -> Any:
+        """Seeds torch first, so that its draws depend on no resume and on no other callback."""
+        loop, caller = self._loop, f"{name}.{hook}" if env is None else f"{name}.{hook}.{env}"
+        index = loop.steps << 32 | zlib.crc32(caller.encode())
+        seed = draw_seed(generator(loop.config.seed, RngStream.CALLBACKS, index))
+        for device in {loop.agent.device, torch.device("cpu")}:
+            seed_device(device, seed)
+        return loop.agent.user.call(self._callbacks[name], hook, self._trainer, *arguments)
 
     def _as_actions(self, chosen: object, callback: Callback) -> NDArray[np.int64]:
         actions = np.asarray(chosen.cpu() if isinstance(chosen, torch.Tensor) else chosen)
