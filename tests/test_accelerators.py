@@ -9,11 +9,11 @@ import torch
 from dqn.accel.graphed_policy import GraphedPolicy
 from dqn.errors import UserError
 from dqn.evaluation.rollouts import on_learner
-from dqn.policies.policy import load_policy
+from dqn.policies.policy import load_policy, make_policy
 from dqn.storage.run_dir import BEST_POLICY, LAST_POLICY
 from dqn.system import cuda_graphs, devices, transfers
 from dqn.system.job_resources import JobResources
-from dqn.training.best_policy import current_policy
+from dqn.training.best_policy import policy_info
 from tests.helpers import CPU, catch_loop, run_to_end, train, weights
 from tests.support.agents import CATCH
 from tests.support.graphs import VARIANTS
@@ -34,6 +34,10 @@ on_each_learner = pytest.mark.parametrize(
     ],
     ids=" ".join,
 )
+
+
+def current_policy(loop):
+    return make_policy(policy_info(loop, ()), loop.agent.online.state_dict(), loop.agent.device)
 
 
 def trained_weights(*overrides):

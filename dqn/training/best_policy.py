@@ -26,19 +26,13 @@ from dqn.storage.run_dir import BEST_POLICY, LAST_POLICY, SNAPSHOTS
 from dqn.system.seeding import RngStream
 
 
-def _info(loop: TrainingLoop, edits: tuple[str, ...]) -> PolicyInfo:
+def policy_info(loop: TrainingLoop, edits: tuple[str, ...]) -> PolicyInfo:
     config = loop.config
     rules = {field.name: getattr(config.env, field.name) for field in fields(GameRules)}
     rules["max_episode_frames"] = config.eval_time_limit_frames
     protocol = EvalProtocol(**rules, epsilon=config.eval.epsilon)
     game, spaces = config.game, loop.envs.spaces
     return PolicyInfo(game, spaces, loop.steps, config.preprocess, config.network, protocol, edits)
-
-
-def current_policy(loop: TrainingLoop) -> Policy:
-    """Of a loop with no callbacks."""
-    loop.agent.backend.publish()
-    return make_policy(_info(loop, ()), loop.agent.online.state_dict(), loop.agent.device)
 
 
 class Policies:
@@ -103,4 +97,4 @@ class Policies:
             self._best = parse(PolicyInfo, best["info"]), copy_weights(best["weights"])
 
     def _current(self) -> tuple[PolicyInfo, dict[str, Tensor]]:
-        return _info(self._loop, tuple(self._network.describe())), self._network.weights()
+        return policy_info(self._loop, tuple(self._network.describe())), self._network.weights()

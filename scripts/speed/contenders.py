@@ -21,7 +21,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv,
 
 import dqn
 from dqn.callbacks.callback_set import make_callbacks
-from dqn.callbacks.controls import Controls, HostHooks
+from dqn.callbacks.hooks import Hooks
 from dqn.cli.compose import compose_settings
 from dqn.environments.vector.make import make_environments
 from dqn.storage.finding import find_policy
@@ -64,7 +64,7 @@ def training(*settings: str) -> Work:
     callbacks = make_callbacks(config, {})
     config = build.resolve(config, callbacks.values())
     loop = build.build_loop(config, callbacks=callbacks.values())
-    hooks = HostHooks(Controls(), loop, None, callbacks)
+    hooks = Hooks(loop, callbacks)
     hooks.call("on_start")
 
     def until_the_next_update() -> int:
