@@ -21,7 +21,7 @@ def main(composed: DictConfig) -> float | None:
     # Importing torch takes seconds, which `--help` and a refused setting need not wait for.
     with collector_paused():
         from dqn.api.trainer import train_as_command
-        from dqn.sweeping.job import final_score
+        from dqn.storage.run_dir import final_score
 
     return final_score(train_as_command(request))
 

@@ -67,9 +67,10 @@ def without_its_tables(run):
 
 
 @pytest.mark.parametrize("way", SAVES)
-def test_a_table_reads_the_same_however_it_was_saved(way):
+def test_a_table_reads_the_same_however_it_was_saved(tmp_path, way):
     text = "step,score,seconds\n16,21.0,0.5\n32,-3.25,1234.5\n"
-    found = read_columns(SAVES[way](text), ["step", "seconds", "score"])
+    (tmp_path / "table.csv").write_bytes(SAVES[way](text))
+    found = read_columns(tmp_path / "table.csv", ["step", "seconds", "score"])
     np.testing.assert_array_equal(found, [[16, 32], [0.5, 1234.5], [21, -3.25]])
 
 
@@ -77,9 +78,10 @@ def test_a_table_reads_the_same_however_it_was_saved(way):
     ("content", "message"),
     [(b"step\tscore\n10,000\t1\n", "10,000 is ambiguous"), (b'step,score\n"10,000",1\n', "10,000")],
 )
-def test_a_comma_that_may_mark_thousands_is_not_guessed(content, message):
-    with pytest.raises(ValueError, match=message):
-        read_columns(content, ["step", "score"])
+def test_a_comma_that_may_mark_thousands_is_not_guessed(tmp_path, content, message):
+    (tmp_path / "table.csv").write_bytes(content)
+    with pytest.raises(UserError, match=message):
+        read_columns(tmp_path / "table.csv", ["step", "score"])
 
 
 @pytest.mark.slow_after(2)

@@ -269,11 +269,11 @@ def test_what_the_machine_chose_splits_no_group_and_what_the_user_chose_does(tmp
 @pytest.mark.parametrize(
     ("changes", "title", "detail"),
     [
-        ({"steps": 2000}, "Unlike budgets", "steps=2000: frames=8,000"),
-        ({"preprocess.frame_skip": 2}, "Unlike budgets", "frames=2,000"),
-        ({"eval.epsilon": 0.01}, "Unlike protocols", ": epsilon=0.01"),
-        ({"eval.max_episode_frames": 99}, "Unlike protocols", "max_episode_frames=99"),
-        ({"env.sticky": 0.25}, "Unlike protocols", "sticky=0.25"),
+        ({"steps": 2000}, "Different budgets", "steps=2000: frames=8,000"),
+        ({"preprocess.frame_skip": 2}, "Different budgets", "frames=2,000"),
+        ({"eval.epsilon": 0.01}, "Different protocols", ": epsilon=0.01"),
+        ({"eval.max_episode_frames": 99}, "Different protocols", "max_episode_frames=99"),
+        ({"env.sticky": 0.25}, "Different protocols", "sticky=0.25"),
     ],
 )
 def test_unlike_runs_are_kept_apart_and_flagged(tmp_path, changes, title, detail):
@@ -394,7 +394,7 @@ def test_a_reference_stands_only_beside_scores_of_its_kind(tmp_path):
         assert figure.axes[0].lines[-1].get_ydata()[-1] == score
 
     found = flags(tmp_path, **both)
-    assert "unlike ours" not in found["Dopamine DQN (Adam)"]
+    assert "differs from ours" not in found["Dopamine DQN (Adam)"]
     assert "scores=training" in found["Dopamine DQN (Adam)"]
     assert "Nature DQN: frames=200,000,000 sticky=0.0" in found["Nature DQN"]
 
@@ -471,20 +471,6 @@ def test_the_users_words_stay_text(tmp_path, monkeypatch):
     [row] = csv.DictReader(Path("report/tables/runs.csv").read_text().splitlines())
     assert (row["run"], row["final"]) == ("'=1+1/<b>run", "-3")
     assert to_csv([{"a": "-x", "b": "@x", "c": "+x", "d": -1}]).split()[1] == "'-x,'@x,'+x,-1"
-
-
-@pytest.mark.slow
-def test_several_processes_write_the_same_report_as_one(tmp_path, monkeypatch):
-    for seed in range(2):
-        make_run(tmp_path / f"runs/{seed}", game="CartPole-v1", seed=seed)
-    (make_run(tmp_path / "runs/damaged", seed=2) / run_dir.CONFIG).write_text("[")
-    config = settings(tmp_path / "runs", out=tmp_path / "report")
-    build_report(config)
-    alone = contents(config.out)
-    monkeypatch.setattr("dqn.reporting.processes._RUNS_PER_PROCESS", 1)
-    monkeypatch.setattr("dqn.reporting.processes.usable_cores", lambda: 2)
-    build_report(config)
-    assert contents(config.out) == alone
 
 
 def test_training_scores_carry_the_epsilon_that_a_short_run_had_reached(tmp_path):

@@ -3,9 +3,19 @@
 import numpy as np
 import pytest
 
+from dqn.errors import UserError
 from dqn.storage.tables import read_columns, read_metrics, salvage_columns
 
 COLUMNS = ["step", "score"]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read_text(text, is_closed=True):
+        (tmp_path / "table.csv").write_bytes(text.encode())
+        return read_columns(tmp_path / "table.csv", COLUMNS, is_closed)
+
+    return read_text
 
 
 @pytest.mark.parametrize(
@@ -21,8 +31,8 @@ COLUMNS = ["step", "score"]
         "step,score\n16.000,21.500\n1168.000,1234.000\n",
     ],
 )
-def test_the_other_cells_tell_a_decimal_mark_from_a_thousands_separator(text):
-    np.testing.assert_array_equal(read_columns(text.encode(), COLUMNS), [[16, 1168], [21.5, 1234]])
+def test_the_other_cells_tell_a_decimal_mark_from_a_thousands_separator(read, text):
+    np.testing.assert_array_equal(read(text), [[16, 1168], [21.5, 1234]])
 
 
 @pytest.mark.parametrize(
@@ -40,13 +50,20 @@ def test_the_other_cells_tell_a_decimal_mark_from_a_thousands_separator(text):
         ("step,score\n8,1e999\n", "line 2, column score: '1e999' is not a number"),
     ],
 )
-def test_what_cannot_be_read_is_named_by_line_and_column(text, message):
-    with pytest.raises(ValueError, match=message):
-        read_columns(text.encode(), COLUMNS)
+def test_what_cannot_be_read_is_named_by_line_and_column(read, text, message):
+    with pytest.raises(UserError, match=f"table.csv is damaged .{message}"):
+        read(text)
 
 
-def test_every_metric_and_every_salvaged_row_goes_by_the_whole_files_decimal_mark():
-    metrics = read_metrics(b"step;name;value\n16;a;0,5\n1.168;b;1,250\n")
-    assert metrics["b"].tolist() == [[1168], [1.25]]
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_last_line_with_no_end_counts_only_once_the_table_is_closed(read, ending):
+    text = ending.join(["step,score", "16,1", "32,2"])
+    assert read(text).tolist() == [[16, 32], [1, 2]]
+    assert read(text, is_closed=False).tolist() == [[16], [1]]
+
+
+def test_every_metric_and_every_salvaged_row_goes_by_the_whole_files_decimal_mark(tmp_path):
+    (tmp_path / "metrics.csv").write_text("step;name;value\n16;a;0,5\n1.168;b;1,250\n")
+    assert read_metrics(tmp_path)["b"].tolist() == [[1168], [1.25]]
     salvaged = salvage_columns(b"step;score\n16;0,5\n32;#DIV/0!\n1.168;1,250\n", COLUMNS)
     assert salvaged.tolist() == [[16, 1168], [0.5, 1.25]]

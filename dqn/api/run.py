@@ -51,10 +51,7 @@ class Run:
     @property
     def metrics(self) -> dict[str, dict[str, Array]]:
         """By name, the columns `step` and `value`."""
-        try:
-            found = read_metrics(self._content(run_dir.METRICS), self._is_closed).items()
-        except ValueError as error:
-            raise UserError(f"{self.path / run_dir.METRICS} is damaged ({error}).") from None
+        found = read_metrics(self.path, self._is_closed).items()
         return {
             name: {"step": steps.astype(int), "value": values} for name, (steps, values) in found
         }
@@ -88,14 +85,8 @@ class Run:
     def _is_closed(self) -> bool:
         return self.summary.get("status") != "running"
 
-    def _content(self, name: str) -> bytes:
-        return (self.path / name).read_bytes() if (self.path / name).exists() else b""
-
     def _table(self, name: str) -> dict[str, Array]:
-        try:
-            columns = read_columns(self._content(name), COLUMNS[name], self._is_closed)
-        except ValueError as error:
-            raise UserError(f"{self.path / name} is damaged ({error}).") from None
+        columns = read_columns(self.path / name, COLUMNS[name], self._is_closed)
         pairs = zip(COLUMNS[name], columns, strict=True)
         return {key: each if key in FRACTIONAL else each.astype(int) for key, each in pairs}
 

@@ -9,7 +9,7 @@ import numpy as np
 from dqn import baselines
 from dqn.reporting.curves import Floats
 from dqn.reporting.estimates import Bootstrap, Estimate
-from dqn.reporting.results import Result
+from dqn.reporting.results import Result, ours
 from dqn.reporting.scale import Scale, human_scale
 
 METRICS = ("Median", "IQM", "Mean", "Optimality gap")
@@ -50,9 +50,9 @@ class Comparison:
 
 def compare(results: Sequence[Result], scale: Scale) -> list[Comparison]:
     """The comparison on the most games comes first."""
-    ours = [_normalizable(result, scale) for result in results if not result.is_published]
+    played = [_normalizable(result, scale) for result in ours(results)]
     published = [_normalizable(result, scale) for result in results if result.is_published]
-    game_sets = _game_sets([games for games in ours if games])
+    game_sets = _game_sets([games for games in played if games])
     # A reference that lacks some games takes none away from the comparison of our own groups.
     game_sets += [games.intersection(*published) for games in game_sets]
     game_sets = sorted(filter(None, dict.fromkeys(game_sets)), key=len, reverse=True)
@@ -63,7 +63,7 @@ def atari5(results: Sequence[Result]) -> dict[str, Estimate]:
     """By label. It is empty unless one of our groups has all five games."""
     games, rng = list(baselines.ATARI5_WEIGHTS), np.random.default_rng(_SEED)
     able = _having(games, results)
-    if all(result.is_published for result in able):
+    if not ours(able):
         return {}
     return {
         result.label: Bootstrap(_normalized(result, games, human_scale("atari57")), rng).atari5()
@@ -87,18 +87,17 @@ def _game_sets(played: list[frozenset[str]]) -> list[frozenset[str]]:
 
 def _compare_on(games: list[str], results: Sequence[Result], scale: Scale) -> Comparison:
     rng = np.random.default_rng(_SEED)
-    aggregates, samples, all_scores = {}, {}, []
+    aggregates, samples, iqm_curves, all_scores = {}, {}, {}, []
     for result in _having(games, results):
-        scores = _normalized(result, games, scale)
+        label, scores = result.label, _normalized(result, games, scale)
         sample = Bootstrap(scores, rng)
-        aggregates[result.label] = {"Median": sample.median(), "Mean": sample.mean()}
+        aggregates[label] = {"Median": sample.median(), "Mean": sample.mean()}
         if result.has_runs:
-            aggregates[result.label] |= {
-                "IQM": sample.iqm(),
-                "Optimality gap": sample.optimality_gap(),
-            }
-            samples[result.label] = sample
+            aggregates[label] |= {"IQM": sample.iqm(), "Optimality gap": sample.optimality_gap()}
+            samples[label] = sample
             all_scores += scores
+        if result.seed_curves.keys() >= set(games):
+            iqm_curves[label] = _iqm_curve(result, games, scale)
 
     thresholds = _thresholds(np.concatenate(all_scores))
     profiles = {label: sample.profile(thresholds) for label, sample in samples.items()}
@@ -108,8 +107,6 @@ def _compare_on(games: list[str], results: Sequence[Result], scale: Scale) -> Co
         if probability.value < 0.5:
             x, y, probability = y, x, samples[y].improvement_over(samples[x])
         improvements.append(Improvement(x, y, probability))
-    curves = {each.label: _iqm_curve(each, games, scale) for each in _having(games, results)}
-    iqm_curves = {label: curve for label, curve in curves.items() if curve}
     return Comparison(games, aggregates, thresholds, profiles, improvements, iqm_curves)
 
 
@@ -131,22 +128,16 @@ def _normalized(result: Result, games: Iterable[str], scale: Scale) -> list[Floa
     return [scale.normalize(game, result.finals[game]) for game in games]
 
 
-def _iqm_curve(result: Result, games: list[str], scale: Scale) -> IqmCurve | None:
+def _iqm_curve(result: Result, games: list[str], scale: Scale) -> IqmCurve:
     """Over the stretch that all its finished runs have logged."""
-    if not result.seed_curves.keys() >= set(games):
-        return None
-    curves = [curve for game in games for curve in result.seed_curves[game]]
-    latest = max(curves, key=lambda curve: curve.frames[0])
+    runs = [(game, curve) for game in games for curve in result.seed_curves[game]]
+    latest = max((curve for _, curve in runs), key=lambda curve: curve.frames[0])
     points = np.unique(np.linspace(0, len(latest.frames) - 1, _CURVE_POINTS).round().astype(int))
-    frames, estimates = latest.frames[points], []
-    scores = [
-        scale.normalize(
-            game, np.array([np.interp(frames, c.frames, c.mean) for c in result.seed_curves[game]])
-        )
-        for game in games
-    ]  # each [seeds, points]
-    for point in range(len(frames)):
-        rng = np.random.default_rng(_SEED)
-        estimates.append(Bootstrap([each[:, point] for each in scores], rng).iqm())
-    hours = np.mean([np.interp(frames, curve.frames, curve.hours) for curve in curves], axis=0)
+    frames = latest.frames[points]
+    scores = [scale.normalize(game, np.interp(frames, it.frames, it.mean)) for game, it in runs]
+    hours = np.mean([np.interp(frames, curve.frames, curve.hours) for _, curve in runs], axis=0)
+    # The same resamples of the seeds are used at every point.
+    seeds = [np.zeros(len(result.seed_curves[game])) for game in games]
+    sample = Bootstrap(seeds, np.random.default_rng(_SEED))
+    estimates = [sample.iqm(at_point) for at_point in np.transpose(scores)]
     return IqmCurve(frames, frames / latest.frames_per_step, hours, estimates)

@@ -1,11 +1,12 @@
 """Statistics over games and seeds, with intervals.
 
 They are those of Agarwal et al. 2021, "Deep Reinforcement Learning at the Edge of the Statistical
-Precipice". Here games may also have unlike numbers of seeds, and each game still weighs the same.
+Precipice". Here games may differ in their numbers of seeds, and each game still weighs the same.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,17 +59,17 @@ class Bootstrap:
     def mean(self) -> Estimate:
         return _estimate(self._game_means().mean(axis=1))
 
-    def iqm(self) -> Estimate:
-        """The interquartile mean: that of the middle half of all runs."""
-        scores = np.concatenate(self._scores)
+    def iqm(self, scores: Floats | None = None) -> Estimate:
+        """The mean of the middle half of all runs, by their own `scores` or by others, [runs]."""
+        scores = np.concatenate(self._scores) if scores is None else scores
         order = scores.argsort()
         cut = (len(scores) // 4) / len(scores)  # whole runs, as in scipy's `trim_mean`
-        reached = self._weights()[:, order].cumsum(axis=1).clip(cut, 1 - cut)
-        return _estimate(np.diff(reached, axis=1, prepend=cut) @ scores[order] / (1 - 2 * cut))
+        reached = self._weights[order].cumsum(axis=0).clip(cut, 1 - cut)
+        return _estimate(scores[order] @ np.diff(reached, axis=0, prepend=cut) / (1 - 2 * cut))
 
     def optimality_gap(self) -> Estimate:
-        """The mean of what runs lack to a score of 1."""
-        return _estimate(self._weights() @ (1 - np.concatenate(self._scores)).clip(min=0))
+        """How far runs fall short of a score of 1, on average."""
+        return _estimate((1 - np.concatenate(self._scores)).clip(min=0) @ self._weights)
 
     def atari5(self) -> Estimate:
         """The games must be those of `baselines.ATARI5_WEIGHTS`, in its order."""
@@ -76,8 +77,8 @@ class Bootstrap:
 
     def profile(self, thresholds: Floats) -> list[Estimate]:
         """The share of runs that score above each threshold."""
-        above = np.concatenate(self._scores)[:, None] > thresholds  # [runs, thresholds]
-        return [_estimate(shares) for shares in (self._weights() @ above).T]
+        above = np.concatenate(self._scores) > thresholds[:, None]  # [thresholds, runs]
+        return [_estimate(shares) for shares in above @ self._weights]
 
     def improvement_over(self, other: "Bootstrap") -> Estimate:
         """The chance that a run beats one of `other` on a game drawn at random; a tie is half."""
@@ -95,10 +96,11 @@ class Bootstrap:
         pairs = zip(self._draws, self._scores, strict=True)
         return np.stack([draws @ seeds / len(seeds) for draws, seeds in pairs], axis=1)
 
+    @cached_property
     def _weights(self) -> Floats:
-        """[resamples, runs], and each row sums to 1."""
+        """[runs, resamples], and each column sums to 1."""
         games = len(self._draws)
-        return np.hstack([draws / (games * draws.shape[1]) for draws in self._draws])
+        return np.hstack([draws / (games * draws.shape[1]) for draws in self._draws]).T.copy()
 
 
 def _draw(seeds: int, resamples: int, rng: np.random.Generator) -> NDArray[np.int16]:

@@ -7,9 +7,8 @@ import re
 import textwrap
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass
-from functools import partial
 from itertools import cycle, product
-from typing import Any, Literal
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -27,8 +26,7 @@ from dqn.reporting import words
 from dqn.reporting.comparisons import METRICS, Comparison
 from dqn.reporting.curves import Floats
 from dqn.reporting.estimates import Estimate
-from dqn.reporting.processes import spread
-from dqn.reporting.results import Result
+from dqn.reporting.results import Result, ours
 from dqn.reporting.settings import FigureConfig, XAxis
 from dqn.reporting.study import Study
 
@@ -97,12 +95,8 @@ def check_font(font: str) -> None:
 
 def draw(study: Study) -> dict[str, Image]:
     """By the stem of the file's name."""
-    style = rc_params(study.config.figure)
-    with mpl.rc_context(style):
-        plotted = dict(plot(study))
-    run_count = sum(len(group.runs) for group in study.groups)
-    images = spread(partial(_render, style=style), plotted.values(), run_count)
-    return dict(zip(plotted, images, strict=True))
+    with mpl.rc_context(rc_params(study.config.figure)):
+        return {name: _render(figure) for name, figure in plot(study)}
 
 
 def rc_params(look: FigureConfig) -> dict[Any, Any]:
@@ -144,19 +138,17 @@ def line_styles(study: Study) -> Styles:
 
 def plot(study: Study) -> Iterator[tuple[str, Figure]]:
     styles, config, look = line_styles(study), study.config, study.config.figure
-    for kind, results in study.results.items():
-        ours = [result for result in results if not result.is_published]
-        if shown := [game for game in study.games if _extent(game, ours, config.x) is not None]:
-            yield (
-                f"{kind}_curves",
-                _curves(shown, results, f"{kind.capitalize()} score", config.x, styles, look),
-            )
-    for name, results in study.metrics.items():
-        shown = [game for game in study.games if _extent(game, results, config.x) is not None]
-        yield metric_name(study, name), _curves(shown, results, name, config.x, styles, look)
+    curves = {
+        f"{kind}_curves": (f"{kind.capitalize()} score", results)
+        for kind, results in study.results.items()
+    }
+    curves |= {metric_name(study, name): (name, each) for name, each in study.metrics.items()}
+    for name, (y_label, results) in curves.items():
+        if extents := _extents(study, results):
+            yield name, _curves(extents, results, y_label, config.x, styles, look)
     for index, comparison in enumerate(study.comparisons):
         basis = f"{config.scores} scores on {words.count(len(comparison.games), 'game')}"
-        axis = f"{study.scale.title} score\n{basis}; by {study.scale.source}"
+        axis = f"{study.scale.title} score\n{basis}, normalised by {study.scale.source}"
         yield numbered("aggregates", index), _aggregates(comparison, axis, styles, look)
         if comparison.iqm_curves:
             yield numbered("iqm_curves", index), _iqm_curves(comparison, study, styles)
@@ -165,11 +157,10 @@ def plot(study: Study) -> Iterator[tuple[str, Figure]]:
             yield numbered("improvement", index), _improvements(comparison, basis, styles, look)
 
 
-def _render(figure: Figure, style: dict[Any, Any]) -> Image:
+def _render(figure: Figure) -> Image:
     png, pdf = io.BytesIO(), io.BytesIO()
-    with mpl.rc_context(style):
-        figure.savefig(png, format="png", dpi=DPI)
-        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})  # so reruns are equal
+    figure.savefig(png, format="png", dpi=DPI)
+    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})  # so reruns are equal
     return Image(png.getvalue(), pdf.getvalue(), figure.get_figwidth())
 
 
@@ -186,35 +177,35 @@ def _figure(look: FigureConfig, width: float, height: float, **options: Any) -> 
     return Figure(figsize=(width * look.zoom, height * look.zoom), **options)
 
 
-def _extent(game: str, ours: Sequence[Result], x: XAxis) -> float | None:
-    """How far along the axis our curves of a game reach, if there are any."""
-    curves = [result.curves[game] for result in ours if game in result.curves]
-    curves += [curve for result in ours for curve in result.unfinished.get(game, [])]
-    return max((getattr(curve, x)[-1] for curve in curves), default=None)
+def _extents(study: Study, results: Sequence[Result]) -> dict[str, float]:
+    """For each game that we have curves of, how far along the axis they reach."""
+    ends: dict[str, float] = {}
+    for game, result in product(study.games, ours(results)):
+        for curve in filter(None, [result.curves.get(game), *result.unfinished.get(game, [])]):
+            ends[game] = max(ends.get(game, 0), getattr(curve, study.config.x)[-1])
+    return {game: end or 1 for game, end in ends.items()}
 
 
 def _curves(
-    shown: Sequence[str],
+    extents: Mapping[str, float],
     results: Sequence[Result],
     y_label: str,
     x: XAxis,
     styles: Styles,
     look: FigureConfig,
 ) -> Figure:
-    ours = [result for result in results if not result.is_published]
-    extents = {game: _extent(game, ours, x) or 1 for game in shown}
     legend = {
         result.label: styles[result.label]
         for result in results
         if any(_is_visible(result, game, x, extent) for game, extent in extents.items())
     }
-    if any(result.unfinished for result in ours):
+    if any(result.unfinished for result in results):
         legend["an unfinished run"] = {"color": "#777777", "linewidth": 0.6}
 
-    figure, panels = _grid(len(shown), legend, look)
+    figure, panels = _grid(len(extents), legend, look)
     width, height = size = figure.get_size_inches() / look.zoom
     room = panels[0].get_position().size * size / _TICK_INCHES
-    bins = room.astype(int).clip(2, 4 if len(shown) > 2 else 6)
+    bins = room.astype(int).clip(2, 4 if len(extents) > 2 else 6)
     for (game, extent), axes in zip(extents.items(), panels, strict=True):
         for result in results:
             if _is_visible(result, game, x, extent):
@@ -224,7 +215,7 @@ def _curves(
         for axis, most in zip((axes.xaxis, axes.yaxis), bins, strict=True):
             axis.set_label_coords(0, 0)  # as does a given place for its empty labels
             axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 2.5, 5, 10]))
-            axis.set_major_formatter(lambda value, _: words.compact(round(value, 9)))
+            axis.set_major_formatter(_compact)
     area = Bbox.union([axes.get_position() for axes in panels])
     figure.supxlabel(_X_LABELS[x], x=area.intervalx.mean(), y=0.08 / height)
     figure.supylabel(y_label, x=0.08 / width, y=area.intervaly.mean())
@@ -330,7 +321,7 @@ def _iqm_curves(comparison: Comparison, study: Study, styles: Styles) -> Figure:
         f"IQM of the {study.scale.title.lower()}\n{study.config.scores} score, on {games_count}"
     )
     axes.set(xlabel=_X_LABELS[x], ylabel=y_label, xlim=(0, None))
-    axes.xaxis.set_major_formatter(lambda value, _: words.compact(round(value, 9)))
+    axes.xaxis.set_major_formatter(_compact)
     axes.yaxis.set_major_formatter(_percent)
     return figure
 
@@ -338,20 +329,12 @@ def _iqm_curves(comparison: Comparison, study: Study, styles: Styles) -> Figure:
 def _with_a_legend(
     names: Collection[str], styles: Styles, look: FigureConfig
 ) -> tuple[Figure, Axes]:
-    """The legend is beside the plot, or above it where that would leave the plot too narrow."""
     width, least = _width(look, 7), 2.1  # the plot is as high as the label of its y axis is long
-    place: Literal["outside right upper", "outside upper center"]
-    if width >= 6.5:
-        labels, across, place = [_wrap(name) for name in names], 1, "outside right upper"
-        least = max(least, 0.3 + _LINE_INCHES * sum(len(each.splitlines()) for each in labels))
-        natural = max(3, least)
-    else:
-        labels, across, legend_height = _legend_above(names, width)
-        place, natural = "outside upper center", legend_height + max(least, width / 2)
-        least += legend_height
-    figure = _figure(look, width, _height(look, natural, least), layout="constrained")
+    labels, across, legend_height = _legend_above(names, width)
+    height = _height(look, legend_height + max(least, min(3, width / 2)), legend_height + least)
+    figure = _figure(look, width, height, layout="constrained")
     handles = [Line2D([], [], **styles[name]) for name in names]
-    figure.legend(handles, labels, loc=place, ncols=across)
+    figure.legend(handles, labels, loc="outside upper center", ncols=across)
     axes = figure.subplots()
     axes.xaxis.label.set_wrap(True)
     return figure, axes
@@ -373,7 +356,7 @@ def _profiles(
     for label, shares in comparison.profiles.items():
         _plot_band(axes, thresholds, shares, styles[label])
     axes.axvline(1, color="#777777", linewidth=0.6, linestyle=":")
-    axes.set(xlabel=axis_label, ylabel="Runs above that score", ylim=(-0.02, 1.02))
+    axes.set(xlabel=axis_label, ylabel="Share of runs above that score", ylim=(-0.02, 1.02))
     axes.set_xlim(thresholds[0], thresholds[-1])
     axes.xaxis.set_major_formatter(_percent)
     axes.yaxis.set_major_formatter(_percent)
@@ -430,11 +413,15 @@ def _rows_inches(labels: Sequence[str]) -> float:
     return len(labels) * (0.14 + _LINE_INCHES * max(len(label.splitlines()) for label in labels))
 
 
+def _compact(value: float, _position: float) -> str:
+    return words.compact(round(value, 9))
+
+
 def _percent(fraction: float, _position: float) -> str:
     return f"{round(100 * fraction, 9):zg}%"
 
 
-def _wrap(label: str, letters: int = _LABEL_LETTERS) -> str:
+def _wrap(label: str, letters: int) -> str:
     # An override that is too long for a line breaks after its key, and not just anywhere.
     label = re.sub(rf"(?<!\S)(?=\S{{{letters + 1}}})\S{{1,{letters - 1}}}=", r"\g<0> ", label)
     return textwrap.fill(label, letters, break_on_hyphens=False)

@@ -11,6 +11,8 @@ from dqn.reporting.labels import IGNORED, label_groups
 from dqn.reporting.runs import RunRecord
 
 _LEFT_TO_THE_MACHINE = ("auto", "fastest")
+# These are keys only while null or empty; otherwise each has keys under it.
+_SECTIONS = ("network.custom", "agent.custom_loss", "optimizer.custom", "callbacks")
 
 
 @dataclass(frozen=True)
@@ -48,27 +50,20 @@ def group_runs(runs: Sequence[RunRecord]) -> list[Group]:
 
 
 def _settings(run: RunRecord) -> dict[str, Any]:
-    values = dotted(run.config).items()
-    learning = {key: value for key, value in values if not is_result_independent(key)}
-    # The last four are keys only while null or empty; otherwise each has keys under it.
-    for key in (
-        "game",
-        "seed",
-        "network.custom",
-        "agent.custom_loss",
-        "optimizer.custom",
-        "callbacks",
-    ):
-        learning.pop(key, None)
+    left_out = ("game", "seed", *_SECTIONS)
     watchers = tuple(f"callbacks.{name}." for name in run.summary.watchers)
-    learning = {key: value for key, value in learning.items() if not key.startswith(watchers)}
+    learning = {
+        key: value
+        for key, value in dotted(run.config).items()
+        if not (is_result_independent(key) or key in left_out or key.startswith(watchers))
+    }
     # These leave the learning as it is, but a score means something else under each.
     scoring = {f"eval.{key}": value for key, value in dotted(run.eval_rules).items()}
     return {"recipe": run.config.recipe, "steps": run.config.steps} | learning | scoring
 
 
 def _forget(settings: Sequence[dict[str, Any]], keys: Sequence[set[str]], stand_in: str) -> None:
-    """Takes each run's `keys` whose value is no difference. Where runs disagree, it is replaced.
+    """Makes each run's `keys` count as no difference, by a stand-in where their values differ.
 
     Where they all agree the value stays, so a run that was given that very value joins them.
     """
@@ -99,7 +94,7 @@ def _without_repeats(
     """A copied folder is no second seed. The copy that got furthest counts."""
 
     def progress(run: RunRecord) -> tuple[bool, bool, int]:
-        return run.is_finished, run.final_score("evaluation") is not None, run.summary.steps
+        return run.is_finished, "evaluation" in run.finals, run.summary.steps
 
     kept: dict[tuple[str, int], RunRecord] = {}
     repeats = []

@@ -1,5 +1,6 @@
 """A paper's two tables, for LaTeX with the booktabs package."""
 
+import re
 from collections.abc import Callable
 from dataclasses import astuple
 
@@ -12,14 +13,9 @@ from dqn.reporting.estimates import Estimate, mean_of_seeds
 from dqn.reporting.figures import numbered
 from dqn.reporting.study import Study
 
-_ESCAPES = {each: f"\\{each}" for each in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "ε": r"$\epsilon$",
-    **{each: f"{{{each}}}" for each in "[*"},  # or the line break before would take it
-    **{each: f"${each}$" for each in "<>|"},
-}
+_ESCAPES = str.maketrans({"ε": r"$\epsilon$", "|": "$|$"})  # those that tabulate lacks
+# The line break before a row would take a [ or a * as its own.
+_ROW_START = re.compile(r"^ ([\[*])", re.MULTILINE)
 
 
 def latex_tables(study: Study) -> dict[str, str]:
@@ -27,7 +23,7 @@ def latex_tables(study: Study) -> dict[str, str]:
     tables = {}
     if columns := [result for result in study.scored if result.finals.keys() & set(study.games)]:
         rows = [
-            [_text(games.title(game))]
+            [games.title(game)]
             + [
                 _cell(mean_of_seeds(each.finals[game]), words.score) if game in each.finals else ""
                 for each in columns
@@ -37,7 +33,7 @@ def latex_tables(study: Study) -> dict[str, str]:
         tables["final_scores"] = _table(["Game", *(each.label for each in columns)], rows)
     for index, comparison in enumerate(study.comparisons):
         rows = [
-            [_text(label)]
+            [label]
             + [_cell(found[name], words.percent) if name in found else "" for name in METRICS]
             for label, found in comparison.aggregates.items()
         ]
@@ -47,18 +43,11 @@ def latex_tables(study: Study) -> dict[str, str]:
 
 def _table(header: list[str], rows: list[list[str]]) -> str:
     align = ["left"] + ["right"] * (len(header) - 1)
-    text = tabulate(
-        rows, list(map(_text, header)), "latex_raw", disable_numparse=True, colalign=align
-    )
-    for rule in ("toprule", "midrule", "bottomrule"):
-        text = text.replace("\\hline", f"\\{rule}", 1)
+    text = tabulate(rows, header, "latex_booktabs", disable_numparse=True, colalign=align)
+    text = _ROW_START.sub(r" {\1}", text.translate(_ESCAPES))
     return f"% Brackets hold 95% intervals.\n{text}\n"
 
 
-def _text(words_of_the_user: str) -> str:
-    return words_of_the_user.translate(str.maketrans(_ESCAPES))
-
-
 def _cell(estimate: Estimate, as_on_the_page: Callable[[float], str]) -> str:
-    value, *ends = (_text(as_on_the_page(each)) for each in astuple(estimate) if each is not None)
+    value, *ends = (as_on_the_page(each) for each in astuple(estimate) if each is not None)
     return value + f" [{', '.join(ends)}]" * bool(ends)

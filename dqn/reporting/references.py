@@ -1,14 +1,13 @@
 """Published agents, in the form of our own results."""
 
-from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from dqn import baselines
 from dqn.reporting.curves import Curve
 from dqn.reporting.results import Result, ScoreProtocol
-from dqn.reporting.settings import Reference
+from dqn.reporting.settings import Reference, ScoreKind
 
 _DOPAMINE = {
     "dqn_rmsprop": "DQN (RMSProp)",
@@ -27,80 +26,54 @@ _NNABLA = {
 }
 _NNABLA_EPSILONS = {"dqn": 0.05, "rainbow": 0.0}
 _ATARI_100K = {"der": "Dopamine DER", "drq_eps": "DrQ(ε)", "spr": "SPR"}
+_NO_OP_STARTS = ScoreProtocol(0.0, noop_max=30, max_episode_frames="unknown", epsilon="unknown")
 
 
 def of_reference(name: Reference, our_frames: float) -> Result:
     if name == "nature":
-        return _nature()
+        return Result(
+            "Nature DQN",
+            "evaluation",
+            frames=200_000_000,
+            protocol=replace(_NO_OP_STARTS, max_episode_frames=18_000, epsilon=0.05),
+            finals={game: np.array([score]) for game, score in baselines.nature_scores().items()},
+            has_runs=False,
+            credit="Nature DQN: Mnih et al. 2015.",
+            caveat="Its scores are of the best network in training, and ours are of the last.",
+        )
     if name in _ATARI_100K:
-        return _atari_100k(name)
+        return Result(
+            _ATARI_100K[name],
+            "evaluation",
+            frames=400_000,
+            protocol=replace(_NO_OP_STARTS, max_episode_frames=108_000, epsilon=0.001),
+            finals={game: np.array(runs) for game, runs in baselines.atari100k_runs(name).items()},
+            credit="The Atari-100k runs: Agarwal et al. 2021.",
+            caveat="This variant of DER differs from recipe=der." * (name == "der"),
+        )
+    kind: ScoreKind
     if name in _DOPAMINE:
-        return _dopamine(name, our_frames)
-    return _nnabla(name.removeprefix("nnabla_"), our_frames)
-
-
-def _nature() -> Result:
-    return Result(
-        "Nature DQN",
-        "evaluation",
-        is_published=True,
-        frames=200_000_000,
-        protocol=ScoreProtocol(sticky=0.0, noop_max=30, max_episode_frames=18_000, epsilon=0.05),
-        finals={game: np.array([score]) for game, score in baselines.nature_scores().items()},
-        has_runs=False,
-        credit="Nature DQN: Mnih et al. 2015.",
-        caveat="Its scores are of the best network found in training, and ours are of the last.",
-    )
-
-
-def _atari_100k(agent: str) -> Result:
-    return Result(
-        _ATARI_100K[agent],
-        "evaluation",
-        is_published=True,
-        frames=400_000,
-        protocol=ScoreProtocol(sticky=0.0, noop_max=30, max_episode_frames=108_000, epsilon=0.001),
-        finals={game: np.array(runs) for game, runs in baselines.atari100k_runs(agent).items()},
-        credit="The Atari-100k runs: Agarwal et al. 2021.",
-        caveat="It is another variant than recipe=der." * (agent == "der"),
-    )
-
-
-def _dopamine(agent: str, our_frames: float) -> Result:
-    return Result(
-        f"Dopamine {_DOPAMINE[agent]}",
-        "training",
-        protocol=ScoreProtocol(sticky=0.25, noop_max=0, max_episode_frames=108_000, epsilon=0.01),
-        credit="Dopamine's curves: Castro et al. 2018, copyright The Dopamine Authors, "
-        "Apache License 2.0.",
-        **_of_curves(baselines.dopamine_curves(agent), our_frames, seeds=5),
-    )
-
-
-def _nnabla(agent: str, our_frames: float) -> Result:
-    return Result(
-        f"nnabla-rl {_NNABLA[agent]}",
-        "evaluation",
-        protocol=ScoreProtocol(0.0, 30, "unknown", _NNABLA_EPSILONS.get(agent, "unknown")),
-        credit="nnabla-rl's curves: copyright Sony Group Corporation, Apache License 2.0.",
-        **_of_curves(baselines.nnabla_curves(agent), our_frames, seeds=3),
-    )
-
-
-def _of_curves(
-    published: Mapping[str, baselines.PublishedCurve], our_frames: float, seeds: int
-) -> dict[str, Any]:
-    """Fields of a `Result`, whose final scores are those of the point nearest to our budget."""
+        label, kind, seeds = f"Dopamine {_DOPAMINE[name]}", "training", 5
+        published = baselines.dopamine_curves(name)
+        protocol = ScoreProtocol(sticky=0.25, noop_max=0, max_episode_frames=108_000, epsilon=0.01)
+        credit = "Dopamine's curves: Castro et al. 2018, copyright The Dopamine Authors"
+    else:
+        agent = name.removeprefix("nnabla_")
+        label, kind, seeds = f"nnabla-rl {_NNABLA[agent]}", "evaluation", 3
+        published = baselines.nnabla_curves(agent)
+        protocol = replace(_NO_OP_STARTS, epsilon=_NNABLA_EPSILONS.get(agent, "unknown"))
+        credit = "nnabla-rl's curves: copyright Sony Group Corporation"
     frames = np.array(published["pong"].frames, float)  # every game has the same
-    hours, nearest = np.full(len(frames), np.nan), np.abs(frames - our_frames).argmin()
     curves = {
-        game: Curve(frames, hours, np.array(curve.mean), np.array(curve.std), seeds)
-        for game, curve in published.items()
+        game: Curve(
+            frames, np.full(len(frames), np.nan), np.array(it.mean), np.array(it.std), seeds
+        )
+        for game, it in published.items()
     }
-    return {
-        "is_published": True,
-        "has_runs": False,
-        "frames": frames[nearest],
-        "finals": {game: curve.mean[[nearest]] for game, curve in curves.items()},
-        "curves": curves,
-    }
+    # The final scores are those of the published point that is nearest to our budget.
+    nearest = np.abs(frames - our_frames).argmin()
+    finals = {game: curve.mean[[nearest]] for game, curve in curves.items()}
+    credit += ", Apache License 2.0."
+    return Result(
+        label, kind, frames[nearest], protocol, finals, curves, has_runs=False, credit=credit
+    )

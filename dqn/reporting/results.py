@@ -1,7 +1,8 @@
 """How an agent did on each game: one form for a group of our runs and for a published agent."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -34,7 +35,6 @@ class Result:
 
     label: str
     kind: ScoreKind
-    is_published: bool
     frames: float  # of training, at the final scores
     protocol: ScoreProtocol
     finals: dict[str, Floats]  # [seeds]; or without `has_runs`, their mean alone, [1]
@@ -46,24 +46,34 @@ class Result:
     caveat: str = ""
 
     @property
+    def is_published(self) -> bool:
+        return bool(self.credit)
+
+    @property
     def games(self) -> set[str]:
         return {*self.finals, *self.curves, *self.unfinished}
 
 
-def of_group(group: Group, kind: ScoreKind) -> Result:
+def ours(results: Iterable[Result]) -> list[Result]:
+    return [result for result in results if not result.is_published]
+
+
+def of_group(group: Group, kind: ScoreKind, metric: str | None = None) -> Result:
+    """With a `metric`, the curves are of that."""
     finals: dict[str, list[float]] = defaultdict(list)
     finished: dict[str, list[Curve]] = defaultdict(list)
     unfinished: dict[str, list[Curve]] = defaultdict(list)
     seed_curves: dict[str, list[Curve]] = defaultdict(list)
     for run in group.runs:
-        if (score := run.final_score(kind)) is not None:
-            finals[run.config.game].append(score)
-        if kind in run.curves:
-            # In the mean, a curve that stops early would make a jump where it drops out.
-            is_whole = score is not None and run.has_whole_curves
-            (finished if is_whole else unfinished)[run.config.game].append(run.drawn_curves[kind])
-            if is_whole:
-                seed_curves[run.config.game].append(run.curves[kind])
+        game, curve = run.config.game, run.metric(metric) if metric else run.drawn_curves.get(kind)
+        if kind in run.finals:
+            finals[game].append(run.finals[kind])
+        # In the mean, a curve that stops early would make a jump where it drops out.
+        is_whole = run.has_whole_curves and (metric or kind in run.finals)
+        if curve:
+            (finished if is_whole else unfinished)[game].append(curve)
+        if is_whole and kind in run.curves:
+            seed_curves[game].append(run.curves[kind])
 
     config, rules = group.runs[0].config, group.runs[0].eval_rules
     is_training = kind == "training"
@@ -82,24 +92,10 @@ def of_group(group: Group, kind: ScoreKind) -> Result:
     return Result(
         group.label,
         kind,
-        is_published=False,
         frames=config.steps * frames_per_step(config),
         protocol=protocol,
         finals={game: np.array(scores) for game, scores in finals.items()},
         curves={game: over_seeds(curves) for game, curves in finished.items()},
         unfinished=dict(unfinished),
         seed_curves=dict(seed_curves),
-    )
-
-
-def of_metric(group: Group, name: str) -> Result:
-    """Its curves are the metric's, and it has no final scores."""
-    finished: dict[str, list[Curve]] = defaultdict(list)
-    unfinished: dict[str, list[Curve]] = defaultdict(list)
-    for run in group.runs:
-        if curve := run.metric(name):
-            (finished if run.has_whole_curves else unfinished)[run.config.game].append(curve)
-    curves = {game: over_seeds(each) for game, each in finished.items()}
-    return replace(
-        of_group(group, "training"), finals={}, curves=curves, unfinished=dict(unfinished)
     )

@@ -14,7 +14,6 @@ from dqn.config.settings import TrainConfig
 from dqn.config.validation import parse
 from dqn.errors import UserError
 from dqn.reporting.curves import Curve, Floats, smooth, window_frames
-from dqn.reporting.processes import spread
 from dqn.reporting.settings import ScoreKind
 from dqn.storage import run_dir
 from dqn.storage.finding import runs_below
@@ -60,9 +59,10 @@ class RunRecord:
     config: TrainConfig
     summary: Summary
     eval_rules: EvalRules
+    finals: dict[ScoreKind, float]  # only a finished run has any
     curves: dict[ScoreKind, Curve]  # of the kinds that it has logged
     drawn_curves: dict[ScoreKind, Curve]  # the same with the user's smoothing: never for a score
-    unlike_evaluations: int  # earlier ones under other rules, which its curve leaves out
+    dropped_evaluations: int  # earlier ones under other rules, which its curve leaves out
     missing_episodes: int  # that its summary counts and its table lacks
 
     @property
@@ -87,23 +87,7 @@ class RunRecord:
     @cached_property
     def metrics(self) -> dict[str, Floats]:
         """Read only if they are asked for."""
-        file = self.path / run_dir.METRICS
-        try:
-            return read_metrics(file.read_bytes(), self.is_finished) if file.exists() else {}
-        except (OSError, ValueError) as error:
-            raise UserError(
-                f"{file} is damaged ({error}). Delete it, or leave out metrics=."
-            ) from None
-
-    def final_score(self, kind: ScoreKind) -> float | None:
-        """At the end of the whole budget. The best of many evaluations would be biased upwards."""
-        if not self.is_finished:
-            return None
-        if kind == "training":
-            return float(self.curves[kind].mean[-1]) if kind in self.curves else None
-        last = self.summary.last_eval
-        end = self.summary.steps if self.summary.stopped_early else self.config.steps
-        return last.mean if last and last.step >= end else None
+        return read_metrics(self.path, self.is_finished)
 
 
 def frames_per_step(config: TrainConfig) -> float:
@@ -133,40 +117,43 @@ def read_runs(
     paths: Sequence[Path], smoothing_frames: int | None = None
 ) -> tuple[list[RunRecord], dict[Path, str]]:
     """The runs that can be read, and what is wrong with each of the others."""
-    read_one = partial(_run_or_fault, smoothing_frames=smoothing_frames)
-    read = dict(zip(paths, spread(read_one, paths, len(paths)), strict=True))
-    runs = [run for run in read.values() if isinstance(run, RunRecord)]
-    return runs, {path: fault for path, fault in read.items() if isinstance(fault, str)}
-
-
-def _run_or_fault(path: Path, smoothing_frames: int | None) -> RunRecord | str:
-    try:
-        return _read_run(path, smoothing_frames)
-    except UserError as error:
-        return " ".join(str(error).replace(f"{path}{os.sep}", "").split())
+    runs, faults = [], {}
+    for path in paths:
+        try:
+            runs.append(_read_run(path, smoothing_frames))
+        except UserError as error:
+            faults[path] = " ".join(str(error).replace(f"{path}{os.sep}", "").split())
+    return runs, faults
 
 
 def _read_run(path: Path, smoothing_frames: int | None) -> RunRecord:
-    config, summary = run_dir.read_config(path), _read_summary(path)
-    limit = config.eval_time_limit_frames
-    rules = (
-        summary.last_eval.protocol if summary.last_eval else EvalRules(config.eval.epsilon, limit)
-    )
-    skip, is_closed = frames_per_step(config), summary.status == "finished"
+    config, stored = run_dir.read_config(path), run_dir.read_summary(path)
+    try:
+        summary = parse(Summary, stored)
+    except UserError as error:
+        problem = f"damaged. {error}" if stored else "missing."
+        raise UserError(f"{run_dir.SUMMARY} is {problem}") from None
+    rules = EvalRules(config.eval.epsilon, config.eval_time_limit_frames)
+    rules = summary.last_eval.protocol if summary.last_eval else rules
+    skip, is_finished = frames_per_step(config), summary.status == "finished"
     curves: dict[ScoreKind, Curve] = {}
+    smoothed: dict[ScoreKind, Curve] = {}
+    finals: dict[ScoreKind, float] = {}
 
     columns = ["step", "seconds", "mean", "epsilon", "max_episode_frames"]
-    steps, seconds, means, epsilons, limits = _read_log(
-        path / run_dir.EVALUATIONS, columns, is_closed
-    )
-    alike = np.isclose(epsilons, rules.epsilon) & (limits == rules.max_episode_frames)
-    if alike.any():
-        hours = seconds[alike] / _SECONDS_PER_HOUR
-        curves["evaluation"] = Curve(steps[alike] * skip, hours, means[alike], frames_per_step=skip)
+    table = read_columns(path / run_dir.EVALUATIONS, columns, is_finished)
+    steps, seconds, means, epsilons, limits = table
+    same = np.isclose(epsilons, rules.epsilon) & (limits == rules.max_episode_frames)
+    if same.any():
+        hours = seconds[same] / _SECONDS_PER_HOUR
+        curves["evaluation"] = Curve(steps[same] * skip, hours, means[same], frames_per_step=skip)
+    # Someone may have raised the budget in config.yaml since it finished.
+    is_at_end = is_finished and (summary.stopped_early or summary.steps >= config.steps)
+    if is_at_end and (score := run_dir.final_score(stored)) is not None:
+        finals["evaluation"] = score
 
     columns = ["step", "seconds", "score"]
-    steps, seconds, scores = _read_log(path / run_dir.EPISODES, columns, is_closed)
-    drawn: dict[ScoreKind, Curve] = {}
+    steps, seconds, scores = read_columns(path / run_dir.EPISODES, columns, is_finished)
     if len(steps):
         # The log of a run in progress is ahead of its summary.
         averaged = partial(
@@ -177,32 +164,10 @@ def _read_run(path: Path, smoothing_frames: int | None) -> RunRecord:
         )
         curves["training"] = averaged(span_frames=window_frames(config.steps * skip))
         if smoothing_frames is not None:
-            drawn["training"] = averaged(span_frames=smoothing_frames)
+            smoothed["training"] = averaged(span_frames=smoothing_frames)
+        if is_finished:
+            finals["training"] = float(curves["training"].mean[-1])
+    dropped, missing = int((~same).sum()), max(0, summary.episodes - len(steps))
     return RunRecord(
-        path,
-        config,
-        summary,
-        rules,
-        curves,
-        curves | drawn,
-        int((~alike).sum()),
-        max(0, summary.episodes - len(steps)),
+        path, config, summary, rules, finals, curves, curves | smoothed, dropped, missing
     )
-
-
-def _read_summary(path: Path) -> Summary:
-    values = run_dir.read_summary(path)
-    if not values:
-        raise UserError(f"{run_dir.SUMMARY} is missing.")
-    try:
-        return parse(Summary, values)
-    except UserError as error:
-        raise UserError(f"{run_dir.SUMMARY} is damaged. {error}") from None
-
-
-def _read_log(file: Path, columns: Sequence[str], is_closed: bool) -> Floats:
-    """[columns, rows], in the order of the first column. A file that is absent has no rows."""
-    try:
-        return read_columns(file.read_bytes() if file.exists() else b"", columns, is_closed)
-    except (OSError, ValueError) as error:
-        raise UserError(f"{file.name} is damaged ({str(error).rstrip('.')}).") from None

@@ -12,7 +12,7 @@ from dqn.reporting.estimates import Estimate
 from dqn.reporting.groups import Group, group_runs
 from dqn.reporting.references import of_reference
 from dqn.reporting.results import Result
-from dqn.reporting.runs import find_runs, read_runs
+from dqn.reporting.runs import RunRecord, find_runs, read_runs
 from dqn.reporting.scale import Scale, human_scale, range_scale
 from dqn.reporting.settings import ReportConfig, ScoreKind
 from dqn.storage.finding import unreadable_below
@@ -29,6 +29,10 @@ class Study:
     atari5: dict[str, Estimate]
     scale: Scale
     metrics: dict[str, list[Result]]  # by name
+
+    @property
+    def runs(self) -> list[RunRecord]:
+        return [run for group in self.groups for run in group.runs]
 
     @property
     def scored(self) -> list[Result]:
@@ -48,7 +52,7 @@ def study_runs(config: ReportConfig) -> Study:
     known = sorted({name for run in runs for name in run.metrics}) if config.metrics else []
     for name in set(config.metrics) - set(known):
         raise UserError(
-            f"metrics={name}: no run has logged that. They have {', '.join(known) or 'none'}."
+            f"metrics={name}: no run has logged this. They have {', '.join(known) or 'none'}."
         )
     by_kind = {
         kind: [results.of_group(group, kind) for group in groups] for kind in get_args(ScoreKind)
@@ -58,6 +62,10 @@ def study_runs(config: ReportConfig) -> Study:
     for name in dict.fromkeys(config.reference):
         reference = of_reference(name, our_frames)
         by_kind[reference.kind].append(reference)
+    metrics = {
+        name: [results.of_group(group, "training", name) for group in groups]
+        for name in config.metrics
+    }
     scored = by_kind[config.scores]
     scale = range_scale(scored) if config.human == "range" else human_scale(config.human)
     return Study(
@@ -69,9 +77,7 @@ def study_runs(config: ReportConfig) -> Study:
         comparisons=comparisons.compare(scored, scale),
         atari5=comparisons.atari5(scored),
         scale=scale,
-        metrics={
-            name: [results.of_metric(group, name) for group in groups] for name in config.metrics
-        },
+        metrics=metrics,
     )
 
 
@@ -81,7 +87,7 @@ def _relabelled(groups: list[Group], labels: list[str]) -> list[Group]:
     if len(set(labels)) != len(groups) or len(labels) != len(groups):
         lines = "".join(f"\n  {group.label}" for group in groups)
         raise UserError(
-            f"labels={labels}: give a different one for each group, in this order:{lines}"
+            f"labels={labels}: give a different label to each group, in this order:{lines}"
         )
     for group, label in zip(groups, labels, strict=True):
         print(f"{label} is {group.label}")

@@ -8,8 +8,9 @@ from typing import Any
 
 from dqn import baselines
 from dqn.reporting.comparisons import Comparison
-from dqn.reporting.estimates import mean_of_seeds
+from dqn.reporting.estimates import Estimate, mean_of_seeds
 from dqn.reporting.groups import Group
+from dqn.reporting.results import ours
 from dqn.reporting.runs import RunRecord
 from dqn.reporting.settings import ScoreKind
 from dqn.reporting.study import Study
@@ -21,16 +22,22 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 def tabulate(study: Study) -> dict[str, list[Row]]:
     """By the stem of the file's name."""
-    return {
+    tables: dict[str, list[Row]] = {
         "runs": list(_runs(study)),
         "groups": [{"group": group.label, **group.settings} for group in study.groups],
         "final_scores": list(_final_scores(study)),
         "curves": list(_curves(study)),
-        "aggregates": list(_aggregates(study)),
-        "iqm_curves": list(_iqm_curves(study)),
-        "profiles": list(_profiles(study)),
-        "improvement": list(_improvements(study)),
+        **{name: [] for name in ("aggregates", "iqm_curves", "profiles", "improvement")},
     }
+    kind, human = study.config.scores, study.config.human
+    for comparison in study.comparisons:
+        basis = {"scores": kind, "human": human, "games": " ".join(comparison.games)}
+        for name, subject, estimate in _estimates(comparison):
+            tables[name].append(subject | asdict(estimate) | basis)
+    basis = {"scores": kind, "human": "atari57", "games": " ".join(baselines.ATARI5_WEIGHTS)}
+    for label, estimate in study.atari5.items():
+        tables["aggregates"].append({"group": label, "metric": "atari5"} | asdict(estimate) | basis)
+    return tables
 
 
 def to_csv(rows: list[Row]) -> str:
@@ -55,7 +62,7 @@ def _runs(study: Study) -> Iterator[Row]:
         for run in group.runs:
             yield _run(run, group, kind)
         for run, counted in group.repeats:
-            note = f"The same group, game and seed as {counted.path}."
+            note = f"It has the same group, game and seed as {counted.path}."
             yield _run(run, group, kind) | {"status": "repeated", "final": None, "note": note}
     for path, problem in study.damaged.items():
         unknown = dict.fromkeys(["group", "game", "seed", "steps", "hours", "scores", "final"])
@@ -63,11 +70,11 @@ def _runs(study: Study) -> Iterator[Row]:
 
 
 def _run(run: RunRecord, group: Group, kind: ScoreKind) -> Row:
-    summary, final = run.summary, run.final_score(kind)
+    summary, final = run.summary, run.finals.get(kind)
     if not run.is_finished:
-        note = f"At step {summary.steps:,} of {run.config.steps:,}. {summary.error}".strip()
+        note = f"It is at step {summary.steps:,} of {run.config.steps:,}. {summary.error}".strip()
     else:
-        note = f"No final {kind} score." if final is None else ""
+        note = f"It has no final {kind} score." if final is None else ""
     return {
         "run": str(run.path),
         "status": summary.status,
@@ -103,7 +110,7 @@ def _final_scores(study: Study) -> Iterator[Row]:
 def _curves(study: Study) -> Iterator[Row]:
     for kind, results in study.results.items():
         smoothing_frames = study.config.smoothing_frames if kind == "training" else None
-        for result in (result for result in results if not result.is_published):
+        for result in ours(results):
             for game, curve in result.curves.items():
                 for point, frames in enumerate(curve.frames):
                     yield {
@@ -119,42 +126,17 @@ def _curves(study: Study) -> Iterator[Row]:
                     }
 
 
-def _aggregates(study: Study) -> Iterator[Row]:
-    for comparison in study.comparisons:
-        for label, metrics in comparison.aggregates.items():
-            for metric, estimate in metrics.items():
-                subject = {"group": label, "metric": metric.lower().replace(" ", "_")}
-                yield subject | asdict(estimate) | _basis(study, comparison)
-    games = " ".join(baselines.ATARI5_WEIGHTS)
-    for label, estimate in study.atari5.items():
-        basis = {"scores": study.config.scores, "human": "atari57", "games": games}
-        yield {"group": label, "metric": "atari5"} | asdict(estimate) | basis
-
-
-def _iqm_curves(study: Study) -> Iterator[Row]:
-    for comparison in study.comparisons:
-        for label, curve in comparison.iqm_curves.items():
-            for frames, steps, estimate in zip(
-                curve.frames, curve.steps, curve.estimates, strict=True
-            ):
-                subject = {"group": label, "frames": frames, "steps": steps}
-                yield subject | asdict(estimate) | _basis(study, comparison)
-
-
-def _profiles(study: Study) -> Iterator[Row]:
-    for comparison in study.comparisons:
-        for label, shares in comparison.profiles.items():
-            for threshold, share in zip(comparison.thresholds, shares, strict=True):
-                subject = {"group": label, "threshold": threshold}
-                yield subject | asdict(share) | _basis(study, comparison)
-
-
-def _improvements(study: Study) -> Iterator[Row]:
-    for comparison in study.comparisons:
-        for pair in comparison.improvements:
-            yield {"x": pair.x, "y": pair.y} | asdict(pair.probability) | _basis(study, comparison)
-
-
-def _basis(study: Study, comparison: Comparison) -> Row:
-    config = study.config
-    return {"scores": config.scores, "human": config.human, "games": " ".join(comparison.games)}
+def _estimates(comparison: Comparison) -> Iterator[tuple[str, Row, Estimate]]:
+    """Each with its table, and with the cells that say what it estimates."""
+    for label, metrics in comparison.aggregates.items():
+        for metric, estimate in metrics.items():
+            name = metric.lower().replace(" ", "_")
+            yield "aggregates", {"group": label, "metric": name}, estimate
+    for label, curve in comparison.iqm_curves.items():
+        for frames, steps, estimate in zip(curve.frames, curve.steps, curve.estimates, strict=True):
+            yield "iqm_curves", {"group": label, "frames": frames, "steps": steps}, estimate
+    for label, shares in comparison.profiles.items():
+        for threshold, share in zip(comparison.thresholds, shares, strict=True):
+            yield "profiles", {"group": label, "threshold": threshold}, share
+    for pair in comparison.improvements:
+        yield "improvement", {"x": pair.x, "y": pair.y}, pair.probability

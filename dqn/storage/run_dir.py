@@ -53,9 +53,8 @@ def read_summary(path: Path) -> dict[str, Any]:
     """Of a run. It is empty if the file has been deleted: the training state can do without."""
     file = path / SUMMARY
     try:
-        summary: dict[str, Any] = json.loads(
-            patiently(0.5)(file.read_bytes)
-        )  # a run may be replacing it
+        content = patiently(0.5)(file.read_bytes)  # a run may be replacing it
+        summary: dict[str, Any] = json.loads(content)
         version = int(summary["format_version"])
     except FileNotFoundError:
         return {}
@@ -63,6 +62,12 @@ def read_summary(path: Path) -> dict[str, Any]:
         raise UserError(f"{file} is damaged ({error}). Delete it; training rewrites it.") from None
     check_version(file, version, FORMAT_VERSION)
     return summary
+
+
+def final_score(summary: Mapping[str, Any]) -> float | None:
+    """The evaluation at a run's last step. The best of many would be biased upwards."""
+    last_eval = summary["last_eval"]  # an old one, if the run was extended without evaluation
+    return last_eval["mean"] if last_eval and last_eval["step"] == summary["steps"] else None
 
 
 def write_summary(folder: Folder, summary: Mapping[str, Any]) -> None:

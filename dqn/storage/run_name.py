@@ -9,12 +9,8 @@ from dqn.config.settings import TARGET, TrainConfig
 from dqn.config.validation import dotted
 
 _MAX_LENGTH = 120
-_USERS_OWN = (
-    "callbacks.",
-    "network.custom.",
-    "agent.custom_loss.",
-    "optimizer.custom.",
-)  # whose values may be anything
+# The values of these keys may be anything.
+_USERS_OWN = ("callbacks.", "network.custom.", "agent.custom_loss.", "optimizer.custom.")
 
 
 def run_name(config: TrainConfig, recipe: TrainConfig) -> str:
@@ -32,12 +28,9 @@ def run_name(config: TrainConfig, recipe: TrainConfig) -> str:
             text = "x".join(map(str, value)) if isinstance(value, list) else str(value)
             if key == "env.wrappers":
                 text = "_".join([*(each[TARGET] for each in value), _digest(repr(value))])
-            elif key in (
-                "init_from",
-                "offline.source",
-            ):  # paths differ in ways that a name cannot hold
+            elif key in ("init_from", "offline.source"):  # a name cannot hold a whole path
                 text = f"{Path(value).stem}_{_digest(value)}"
-            elif key.startswith(_USERS_OWN) and not key.endswith("_") and not _survives(value):
+            elif key.startswith(_USERS_OWN) and not key.endswith("_") and not _fits_a_name(value):
                 text += f"_{_digest(repr(value))}"
             parts.append(f"{key}_{text.lower().replace('%', 'percent')}")
     name = re.sub(r"[^\w.-]", "", "-".join(parts))
@@ -46,7 +39,7 @@ def run_name(config: TrainConfig, recipe: TrainConfig) -> str:
     return f"{name[: _MAX_LENGTH - 9]}-{_digest(name)}"
 
 
-def _survives(value: object) -> bool:
+def _fits_a_name(value: object) -> bool:
     """Whether its text in a name tells it from every other value."""
     if isinstance(value, list):
         return len(value) != 1 and all(isinstance(each, int | float) for each in value)

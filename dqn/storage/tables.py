@@ -4,14 +4,17 @@ import codecs
 import csv
 import math
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
+
+from dqn.errors import UserError
+from dqn.storage.run_dir import METRICS
+from dqn.system.arrays import Array
 
 _SEPARATORS = ",;\t|"
 _BLANK = f'{_SEPARATORS} "'
@@ -25,95 +28,101 @@ _NUMBERS = {
 }
 _NOT_DIGITS = {mark: re.compile(rf"[^-+\deE{mark}]") for mark in _NUMBERS}
 
-_Rows = dict[int, str]  # by line number
 
-
-def read_columns(
-    content: bytes, columns: Sequence[str], is_closed: bool = True
-) -> NDArray[np.float64]:
+def read_columns(file: Path, columns: Sequence[str], is_closed: bool = True) -> Array:
     """[columns, rows], in the order of the first column, which counts steps or frames.
 
-    A `ValueError` says what is wrong, and where. A last line with no end may be half written, and
-    is left out unless the table `is_closed`.
+    A file that is absent has no rows. A last line with no end may be half written, and is left out
+    unless the table `is_closed`.
     """
-    table = _Table(content, columns, is_closed)
-    return table.numbers(table.rows, columns)
+    rows = _read_file(file, columns, is_closed)
+    return np.array([rows[column] for column in columns])
 
 
-def salvage_columns(content: bytes, columns: Sequence[str]) -> NDArray[np.float64]:
-    """As `read_columns`, without the rows that cannot be read."""
-    table = _Table(content, columns, is_closed=True)
-    return table.numbers(table.rows, columns, salvage=True)
+def salvage_columns(content: bytes, columns: Sequence[str]) -> Array:
+    """As `read_columns`, without the rows that cannot be read. A bad header is a `ValueError`."""
+    rows = _parse(content, columns, is_closed=True, salvage=True)
+    return np.array([rows[column] for column in columns])
 
 
-def read_metrics(content: bytes, is_closed: bool = True) -> dict[str, NDArray[np.float64]]:
-    """Of `metrics.csv`, by name: steps and values, [2, points]."""
-    table = _Table(content, ["step", "value", "name"], is_closed)
-    by_name: dict[str, _Rows] = defaultdict(dict)
-    for line, row in table.rows.items():
-        by_name[table.cell(table.cells(row), "name")][line] = row
-    return {name: table.numbers(rows, ["step", "value"]) for name, rows in by_name.items()}
+def read_metrics(run: Path, is_closed: bool = True) -> dict[str, Array]:
+    """By name: steps and values, [2, points]."""
+    rows = _read_file(run / METRICS, ["step", "value", "name"], is_closed)
+    points = np.array([rows["step"], rows["value"]])
+    return {name: points[:, rows["name"] == name] for name in dict.fromkeys(rows["name"])}
 
 
-class _Table:
-    def __init__(self, content: bytes, columns: Sequence[str], is_closed: bool) -> None:
-        is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = content.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
-        every_line = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+def _read_file(file: Path, columns: Sequence[str], is_closed: bool) -> Array:
+    try:
+        return _parse(file.read_bytes() if file.exists() else b"", columns, is_closed)
+    except (OSError, ValueError) as error:
+        raise UserError(f"{file} is damaged ({error}). Correct it, or delete it.") from None
+
+
+def _parse(content: bytes, columns: Sequence[str], is_closed: bool, salvage: bool = False) -> Array:
+    """A structured array, with a field for each column."""
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = content.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
+    fields = np.dtype([(column, object if column == "name" else float) for column in columns])
+    rows = _as_we_write_it(text, columns, fields, is_closed)
+    if rows is None:
+        rows = np.array(list(_Spreadsheet(text, columns, is_closed).rows(salvage)), fields)
+    return rows[rows[columns[0]].argsort(kind="stable")]
+
+
+def _as_we_write_it(
+    text: str, columns: Sequence[str], fields: np.dtype, is_closed: bool
+) -> Array | None:
+    """Many times faster than a cell at a time, which a report of a large sweep needs."""
+    lines = text.split("\n")
+    unended, header = lines.pop(), text[: text.find("\n")].strip().split(",")
+    commas = len(lines) * (len(header) - 1) + unended.count(",")
+    if len(lines) < 2 or (unended and is_closed) or '"' in text or text.count(",") != commas:
+        return None
+    with suppress(ValueError):
+        wanted = [header.index(column) for column in columns]
+        rows = np.loadtxt(lines[1:], fields, comments=None, delimiter=",", usecols=wanted, ndmin=1)
+        numbers = np.array([rows[column] for column in columns if column != "name"])
+        if np.isfinite(numbers).all() and not (numbers[0] % 1).any():
+            return rows
+    return None
+
+
+class _Spreadsheet:
+    def __init__(self, text: str, columns: Sequence[str], is_closed: bool) -> None:
+        every_line = re.split(r"\r\n?|\n", text)
         lines = {number: line for number, line in enumerate(every_line, 1) if line.strip(_BLANK)}
-        self.rows: _Rows = {}
+        self._columns = columns
+        self._cells: dict[int, list[str]] = {}  # by line number
         if len(lines) < 2 and "\0" not in text:
             return
         first, self._separator, self._header = _find_header(lines, columns)
-        self.rows = {n: line for n, line in lines.items() if n > first and line != lines[first]}
+        for number, line in lines.items():
+            if number > first and line != lines[first]:
+                self._cells[number] = _split(line, self._separator)
         if not is_closed or every_line[-1].count(self._separator) < len(self._header) - 1:
-            self.rows.pop(len(every_line), None)
+            self._cells.pop(len(every_line), None)
 
-    def cells(self, row: str) -> list[str]:
-        return _split(row, self._separator)
+    def rows(self, salvage: bool) -> Iterator[tuple[float | str, ...]]:
+        for line, cells in self._cells.items():
+            with suppress(*[ValueError] * salvage):
+                yield self._row(line, cells)
 
-    def cell(self, cells: list[str], column: str) -> str:
-        index = self._header.index(column)
-        return cells[index] if index < len(cells) else ""
-
-    def numbers(
-        self, rows: _Rows, columns: Sequence[str], salvage: bool = False
-    ) -> NDArray[np.float64]:
-        values = self._as_we_write_them(list(rows.values()), columns) if rows else None
-        if values is None:
-            sound = []
-            for line, row in rows.items():
-                with suppress(*[ValueError] * salvage):
-                    sound.append(self._row(line, self.cells(row), columns))
-            values = np.array(sound, np.float64).reshape(-1, len(columns))
-        return values[values[:, 0].argsort(kind="stable")].T
-
-    def _as_we_write_them(
-        self, rows: list[str], columns: Sequence[str]
-    ) -> NDArray[np.float64] | None:
-        """Many times faster than a cell at a time, which a report of a large sweep needs."""
-        text, commas = "".join(rows), len(rows) * (len(self._header) - 1)
-        if self._separator == "," and text.count(",") == commas and '"' not in text:
-            wanted = [self._header.index(column) for column in columns]
-            with suppress(ValueError):
-                values = np.loadtxt(rows, delimiter=",", comments=None, usecols=wanted, ndmin=2)
-                if np.isfinite(values).all() and not (values[:, 0] % 1).any():
-                    return values
-        return None
-
-    def _row(self, line: int, cells: list[str], columns: Sequence[str]) -> list[float]:
+    def _row(self, line: int, cells: list[str]) -> tuple[float | str, ...]:
         if any(map(_readings, cells[len(self._header) :])):
             raise ValueError(
                 f"line {line} has more cells than the header; take any {self._separator!r} out of "
                 "its numbers"
             )
-        values = []
-        for column in columns:
+        values: list[float | str] = []
+        for column in self._columns:
+            index, is_count = self._header.index(column), column == self._columns[0]
+            cell = cells[index] if index < len(cells) else ""
             try:
-                values.append(self._number(self.cell(cells, column), column == columns[0]))
+                values.append(cell if column == "name" else self._number(cell, is_count))
             except ValueError as error:
                 raise ValueError(f"line {line}, column {column}: {error}") from None
-        return values
+        return tuple(values)
 
     def _number(self, cell: str, is_count: bool) -> float:
         readings = _readings(cell)
@@ -134,7 +143,7 @@ class _Table:
     @cached_property
     def _decimal_mark(self) -> str | None:
         """Which one 1.168 or 1,168 has, if the cells that can be read only one way agree."""
-        cells = [cell for row in self.rows.values() for cell in self.cells(row)]
+        cells = [cell for row in self._cells.values() for cell in row]
         marks = {next(iter(each)) for each in map(_readings, cells) if len(each) == 1}
         if not marks and self._separator == "," and not any("," in cell for cell in cells):
             return "."
@@ -156,7 +165,7 @@ def _split(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _find_header(lines: _Rows, columns: Sequence[str]) -> tuple[int, str, list[str]]:
+def _find_header(lines: dict[int, str], columns: Sequence[str]) -> tuple[int, str, list[str]]:
     """Its line's number, its separator and its names. Titles may come above it."""
     missing = list(columns)
     for number, line in islice(lines.items(), 20):

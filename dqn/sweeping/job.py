@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from dqn.errors import UserError
-from dqn.storage.run_dir import read_summary
+from dqn.storage.run_dir import final_score, read_summary
 from dqn.training.resume_rules import Request, finished_notice, is_finished
 
 
@@ -44,11 +44,6 @@ class Job:
         except UserError as error:
             say(self.label, f"Error: {error}")
             return self.record("failed", error=str(error))
-
-
-def final_score(summary: dict[str, Any]) -> float | None:
-    last_eval = summary["last_eval"]  # an old one, if the run was extended without evaluation
-    return last_eval["mean"] if last_eval and last_eval["step"] == summary["steps"] else None
 
 
 def say(label: str, text: str) -> None:

@@ -107,7 +107,7 @@ def draw(curves: Path, out: Path) -> None:
 def _read(curves: Path, experiment: Experiment, game: str) -> list[Floats]:
     """For each seed that has one, frames and scores [2, points]."""
     files = sorted(curves.glob(f"{experiment.name}-{game}-seed*.csv"))
-    return [read_columns(file.read_bytes(), ["frames", "score"]) for file in files]
+    return [read_columns(file, ["frames", "score"]) for file in files]
 
 
 def _number(value: float) -> str:
