@@ -41,8 +41,8 @@ def window_means(ends: Floats, scores: Floats, frames: Floats, span_frames: floa
     """
     stop = np.searchsorted(ends, frames, side="right").clip(min=1)
     start = np.minimum(np.searchsorted(ends, frames - span_frames, side="right"), stop - 1)
-    sums: Floats = np.concatenate([[0], scores.cumsum()])
-    return (sums[stop] - sums[start]) / (stop - start)
+    sums = np.concatenate([[0], scores.cumsum()])
+    return np.asarray((sums[stop] - sums[start]) / (stop - start))
 
 
 def smooth(episodes: Curve, end_frames: float, end_hours: float, span_frames: float) -> Curve:
