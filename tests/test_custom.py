@@ -1,4 +1,4 @@
-"""A user's own network and loss: the example of docs/agents.md, as it stands there."""
+"""A user's own network and loss: the example of docs/extending.md, as it stands there."""
 
 import sys
 from functools import partial
@@ -27,7 +27,7 @@ train = partial(helpers.train, base=BASE)
 
 @pytest.fixture(autouse=True)
 def my_idea(tmp_path, monkeypatch):
-    (tmp_path / "my_idea.py").write_text(documented("agents.md"))
+    (tmp_path / "my_idea.py").write_text(documented("extending.md", 1))
     monkeypatch.syspath_prepend(tmp_path)
     yield
     sys.modules.pop("my_idea", None)

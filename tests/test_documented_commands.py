@@ -8,18 +8,22 @@ from unittest import mock
 import pytest
 
 from dqn.sweeping import planning
-from tests.helpers import train
+from tests import processes
+from tests.helpers import documented, train
 from tests.processes import ROOT
 from tests.support.in_process import run_here
 from tests.support.resuming import VECTORS
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("dqn/conf/*.yaml"))]
-LINES = re.findall(
-    r"^ *(?:python -m dqn\.|scripts/(?=train|evaluate))(.*)",
-    "".join(page.read_text(encoding="utf-8") for page in PAGES).replace("\\\n", ""),
-    re.MULTILINE,
-)
-COMMANDS = sorted({shlex.join(shlex.split(line, comments=True)) for line in LINES})
+
+
+def commands_in(page):
+    text = page.read_text(encoding="utf-8").replace("\\\n", "")
+    lines = re.findall(r"^ *(?:python -m dqn\.|scripts/(?=train|evaluate))(.*)", text, re.MULTILINE)
+    return [shlex.join(shlex.split(line, comments=True)) for line in lines]
+
+
+COMMANDS = sorted({command for page in PAGES for command in commands_in(page)})
 # Where each command's work begins, once its settings have been read and checked.
 WORK = {
     "train": "dqn.api.trainer.train_as_command",
@@ -49,7 +53,7 @@ def test_every_command_is_documented():
 def test_a_documented_command_gets_as_far_as_its_work(command, monkeypatch, capsys):
     name, *arguments = shlex.split(command)
     if "my.yaml" in arguments:
-        page = (ROOT / "docs/settings.md").read_text(encoding="utf-8")
+        page = (ROOT / "docs/training.md").read_text(encoding="utf-8")
         Path("my.yaml").write_text(re.search("# my.yaml[^`]*", page)[0])
     if "runs/mine/config.yaml" in arguments:
         train(Path("runs/mine"), "steps=8", base=VECTORS)
@@ -69,3 +73,23 @@ def test_a_documented_command_gets_as_far_as_its_work(command, monkeypatch, caps
         return
     with pytest.raises(Reached):
         pytest.fail(str(run_here(f"dqn.{name}", *arguments)))
+
+
+@pytest.mark.slow
+def test_the_commands_for_your_own_code_run_to_the_end(tmp_path):
+    callback, network, wrapper = (documented("extending.md", index) for index in range(3))
+    Path("mine.py").write_text(callback.rpartition("run = ")[0] + wrapper)
+    Path("my_idea.py").write_text(network)
+    brief = ["steps=400", "agent.update_every_steps=100", "eval.episodes=0", "learner=torch"]
+    shorter = {
+        "train": [*brief, "env.num_envs=2", "replay.warmup_steps=100"],
+        "evaluate": ["episodes=1", "env.max_episode_frames=40", "learner=torch"],
+        "report": [],
+    }
+    *commands, offline = commands_in(ROOT / "docs/extending.md")
+    for command in (*commands, "train game=Pong run_dir=runs/pong-nature-seed0", offline):
+        name, *arguments = shlex.split(command)
+        arguments += brief if command == offline else shorter[name]
+        result = processes.command(tmp_path, f"dqn.{name}", *arguments)
+        assert result.returncode == 0, result.stderr
+    assert list(Path("report/figures").glob("*q_gap*"))

@@ -1,4 +1,4 @@
-"""`--help` and docs/settings.md, against the definitions of the settings."""
+"""`--help` and docs/training.md, against the definitions of the settings."""
 
 import re
 import subprocess
@@ -112,13 +112,13 @@ def test_help_takes_wrong_settings_and_points_out_unknown_ones():
 
 
 def test_the_docs_name_only_settings_that_exist():
-    page, keys = (ROOT / "docs/settings.md").read_text("utf-8"), keys_of(settings.TrainConfig)
+    page, keys = (ROOT / "docs/training.md").read_text("utf-8"), keys_of(settings.TrainConfig)
     groups = "|".join({key.partition(".")[0] for key in keys if "." in key})
     assert set(re.findall(rf"(?<![\w-])(?:{groups})\.(?!md\b)\w+", page)) <= set(keys)
 
 
 def test_the_peers_names_in_the_docs_are_answered_with_ours():
-    page, keys = (ROOT / "docs/settings.md").read_text("utf-8"), keys_of(settings.TrainConfig)
+    page, keys = (ROOT / "docs/training.md").read_text("utf-8"), keys_of(settings.TrainConfig)
     rows = re.findall(r"^\|(.*)\|(.*`.*)\|$", page.partition("## Coming from")[2], re.MULTILINE)
     assert rows
     for theirs, ours in rows:

@@ -177,6 +177,6 @@ def test_what_cannot_work_is_refused_and_leaves_nothing(runs, tmp_path, place, o
 def test_the_documented_example_plays_an_episode(tmp_path, capsys):
     (tmp_path / "runs/pong-quick-seed0").mkdir(parents=True)
     shutil.copy(VERSION_1, tmp_path / "runs/pong-quick-seed0/best.safetensors")
-    exec(documented("evaluating.md"), names := {})
+    exec(documented("python.md", 1), names := {})
     assert names["truncated"]
     assert f"score {names['score']}" in capsys.readouterr().out
