@@ -105,7 +105,7 @@ def test_it_finds_the_runs_that_a_report_does_and_names_what_it_leaves(runs, tmp
     shutil.copy(VERSION_1, tmp_path / "runs/loose.safetensors")
     assert len(evaluate("runs", "episodes=1", "out=a.json")["results"]) == 2
     assert len(find_runs([tmp_path / "runs"])) == 2
-    assert "left out unless named: loose.safetensors" in capsys.readouterr().out
+    assert "files are left out: loose.safetensors" in capsys.readouterr().out
     assert len(evaluate("runs", "episodes=1", "which=last", "out=a.json")["results"]) == 1
     assert "runs/a has no last policy" in capsys.readouterr().out
 

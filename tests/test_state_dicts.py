@@ -131,7 +131,7 @@ def test_of_two_networks_one_has_to_be_named(tmp_path):
         (lambda: Theirs().state_dict() | {"bn.running_mean": torch.ones(3)}, {}, "running_mean"),
         (lambda: Theirs().state_dict() | prefixed("v.", nn.Linear(32, 1)), {}, r"v.weight \[1, 32"),
         (lambda: Theirs().state_dict() | {"fc.bias": torch.full([32], torch.nan)}, {}, "finite"),
-        (lambda: Theirs().state_dict(), {"part": "net"}, "no name begins so"),
+        (lambda: Theirs().state_dict(), {"part": "net"}, "no such part"),
     ],
 )
 def test_what_is_ambiguous_or_unknown_is_never_guessed(tmp_path, tensors, options, message):

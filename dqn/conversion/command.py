@@ -17,7 +17,7 @@ def convert(config: ConvertConfig) -> None:
     if kind not in (".safetensors", ".onnx"):
         raise UserError(f"out={out}: give a name ending in .safetensors or .onnx.")
     if kind == ".safetensors" and out.exists():
-        raise UserError(f"out={out}: this exists, and may be trained weights. Give a new name.")
+        raise UserError(f"out={out}: this file exists, and is never overwritten. Give a new name.")
     if kind == ".onnx" and not all(map(find_spec, ("onnxruntime", "onnxscript"))):
         raise UserError(f"out={out} needs the onnx extra. In a checkout: pip install -e '.[onnx]'")
 
@@ -39,7 +39,7 @@ def _read(config: ConvertConfig) -> Policy:
         for key in ("preprocess", "size", "color", "pixel_max", "part"):
             if getattr(config, key) is not None:
                 raise UserError(
-                    f"{key}: {source} is a policy file, which has its own. Leave it out."
+                    f"Leave out {key}=. {source} is a policy file, which stores its own settings."
                 )
         policy = load_policy(source, network=config.network)
         if config.game is not None:
@@ -47,7 +47,7 @@ def _read(config: ConvertConfig) -> Policy:
         return policy
     refuse_lfs_pointer(source)
     if config.game is None:
-        raise UserError(f"game must be given, since {source} does not say: add, say, game=Pong.")
+        raise UserError(f"game must be given, as in game=Pong. {source} does not name one.")
     game = games.identify(config.game)
     policy, assumptions = import_policy(replace(config, source=source), game)
     print(f"Read a DQN for {games.title(game)}. It is assumed that", *assumptions, sep="\n  ")

@@ -45,7 +45,7 @@ def _as_policy(source: Source, config: ConvertConfig, game: str) -> tuple[Policy
     is_convolved = "conv1.weight" in weights
     if is_convolved != games.is_atari(game):
         kind = "images" if is_convolved else "vectors"
-        raise Unsupported(f"its network takes {kind}, which does not go with game={game}")
+        raise Unsupported(f"its network takes {kind}, which game={game} does not give")
     if is_convolved:
         preprocess = _preprocessing(source, config, channels=weights["conv1.weight"].shape[1])
     else:
@@ -77,8 +77,8 @@ def _preprocessing(source: Source, config: ConvertConfig, channels: int) -> Prep
     if not (preset := config.preprocess or source.library):
         raise UserError(
             f"{config.source} does not say how its frames were made. Add one of "
-            f"preprocess={', '.join(presets.of_screens())} (docs/preprocessing.md): sb3 for "
-            "the wrappers of OpenAI Baselines and its heirs, standard for Gymnasium's."
+            f"preprocess={', '.join(presets.of_screens())}. Choose sb3 for the wrappers of "
+            "Stable-Baselines3 or OpenAI Baselines, and standard for Gymnasium's."
         )
     if channels % 3 == 0 and config.color is None:
         raise UserError(
@@ -88,7 +88,7 @@ def _preprocessing(source: Source, config: ConvertConfig, channels: int) -> Prep
     options: dict[str, Any] = {"stack": channels}
     if config.color == "rgb":
         if channels % 3:
-            raise UserError(f"color=rgb: this network takes {channels} channels. Leave it out.")
+            raise UserError(f"color=rgb does not fit {channels} input channels. Leave it out.")
         options = {"stack": channels // 3, "color": "rgb"}
     if size := config.size or source.size:
         options["size"] = size
@@ -110,7 +110,7 @@ def _network(weights: Mapping[str, Tensor]) -> NetworkConfig:
 
 def _assumptions(info: PolicyInfo, names: list[str], pixel_max: int) -> list[str]:
     preprocess = info.preprocess
-    lines = [f"its layers run in the order {', '.join(names)}, with a ReLU between"]
+    lines = [f"its layers run in the order {', '.join(names)}, with a ReLU between them"]
     if not games.is_atari(info.game):
         return [*lines, "it takes one observation, unscaled"]
     kind = "RGB" if preprocess.color == "rgb" else "grey"

@@ -19,12 +19,12 @@ _NETWORKS: dict[tuple[tuple[int, ...], ...], list[str]] = {
 
 
 def choose_network(tensors: Mapping[str, Tensor], part: str | None) -> dict[str, Tensor]:
-    """Of a file with several networks: the `part` named, or else the one that is no target."""
+    """From a file with several networks, the `part` named, or else the online network."""
     networks = _split(tensors)
     if part is not None:
         networks = {part: _under(tensors, f"{part.removesuffix('.')}.")}
         if not networks[part]:
-            raise UserError(f"part={part}: no name begins so. In it, {describe(tensors)}.")
+            raise UserError(f"part={part}: the file has no such part; {describe(tensors)}.")
     online = [name for name in networks if not re.search("target|tgt", name, re.IGNORECASE)]
     if len(networks) > 1 and len(online) != 1:
         choices = " or ".join(f"part={name}" for name in networks)
@@ -33,7 +33,7 @@ def choose_network(tensors: Mapping[str, Tensor], part: str | None) -> dict[str,
 
 
 def our_names(tensors: Mapping[str, Tensor]) -> dict[str, str]:
-    """For each of a network's layers, by its own name, in the order in which they run."""
+    """Our name for each layer, by its name in the file, in the order in which they run."""
     weights = {name[:-7]: each for name, each in tensors.items() if name.endswith(".weight")}
     expected = {f"{layer}.{kind}" for layer in weights for kind in ("weight", "bias")}
     # Files are not always in order: safetensors sorts by name.
@@ -53,7 +53,7 @@ def describe(tensors: Mapping[str, Tensor]) -> str:
 
 
 def _split(tensors: Mapping[str, Tensor]) -> dict[str, dict[str, Tensor]]:
-    """By prefix, if the names part into groups that are each a network. Or else all as one."""
+    """The networks by their prefixes. If some group is no network, all the tensors are one."""
     columns = zip(*(name.split(".") for name in tensors), strict=False)
     shared = "".join(f"{each[0]}." for each in takewhile(lambda each: len(set(each)) == 1, columns))
     prefixes = dict.fromkeys(shared + name.removeprefix(shared).split(".")[0] for name in tensors)

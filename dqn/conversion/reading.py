@@ -67,7 +67,7 @@ def _tensors(content: bytes) -> dict[str, Tensor]:
         loaded = torch.load(io.BytesIO(content), "cpu", weights_only=True)
     except pickle.UnpicklingError:
         raise Unsupported(
-            "it holds pickled objects, which are never loaded. Where you trust it, load it "
+            "it holds pickled objects, which are never loaded. If you trust the file, load it "
             "yourself and save the weights alone, with torch.save(network.state_dict(), path)"
         ) from None
     if tensors := dict(_state_dicts(loaded, "")):

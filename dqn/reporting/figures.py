@@ -148,7 +148,7 @@ def plot(study: Study) -> Iterator[tuple[str, Figure]]:
             yield name, _curves(extents, results, y_label, config.x, styles, look)
     for index, comparison in enumerate(study.comparisons):
         basis = f"{config.scores} scores on {words.count(len(comparison.games), 'game')}"
-        axis = f"{study.scale.title} score\n{basis}, normalised by {study.scale.source}"
+        axis = f"{study.scale.title} score, by {study.scale.source}\n({basis})"
         yield numbered("aggregates", index), _aggregates(comparison, axis, styles, look)
         if comparison.iqm_curves:
             yield numbered("iqm_curves", index), _iqm_curves(comparison, study, styles)
@@ -377,7 +377,7 @@ def _improvements(comparison: Comparison, basis: str, styles: Styles, look: Figu
     for row, pair in enumerate(pairs):
         _plot_estimate(axes, row, pair.probability, styles[pair.x]["color"])
     axes.axvline(0.5, color="#777777", linewidth=0.8, linestyle="--")
-    axes.set_xlabel(f"Probability that a run of X beats a run of Y\n{basis}", wrap=True)
+    axes.set_xlabel(f"Probability that a run of X beats a run of Y\n({basis})", wrap=True)
     axes.set(xlim=(-0.02, 1.02), xticks=np.linspace(0, 1, 6 if width >= 4.5 else 3))
     axes.xaxis.set_major_formatter("{x:.1f}")
     _label_rows(axes, xs)

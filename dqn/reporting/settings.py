@@ -40,12 +40,12 @@ class FigureConfig(Settings):
     """The width of every figure. Give the document's text width, and include the PDFs unscaled.
     With null, each is as wide as its content needs."""
     height_inches: Number | None = None
-    """The height of every figure of curves, with its legend. With null, it follows from the
-    content, as that of the aggregates and the probability of improvement always does."""
+    """The height of every figure of curves, with its legend. With null, each is as high as its
+    content needs. The aggregates and the probability of improvement always are."""
     font: str = "sans-serif"
     """serif, sans-serif, monospace, or the name of an installed font, such as STIXGeneral."""
     font_size_points: Number = _USUAL_POINTS
-    """Of tick labels and legends. Titles are an eighth larger."""
+    """The size of tick labels and legends. Titles are an eighth larger."""
 
     def __post_init__(self) -> None:
         least, most = _POINTS_RANGE
@@ -86,12 +86,12 @@ class ReportConfig(Settings):
     out: UserPath
     """A folder for index.html, figures/ and tables/."""
     scores: ScoreKind
-    """evaluation or training: the kind that final scores and statistics are made of."""
+    """Whether final scores and statistics use the evaluation or the training scores."""
     x: XAxis
     """The x axis of the curves: frames, steps, or hours of wall time."""
     human: Table | Literal["range"]
     """The table of human and random scores to normalise by: atari57 or nature. For games with no
-    human score, range: the report's lowest final score is 0 and its highest 1."""
+    human score, give range, so that the lowest final score becomes 0 and the highest 1."""
     reference: Annotated[list[Reference], ONE_OR_MORE]
     """Published agents to compare with, one or a list. Evaluation scores of Mnih et al. 2015:
     nature. Training curves of Dopamine: dqn_rmsprop, dqn_adam, dqn_adam_2024, rainbow. Evaluation
@@ -99,12 +99,12 @@ class ReportConfig(Settings):
     nnabla_iqn, nnabla_munchausen, nnabla_rainbow. 100 runs each on Atari-100k: der, drq_eps,
     spr."""
     labels: Annotated[list[str], ONE_OR_MORE] = field(default_factory=list)
-    """A name for each group of runs, in the order of a report without them."""
+    """A name for each group of runs, in the order in which a report without labels lists them."""
     metrics: Annotated[list[str], ONE_OR_MORE] = field(default_factory=list)
     """Names from metrics.csv to plot, such as train/loss."""
     smoothing_frames: Count | None = None
     """Each point of a training curve is the mean of the episodes that ended in this many frames
-    before it. With null, that is a million, or a tenth of the budget if that is less. Final scores
+    before it. With null, that is a million, or a tenth of the run if that is less. Final scores
     and statistics do not depend on it."""
     figure: FigureConfig = field(default_factory=FigureConfig)
     """The size and font of the figures."""

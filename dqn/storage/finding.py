@@ -75,7 +75,7 @@ def find_policies(path: Path, which: str) -> FoundPolicies:
     if not any(by_run.values()):
         if which == "snapshots":
             raise UserError(
-                f"which=snapshots: {path} has none. Train with checkpoint.keep_every_steps."
+                f"which=snapshots: {path} has no snapshots. Train with checkpoint.keep_every_steps."
             )
         raise _nothing_at(path, "checkpoint")
     lack = "snapshots" if which == "snapshots" else f"{which} policy"
@@ -85,7 +85,7 @@ def find_policies(path: Path, which: str) -> FoundPolicies:
         is_of_a_run = (folder.parent if folder.name == SNAPSHOTS else folder) in by_run
         if not is_of_a_run and (files := _policies_in(folder)):
             names = ", ".join(file.name for file in files)
-            notes.append(f"{folder} is not a run, so these are left out unless named: {names}")
+            notes.append(f"{folder} is not a run, so these files are left out: {names}")
     return FoundPolicies([file for files in by_run.values() for file in files], notes)
 
 

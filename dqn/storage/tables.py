@@ -132,7 +132,7 @@ class _Spreadsheet:
             mark = self._decimal_mark
             # A spreadsheet may have put marks in the counts alone, and left the rest as text.
             if not mark or (is_count and mark in cell and self._separator != ","):
-                raise ValueError(f"{cell} is ambiguous; save it with no thousands separators")
+                raise ValueError(f"{cell} is ambiguous; write it without a thousands separator")
             value = readings[mark]
         else:
             value = next(iter(readings.values()))
