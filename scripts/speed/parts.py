@@ -70,7 +70,7 @@ def evaluation(device: torch.device, settings: list[str], turns: Turns) -> Rows:
         "dqn": partial(contenders.evaluation, agent, str(device)),
         "SB3, 1 environment": partial(contenders.sb3_evaluation, agent, "Pong", str(device), 1),
         "SB3, 15 environments": partial(contenders.sb3_evaluation, agent, "Pong", str(device), 15),
-        "emulator alone": partial(contenders.emulator, "Pong", contenders.EVALUATION_EPISODES),
+        "emulator alone": partial(contenders.emulator, "Pong", 128),  # large batches are fastest
     }
     return {agent: row}
 
