@@ -1,4 +1,4 @@
-"""How a callback has changed the network beyond its weights, which no file can hold."""
+"""Tracks a callback's changes to the network's layers and hooks, which no file can hold."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -41,7 +41,7 @@ class EditedNetwork:
         return self._online.state_dict() if self.describe() else self._plain_weights()
 
     def watch_hooks(self) -> None:
-        """Finds out whether they change the Q-values: when they are new, and now and then."""
+        """Tries whether the hooks change the Q-values: when they are new, and at intervals."""
         loop, hooks = self._loop, self._hooks()
         is_due = loop.passed_multiple_of(_TRY_HOOKS_EVERY_STEPS) or loop.steps >= loop.config.steps
         is_new = hooks not in (self._harmless_hooks, self._hooks_that_matter)
@@ -55,7 +55,7 @@ class EditedNetwork:
         self._harmless_hooks, self._hooks_that_matter = (hooks, []) if is_same else ([], hooks)
 
     def for_diagnostics(self) -> QNetwork:
-        """Hooks that only look are spared those passes, or logging could change what they find."""
+        """Hooks that only look do not see these passes, or their state would depend on the logs."""
         return self._plain_copy() if self._hooks() and not self.describe() else self._online
 
     def state_dict(self) -> dict[str, list[str]]:

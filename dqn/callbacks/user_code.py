@@ -62,7 +62,7 @@ class UserCode:
         self.logged: dict[str, Tensor] = {}  # by name, float64 [2]: a sum and its count
         own_parts = (config.network.custom, config.agent.custom_loss, config.optimizer.custom)
         self.is_present = bool(callbacks) or any(own_parts)
-        # Of the last update. Without the user's code, the logs measure it on a batch of their own.
+        # The last update's. Without code of the user's, the logs measure it on an extra batch.
         self.gradient_norm: Tensor | None = None
         if agent.backend.keeps_gradients and self.is_present:
             self.gradient_norm = torch.zeros((), device=agent.device)
@@ -94,7 +94,7 @@ class UserCode:
                 self.grant_access()
             try:
                 result = getattr(callback, hook)(*arguments)
-            except OSError as error:  # or the run's own folder would get the blame
+            except OSError as error:  # which would otherwise be blamed on the run's folder
                 if error.errno not in DISK_ERRORS:
                     raise
                 raise UserError(f"{self._caller} could not write: {error}") from error
@@ -257,7 +257,7 @@ class UserCode:
                 )
 
     def _describe_structure(self) -> object:
-        """All that a CUDA graph or the optimizer would not notice a change of."""
+        """If this changes, the optimizer and any CUDA graphs are out of date."""
         networks = (self._agent.online, self._agent.target, self._agent.extras)
         return self.has_access, [edits.structure(each) for each in networks]
 

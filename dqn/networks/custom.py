@@ -57,7 +57,7 @@ class Network(Own):
         return outputs.float().flatten(1)
 
     def _add_noise(self, scale: float) -> None:
-        """To each of its linear layers, which keep their first weights."""
+        """To each of its linear layers, which keep their initial weights."""
         plain = {name: layer for name, layer in self.named_modules() if type(layer) is nn.Linear}
         if not plain:
             raise UserError(f"{self.name}: it has no nn.Linear that network.noisy could replace.")

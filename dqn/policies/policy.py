@@ -2,7 +2,6 @@
 
 import json
 import math
-import pkgutil
 from collections.abc import Callable, Collection, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
@@ -26,6 +25,7 @@ from dqn.config.settings import (
     NetworkConfig,
     PreprocessConfig,
 )
+from dqn.config.targets import resolve
 from dqn.config.validation import Count, Probability, Settings, parse, to_plain
 from dqn.environments import factory
 from dqn.environments.spec import Spaces, can_convolve, probe
@@ -84,7 +84,7 @@ class Policy:
 
     def __init__(self, info: PolicyInfo, network: QNetwork, device: torch.device) -> None:
         self.info, self.network, self.device = info, network, device
-        self.named_wrappers: Collection[str] = ()  # those that the user allows it to import
+        self.named_wrappers: Collection[str] = ()  # the wrappers that the user lets it import
         self._stack_shape = shape = (info.preprocess.stack, *info.spaces.frame_shape)
         self.observation_shape = (math.prod(shape),) if info.preprocess.flatten else shape
 
@@ -226,7 +226,7 @@ def open_policy(path: Path, device: torch.device, networks: Collection[str | Edi
         refuse_lfs_pointer(path)
         raise UserError(
             f"{path} is not a policy file, or it is cut off ({error}). Give a .safetensors file "
-            "that dqn.train wrote. dqn.convert makes one of other people's weights."
+            "that dqn.train wrote. To use weights from another library, run dqn.convert on them."
         ) from None
     check_version(path, version, FORMAT_VERSION)
     damaged = f"{path} is damaged; use another copy of it."
@@ -261,13 +261,8 @@ def _edit_for(path: Path, info: PolicyInfo, networks: Collection[str | Edit]) ->
             "hold that. Write one function that takes the network and makes the same changes, and "
             "name it: network=module.function"
         )
-    if callable(given[0]):
-        return given[0]
-    try:
-        edit: Edit = pkgutil.resolve_name(given[0])
-    except (ImportError, AttributeError, ValueError) as error:
-        raise UserError(f"network={given[0]}: cannot import it ({error}).") from None
-    return edit
+    [edit] = given
+    return edit if callable(edit) else resolve({TARGET: edit.replace(":", ".")}, f"network={edit}")
 
 
 def is_policy_file(path: Path) -> bool:
@@ -286,12 +281,12 @@ def refuse_lfs_pointer(path: Path) -> None:
 
 
 def _checked(info: PolicyInfo) -> PolicyInfo:
-    # The weights of an id that only its own script registers open without that script.
+    # A Gymnasium id is not looked up, since the script that registers it may not have run.
     if not games.gym_suffix(info.game) and games.identify(info.game) != info.game:
-        raise UserError(f"game={info.game}: should be a ROM id or a Gymnasium id.")
+        raise UserError(f"game={info.game}: this is neither a ROM id nor a Gymnasium id.")
     is_convolved = not (
         info.preprocess.flatten or info.network.custom or info.network.trunk == "grid"
     )
     if is_convolved and not can_convolve(info.spaces.frame_shape):
-        raise UserError(f"frame shape {info.spaces.frame_shape}: cannot be convolved.")
+        raise UserError(f"Frames of shape {info.spaces.frame_shape} do not fit its convolutions.")
     return info

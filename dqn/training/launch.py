@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from tqdm import tqdm
@@ -31,7 +31,7 @@ from dqn.training.metrics import Metrics, versions
 from dqn.training.opening import opening_lines
 from dqn.training.progress import Progress
 
-# Between checks of the loss, each of which waits for the GPU. Every save has one too.
+# On CUDA, reading the loss waits for the GPU, so it is checked only this often and at each save.
 _CUDA_CHECK_STEPS = 4_096
 
 
@@ -63,9 +63,10 @@ class Launch:
         }
         self._launch_number, self._evaluation_is_due = 1, False
         self._saved_logs: dict[str, Any] = {}
+        self._generator_lock = TORCH_GENERATOR if loop.draws_from_torch else nullcontext()
         self._callbacks, self._hooks = callbacks, Hooks(loop, callbacks, trainer)
         self._hooks.call("on_start")
-        self._callback_states()  # what cannot be saved is refused before there is a folder
+        self._callback_states()  # so that a state that cannot be saved is refused at once
 
     def state_dict(self) -> dict[str, Any]:
         of_callbacks = {
@@ -155,15 +156,15 @@ class Launch:
         self._save()
         try:
             if self._evaluation_is_due:
-                with self._own_generator():
+                with self._generator_lock:
                     self._evaluate()
             while loop.steps < config.steps and not self._hooks.is_stopped:
                 self._stop.check()
-                with self._own_generator():
+                with self._generator_lock:
                     self._step()
                 check_memory(loop)
             last_eval = self._policies.last_eval
-            with self._own_generator():
+            with self._generator_lock:
                 self._log()
                 self._save()
                 if not last_eval or last_eval["step"] < loop.steps:
@@ -171,9 +172,6 @@ class Launch:
         except (Stopped, OutOfMemory):
             self._save()
             raise
-
-    def _own_generator(self) -> AbstractContextManager[object]:
-        return TORCH_GENERATOR if self._loop.draws_from_torch else nullcontext()
 
     def _step(self) -> None:
         loop, config = self._loop, self._config
@@ -279,7 +277,7 @@ class Launch:
             f"{status.capitalize()} at step {loop.steps:,} after {elapsed}.{advice} {place}",
             flush=True,
         )
-        with self._own_generator():
+        with self._generator_lock:
             self._hooks.call("on_end", summary)
         return summary
 

@@ -7,7 +7,7 @@ from dqn.errors import UserError
 from dqn.system.cgroups import free_memory_bytes
 from dqn.system.shell import path_argument
 
-_EVERY_BYTES = 15_000_000  # of new frames, which on Atari is a little over 2,000 steps
+_EVERY_BYTES = 15_000_000  # of new frames between checks: on Atari, a little over 2,000 steps
 _MOST_STEPS_APART = 2_000
 _LEAST_FREE_BYTES = 200_000_000  # a save and an evaluation need some
 _COPIES_OF_FRAMES = 4  # of a vector step: in replay, and on the way there and to the disk
@@ -23,7 +23,7 @@ def check_memory(loop: TrainingLoop) -> None:
         return
     if (free := free_memory_bytes()) >= (needed := _needed_bytes(loop)):
         return
-    # Enough less to give back what is lacking, and as much again.
+    # The advised capacity frees the memory that is lacking, and `needed` more as a margin.
     kept_share = min(0.75, 1 - (2 * needed - free) / loop.replay.nbytes)
     capacity = int(len(loop.replay) * kept_share) // 1000 * 1000
     fix = "Free some, then run the same command to continue."
@@ -37,7 +37,7 @@ def check_memory(loop: TrainingLoop) -> None:
 
 
 def _needed_bytes(loop: TrainingLoop) -> int:
-    """With what the next vector step takes and gives back, which large frames make much."""
+    """It includes the next vector step's temporary arrays, which matter when frames are large."""
     layout = loop.replay.layout
     needed = _LEAST_FREE_BYTES + _COPIES_OF_FRAMES * layout.num_envs * layout.frame_bytes
     if loop.agent.device.type != "cuda":

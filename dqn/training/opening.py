@@ -15,23 +15,22 @@ from dqn.training.paths import Path
 
 def opening_lines(loop: TrainingLoop, path: Path) -> str:
     config, replay = loop.config, loop.replay
-    is_sparse = not isinstance(replay.frames, DenseFrames)
-    needed = replay.layout.host_bytes(likely_share(config.game)) if is_sparse else replay.nbytes
-    about = ("about " if games.is_atari(config.game) else "up to ") * is_sparse
-    size = about + tqdm.format_sizeof(needed, "B")
+    size = replay.nbytes
+    if not isinstance(replay.frames, DenseFrames):  # it takes its memory as it fills
+        size = replay.layout.host_bytes(likely_share(config.game))
     place = "" if replay.device == loop.agent.device else " in host memory"
     cores, store = current_resources().cores, "replay" if config.agent.has_target else "rollout"
     lines = [
         f"Training {games.title(config.game)} with recipe {config.recipe}, seed {config.seed}: "
         f"{config.steps:,} steps in {config.env.num_envs} environments "
-        f"(preprocess={config.preprocess.name}, on {loop.envs.description}), "
-        f"learning on {config.device} in {config.precision} "
-        f"with {_path(loop, path)}, "
-        f"{cores} core{'s' * (cores > 1)} and {size} of {store}{place}. "
+        f"(preprocess={config.preprocess.name}, on {loop.envs.description}). "
+        f"It learns on {config.device} in {config.precision} with {_path(loop, path)}. "
+        f"It has {cores} core{'s' * (cores > 1)}, and its {store} buffer takes about "
+        f"{tqdm.format_sizeof(size, 'B')}{place}. "
         f"The network sees each {_observations(config, loop.envs.spaces)}. "
         f"Writing to {config.run_dir}"
     ]
-    if is_sparse and needed - replay.nbytes > (free := free_memory_bytes()):
+    if size - replay.nbytes > (free := free_memory_bytes()):
         lines.append(
             f"Note: only {tqdm.format_sizeof(free, 'B')} are free for replay. If memory runs "
             "short, the run saves and stops, and can go on with a smaller replay.capacity."
@@ -40,10 +39,10 @@ def opening_lines(loop: TrainingLoop, path: Path) -> str:
         lives = "at a lost life too" if config.env.terminal_on_life_loss else "only at game over"
         lines.append(
             f"It learns offline, from the {len(replay):,} transitions of {config.offline.source}. "
-            f"Their returns stop {lives}, as env.terminal_on_life_loss was there."
+            f"Their returns stop {lives}, as that run's env.terminal_on_life_loss decided."
         )
     if cause := _why_no_update(config):
-        lines.append(f"Note: {cause}, so it will learn nothing. Raise steps, or lower that.")
+        lines.append(f"Note: {cause}, so it will learn nothing. Raise steps, or lower it.")
     is_vector = len(loop.envs.spaces.frame_shape) == 1
     if is_vector and not capabilities(config.game).gives_screens and config.recipe != "vector":
         lines.append(f"Note: recipe={config.recipe} is made for Atari. Try recipe=vector.")
@@ -52,14 +51,8 @@ def opening_lines(loop: TrainingLoop, path: Path) -> str:
 
 def _observations(config: TrainConfig, spaces: Spaces) -> str:
     preprocess, shape = config.preprocess, "x".join(map(str, spaces.frame_shape))
-    if preprocess.source != "screen":
-        kind = f"{shape} bytes of RAM" if preprocess.source == "ram" else f"{shape} grid"
-    elif len(spaces.frame_shape) == 1:
-        kind = f"vector of {shape}"
-    else:
-        is_image = games.is_atari(config.game) or preprocess.resize != "none"
-        colour = "RGB" if len(spaces.frame_shape) == 3 else "grey"
-        kind = f"{shape} {colour} frame" if is_image else f"{shape} array"
+    kind = f"vector of {shape}" if len(spaces.frame_shape) == 1 else f"{shape} frame"
+    kind = {"ram": f"{shape} bytes of RAM", "grid": f"{shape} grid"}.get(preprocess.source, kind)
     scaling = "divided by 255" if spaces.dtype == "uint8" else "unscaled"
     if config.network.custom or config.network.standardize_pixels:
         scaling = f"as {spaces.dtype}" if config.network.custom else "standardized"
@@ -81,11 +74,8 @@ def _why_no_update(config: TrainConfig) -> str | None:
     learning_steps = steps_each * num_envs - config.replay.warmup_steps
     if learning_steps <= 0:
         return f"the run ends within replay.warmup_steps={config.replay.warmup_steps}"
-    if agent.rollout_steps:
-        is_short = steps_each < agent.rollout_steps
-        return (
-            f"the run ends within agent.rollout_steps={agent.rollout_steps}" if is_short else None
-        )
+    if length := agent.rollout_steps:
+        return f"the run ends within agent.rollout_steps={length}" if steps_each < length else None
     if steps_each <= agent.n_step:
         return f"each environment takes {steps_each} steps, too few for agent.n_step={agent.n_step}"
     if learning_steps < agent.update_every_steps:

@@ -41,20 +41,20 @@ def check_batch_fits(config: TrainConfig, spaces: Spaces) -> None:
     if needed > max(free, _SMALL_BATCH_BYTES):
         raise UserError(
             f"agent.batch_size={config.agent.batch_size}: one batch needs {_in_bytes(needed)}, "
-            f"and {_in_bytes(free)} are free. Lower it."
+            f"and {_in_bytes(free)} are free. Use a smaller batch."
         )
 
 
 def allocate_replay(layout: ReplayLayout, config: TrainConfig, spaces: Spaces) -> Replay:
-    share, discount = current_resources(), config.agent.discount
-    with share.one_at_a_time():
+    job, discount = current_resources(), config.agent.discount
+    with job.one_at_a_time():
         device = place_replay(layout, config, _activation_bytes(config, spaces))
         if device.type == "cpu" and layout.can_be_sparse and config.agent.has_target:
             from dqn.accel.compiled.sparse_frames import SparseFrames  # Numba is slow to import
 
             return Replay(layout, discount, device, SparseFrames(layout))
         frames = DenseFrames(layout, device)
-        if share.jobs > 1:
+        if job.jobs > 1:
             frames.tensor.zero_()  # until it is written to, the next job's check counts it as free
         return Replay(layout, discount, device, frames)
 
@@ -62,7 +62,7 @@ def allocate_replay(layout: ReplayLayout, config: TrainConfig, spaces: Spaces) -
 def place_replay(
     layout: ReplayLayout, config: TrainConfig, activation_bytes: int = 0
 ) -> torch.device:
-    """The fastest device with room for this replay. The host's is refused only if it is clear."""
+    """The fastest device with room for this replay. In doubt, the host is taken to have room."""
     device = torch.device("cpu" if config.replay.on_host else config.device)
     room = devices.room_for_replay(device, activation_bytes)
     # Random play's screens are about the quietest, and of other environments nothing is known.

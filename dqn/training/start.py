@@ -103,7 +103,8 @@ def _new_loop(request: Request) -> tuple[TrainingLoop, dict[str, Callback]]:
     if source := config.offline.source:
         config, source_state = offline.open_source(source, config, callbacks.values())
     config = build.resolve(config, callbacks.values())
-    return build.build_loop(config, None, 0, callbacks.values(), source_state), callbacks
+    loop = build.build_loop(config, callbacks=callbacks.values(), source_state=source_state)
+    return loop, callbacks
 
 
 def _stored_loop(
@@ -130,7 +131,8 @@ def _stored_loop(
         print(f"Note: {note}")
     if change := own_code.changed_code(path, config, request.callbacks):
         print(f"Note: {change}. The run continues with the new code, and keeps a copy of it too.")
-    return build.build_loop(config, None, state["sitting"], callbacks.values()), callbacks
+    loop = build.build_loop(config, launches_before=state["sitting"], callbacks=callbacks.values())
+    return loop, callbacks
 
 
 def _notes(
