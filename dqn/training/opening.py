@@ -24,9 +24,9 @@ def opening_lines(loop: TrainingLoop, path: Path) -> str:
         f"Training {games.title(config.game)} with recipe {config.recipe}, seed {config.seed}: "
         f"{config.steps:,} steps in {config.env.num_envs} environments "
         f"(preprocess={config.preprocess.name}, on {loop.envs.description}). "
-        f"It learns on {config.device} in {config.precision} with {_path(loop, path)}. "
-        f"It has {cores} core{'s' * (cores > 1)}, and its {store} buffer takes about "
-        f"{tqdm.format_sizeof(size, 'B')}{place}. "
+        f"It learns on {config.device} in {config.precision} with {_path(loop, path)}, "
+        f"using {cores} core{'s' * (cores > 1)}. "
+        f"Its {store} buffer takes about {tqdm.format_sizeof(size, 'B')}{place}. "
         f"The network sees each {_observations(config, loop.envs.spaces)}. "
         f"Writing to {config.run_dir}"
     ]
