@@ -113,7 +113,7 @@ def test_every_game_starts_and_steps():
     for game in games.playable_games():
         setup = replace(settings("game=Pong").setup, game=game)
         envs = NativeEnvironments(setup, Spaces(3, (84, 84), "uint8"), 1, False, threads=1)
-        envs._restart(np.array([True]), seeds=None)  # a seed would load each ROM a second time
+        envs.reset({0: -1})  # a real seed would load each ROM a second time
         assert step(envs, [2]).frames.shape == (1, 84, 84), game
 
 

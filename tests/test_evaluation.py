@@ -3,8 +3,8 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
+from ale_py import AtariVectorEnv
 
-from dqn.environments.vector.ale import NativeEnvironments
 from dqn.environments.vector.interface import Episode
 from dqn.evaluation.rollouts import Player, play, summarize
 from dqn.system.seeding import RngStream
@@ -54,7 +54,7 @@ def test_the_policy_sees_a_bare_emulators_stacks_and_gets_its_score():
 def test_one_long_episode_keeps_its_score_and_not_the_other_emulators(monkeypatch):
     policy = policy_with(epsilon=0.3, sticky=0.25, max_episode_frames=8000)
     policy.network = twitchy
-    choose, send, choices, widths = Player.choose, NativeEnvironments.send, Counter(), Counter()
+    choose, send, choices, sent = Player.choose, AtariVectorEnv.send, Counter(), []
 
     def serve_late_in_the_third(player, q_values):
         choices[player] += 1
@@ -63,12 +63,9 @@ def test_one_long_episode_keeps_its_score_and_not_the_other_emulators(monkeypatc
 
     monkeypatch.setattr(Player, "choose", serve_late_in_the_third)
     alone = results(policy, 4, num_envs=1)
-    monkeypatch.setattr(
-        NativeEnvironments, "send", lambda *call: widths.update([len(call[1])]) or send(*call)
-    )
+    monkeypatch.setattr(AtariVectorEnv, "send", lambda *call: sent.extend(call[1]) or send(*call))
     assert results(policy, 4, num_envs=4) == alone
-    *_, second_longest, longest = sorted(steps for _, steps, _ in alone)
-    assert widths == {4: 3 * second_longest + 1, 1: longest}
+    assert len(sent) == sum(steps for _, steps, _ in alone)
 
 
 def test_a_policy_that_never_serves_stops_at_the_time_limit():

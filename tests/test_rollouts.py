@@ -6,12 +6,12 @@ Pong is learned in spite of a fault in the returns, so these tests are the proof
 import numpy as np
 import pytest
 import torch
+from ale_py import AtariVectorEnv
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dqn.algorithm.extensions.losses import lambda_returns
 from dqn.environments.vector.interface import StepResult
-from dqn.environments.vector.separate import IDLE, SeparateEmulators
 from dqn.errors import UserError
 from dqn.networks.edits import frozen_copy
 from dqn.training import build
@@ -179,19 +179,18 @@ def test_what_does_not_combine_is_refused_with_the_reason(options, reason):
 @pytest.mark.parametrize(
     ("base", "options"),
     [
-        (TINY, "game=Breakout env.num_envs=3 env.max_episode_frames=720 env.sticky=0.25 steps=660"),
+        (TINY, "game=Breakout env.num_envs=4 env.max_episode_frames=720 env.sticky=0.25 steps=880"),
         (VECTORS, "network.dueling=true network.noisy=true optimizer.final_lr=0 steps=660"),
     ],
 )
 def test_it_resumes_exactly_in_the_middle_of_a_rollout(
     tmp_path, monkeypatch, capsys, small_chunks_and_logs, base, options
 ):
-    monkeypatch.setattr(build, "has_many_on_a_cpu", lambda config: True)
-    sent, send = [], SeparateEmulators.send
-    monkeypatch.setattr(SeparateEmulators, "send", lambda *it: sent.extend(it[1]) or send(*it))
+    widths, send = set(), AtariVectorEnv.send
+    monkeypatch.setattr(AtariVectorEnv, "send", lambda *it: widths.add(len(it[1])) or send(*it))
     options = (*PQN, *options.split(), "log.every_steps=70")
     train(tmp_path / "whole", *options, base=base)
-    train_with_stops(tmp_path / "cut", [39, 591], *options, base=base)
+    train_with_stops(tmp_path / "cut", [40, 788 if base is TINY else 592], *options, base=base)
     assert record(tmp_path / "cut") == record(tmp_path / "whole")
     assert "truncated" not in capsys.readouterr().out
-    assert (IDLE in sent) == (base is TINY)
+    assert widths == ({4, 2} if base is TINY else set())  # it resumed in two groups

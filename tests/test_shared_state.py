@@ -121,8 +121,8 @@ def test_a_rom_that_is_changed_or_missing_is_one_line(tmp_path, monkeypatch, nam
     if name:
         (tmp_path / name).write_bytes(b"another cartridge")
     monkeypatch.setenv("ALE_ROMS_DIR", str(tmp_path if name else tmp_path / "absent"))
-    native = partial(NativeEnvironments, setup, Spaces(6, (84, 84), "uint8"), 1, False, 1)
-    for make in (partial(dqn.make_env, "Pong"), native):
+    native = NativeEnvironments(setup, Spaces(6, (84, 84), "uint8"), 1, False, 1)
+    for make in (partial(dqn.make_env, "Pong"), partial(native.reset, {0: 0})):
         with pytest.raises(UserError, match=f"^The ROM of Pong .*{cause}.*ALE_ROMS_DIR=.*$"):
             make()
 

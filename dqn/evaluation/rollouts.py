@@ -7,7 +7,7 @@ short episodes are not favoured, and a score does not depend on the number of en
 import math
 import statistics
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from typing import Any
@@ -17,10 +17,12 @@ import numpy as np
 from dqn.accel.choice import choose_learner
 from dqn.accel.compiled.support import obstacle
 from dqn.accel.graphed_policy import GraphedPolicy
+from dqn.config import games
 from dqn.config.settings import LearnerName
 from dqn.config.validation import Auto
-from dqn.environments.spec import capabilities, needs_own_process
-from dqn.environments.vector.interface import Environments, Episode
+from dqn.environments.factory import is_plain_atari
+from dqn.environments.spec import needs_own_process
+from dqn.environments.vector.interface import IDLE, Environments, Episode
 from dqn.environments.vector.make import make_environments
 from dqn.evaluation.student import margin_95
 from dqn.networks.edits import all_hooks
@@ -32,8 +34,6 @@ from dqn.system.job_resources import current_resources
 from dqn.system.seeding import RngStream, draw_seed, generator
 
 _REPORT_SECONDS = 0.05
-_IDLE_SHARE = 1 / 4  # a vector step is idle if no more of its environments than this are playing
-_IDLE_PER_BUSY_STEP = 2
 
 
 class Player:
@@ -72,7 +72,8 @@ def on_learner(policy: Policy, learner: LearnerName) -> Policy:
 
 
 def auto_num_envs() -> int:
-    return BATCH_SIZE * max(2, current_resources().cores)
+    """Enough for the usual 30 episodes at once: larger batches repay the emulators' loading."""
+    return BATCH_SIZE * max(4, current_resources().cores)
 
 
 def play(
@@ -90,51 +91,40 @@ def play(
     Each core plays a batch of episodes in its own thread. That is about twice as fast as sharing
     out every pass of so small a batch, with the emulator and torch waiting for each other.
 
+    `on_step` is told how many episodes have ended so far.
     `worker_each` says that training gave each environment a process, as it must where copies share
     state. Those of other people's environments then get one here too.
     """
     game = policy.info.game
-    worker_each = (worker_each and not capabilities(game).is_thread_safe) or needs_own_process(game)
+    worker_each = (worker_each and not games.is_atari(game)) or needs_own_process(game)
     if worker_each:
         num_envs = min(num_envs, current_resources().cores)
 
-    def players(numbers: Iterable[int]) -> Iterator[Player]:
-        return iter([Player(policy, seed, stream, episode) for episode in numbers])
-
-    waiting = players(range(episodes))
+    waiting = iter([Player(policy, seed, stream, episode) for episode in range(episodes)])
     first, *others = _batch_sizes(policy, min(num_envs, episodes))
     cores = current_resources().cores // (1 + len(others))
     # The wrappers hold Python's lock, so beside other batches they need processes.
     workers: int | Auto = first if worker_each else cores if others else "auto"
     finished: dict[int, Episode] = {}
-    reported, is_over = 0, threading.Event()
+    is_over = threading.Event()
 
-    def play_batch(size: int, after_step: Callable[[], object] = lambda: None) -> None:
-        setup, device, queue = policy.info.setup, policy.device, waiting
-        while size:
-            envs = make_environments(setup, size, device, workers=workers, cores=cores)
-            unfinished: list[int] = []
-            with closing(envs):
-                for ended, going_on in _vector_steps(policy, envs, queue):
-                    finished.update(ended)
-                    unfinished = going_on
-                    after_step()
-                    if is_over.is_set():
-                        return
-            size, queue = len(unfinished), players(unfinished)
-
-    def report() -> None:
-        nonlocal reported
-        on_step(newly := len(finished) - reported)
-        reported += newly
+    def play_batch(size: int, after_step: Callable[[int], object]) -> None:
+        setup, device = policy.info.setup, policy.device
+        envs = make_environments(setup, size, device, workers=workers, separately=True)
+        with closing(envs):
+            for ended in _vector_steps(policy, envs, waiting):
+                finished.update(ended)
+                after_step(len(finished))
+                if is_over.is_set():
+                    return
 
     with single_threaded(), ThreadPoolExecutor(max(1, len(others))) as pool:
         try:
-            batches = [pool.submit(play_batch, size) for size in others]
-            play_batch(first, report)
+            batches = [pool.submit(play_batch, size, lambda _: None) for size in others]
+            play_batch(first, on_step)
             for batch in batches:
                 while wait([batch], _REPORT_SECONDS).not_done:
-                    report()
+                    on_step(len(finished))
                 batch.result()
         finally:
             is_over.set()
@@ -146,9 +136,8 @@ def _batch_sizes(policy: Policy, num_envs: int) -> list[int]:
     # Other people's code may not expect threads, and Apple's GPU does not.
     info = policy.info
     if (
-        not capabilities(info.game).is_thread_safe
+        not is_plain_atari(info.setup)
         or info.network.custom
-        or info.protocol.wrappers
         or info.edits
         or policy.device.type == "mps"
     ):
@@ -158,39 +147,26 @@ def _batch_sizes(policy: Policy, num_envs: int) -> list[int]:
 
 def _vector_steps(
     policy: Policy, envs: Environments, waiting: Iterator[Player]
-) -> Iterator[tuple[dict[int, Episode], list[int]]]:
-    """After each vector step, yields the episodes that ended and those that go on, by number.
-
-    An environment with no episode left to play is still stepped. So where a few episodes last far
-    longer than the rest, this gives up, and they are played again from their seeds on their own.
-    """
+) -> Iterator[dict[int, Episode]]:
+    """After each vector step, yields the episodes that it ended, by their numbers."""
     playing: dict[int, Player] = {}  # by environment
-    may_give_up = capabilities(policy.info.game).repeats_from_seed
-    busy_steps = idle_steps = 0
-    while not (may_give_up and idle_steps > _IDLE_PER_BUSY_STEP * busy_steps):
+    while True:
         free_envs = [env for env in range(envs.num_envs) if env not in playing]
         if starting := dict(zip(free_envs, waiting, strict=False)):
             frames = envs.reset({env: player.episode_seed for env, player in starting.items()})
             playing |= starting
         if not playing:
             return
-        if len(playing) > _IDLE_SHARE * envs.num_envs:
-            busy_steps += 1
-        else:
-            idle_steps += 1
-
         observations = np.stack([player.window(frames[env]) for env, player in playing.items()])
         q_values = policy.q_values(observations.reshape(-1, *policy.observation_shape))
-        actions = np.zeros(envs.num_envs, np.int64)
+        actions = np.full(envs.num_envs, IDLE, np.int64)
         actions[list(playing)] = list(map(Player.choose, playing.values(), q_values))
         envs.send(actions)
         result = envs.recv()
         frames = result.frames
-        for env in playing.keys() & np.flatnonzero(result.ended).tolist():
+        for env in playing.keys() & result.ended.nonzero()[0].tolist():
             playing[env].window.reset()
-        ended = [each for each in result.episodes if each.env in playing]
-        by_number = {playing.pop(each.env).episode: each for each in ended}
-        yield by_number, [player.episode for player in playing.values()]
+        yield {playing.pop(it.env).episode: it for it in result.episodes if it.env in playing}
 
 
 def summarize(episodes: Sequence[Episode]) -> dict[str, Any]:

@@ -73,12 +73,11 @@ def score(policy: Policy, config: EvaluateConfig) -> dict[str, Any]:
 
 def _counter(bar: "tqdm[Any]") -> Callable[[int], None]:
     """Moves the bar in a terminal. Elsewhere, it prints a line now and then."""
-    episodes_played, shown_at = 0, time.monotonic()
+    shown_at = time.monotonic()
 
-    def count(ended: int) -> None:
-        nonlocal episodes_played, shown_at
-        episodes_played += ended
-        bar.update(ended)
+    def count(episodes_played: int) -> None:
+        nonlocal shown_at
+        bar.update(episodes_played - bar.n)
         if bar.disable and time.monotonic() - shown_at > _LINE_EVERY_SECONDS:
             print(f"{episodes_played} of {bar.total} episodes played", flush=True)
             shown_at = time.monotonic()

@@ -16,7 +16,6 @@ from dqn.config.validation import override
 from dqn.environments.spec import probe
 from dqn.environments.vector.interface import Environments
 from dqn.environments.vector.make import auto_workers, make_environments
-from dqn.environments.vector.resumable import has_many_on_a_cpu
 from dqn.networks.q_network import QNetwork
 from dqn.policies.warm_start import load_trained_weights
 from dqn.replay.buffer import Replay
@@ -90,7 +89,6 @@ def build_loop(
         device,
         workers=config.env.workers,
         terminal_on_life_loss=config.env.terminal_on_life_loss,
-        can_idle=not is_new and has_many_on_a_cpu(config),
     )
     # The background of another game would swamp this one's frames.
     if is_new and network.standardizes and trained_on != config.game:

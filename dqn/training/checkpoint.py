@@ -8,8 +8,9 @@ import hashlib
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from fnmatch import fnmatch
+from itertools import chain, pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from dqn.errors import UserError
 from dqn.replay.buffer import Replay
@@ -43,7 +44,8 @@ def read_state(run_dir: Path) -> dict[str, Any]:
 
 def read_chunks(folder: Folder, state: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     """The saved replay buffer, oldest first, as `Replay.export` gave it."""
-    for name, start, _ in state["replay"]["chunks"]:
+
+    def read(name: str, start: int, _: int) -> dict[str, Any]:
         path = folder.path / _CHUNKS / name
         try:
             packed = folder.read(_CHUNKS / name)
@@ -51,7 +53,13 @@ def read_chunks(folder: Folder, state: Mapping[str, Any]) -> Iterator[dict[str, 
             raise _damaged(path, error) from None
         if _chunk_name(start, packed) != name:
             raise _damaged(path, "its checksum is wrong")
-        yield unpack(packed)
+        return unpack(packed)
+
+    # A thread unpacks the next chunk while the caller is busy with this one.
+    with ThreadPoolExecutor(max_workers=1) as reader:
+        reads = (reader.submit(read, *chunk) for chunk in state["replay"]["chunks"])
+        for chunk, _ in pairwise(chain(reads, [None])):
+            yield cast(Future[dict[str, Any]], chunk).result()
     yield state["replay"]["tail"]
 
 

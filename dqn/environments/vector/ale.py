@@ -1,6 +1,6 @@
 """Many copies of one game, stepped and preprocessed together in C++ threads."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from dqn.config.settings import GameSetup
 from dqn.environments.factory import is_plain_atari, loading_rom, time_limit_frames
 from dqn.environments.spec import Spaces
-from dqn.environments.vector.interface import Episode, StepResult
-from dqn.environments.vector.separate import IDLE, SeparateEmulators
+from dqn.environments.vector.interface import IDLE, Episode, StepResult
 
 # The emulator's own time limit ends an episode on a stale frame, from which the target would
 # bootstrap. So that limit is put out of reach, and steps are counted here.
 _UNREACHABLE_FRAMES = 2**30
+_NO_SEED = -1  # with which ale-py's generators go on from where they are
 
 
 def can_run(setup: GameSetup) -> bool:
@@ -54,11 +54,10 @@ class NativeEnvironments:
         num_envs: int,
         terminal_on_life_loss: bool,
         threads: int,
-        can_idle: bool = False,
     ) -> None:
         preprocess, rules = setup.preprocess, setup.env
         frame_skip, _ = preprocess.skip_range
-        make = partial(
+        self._make = partial(
             AtariVectorEnv,
             setup.game,
             repeat_action_probability=rules.sticky,
@@ -77,66 +76,76 @@ class NativeEnvironments:
             episodic_life=False,  # it would restart the episode at each lost life
             life_loss_info=False,  # it would look the same as game over
         )
-        self._env: Any
-        with loading_rom(setup.game):
-            if can_idle:
-                self._env = SeparateEmulators(partial(make, 1, num_threads=1), num_envs)
-            else:
-                self._env = make(num_envs, num_threads=min(threads, num_envs))
-        self.num_envs, self.spaces, self.can_idle = num_envs, spaces, can_idle
+        self.num_envs, self.spaces = num_envs, spaces
+        self._game, self._threads = setup.game, threads
         self._clip_reward = preprocess.clip_reward == "sum"
         self._terminal_on_life_loss = terminal_on_life_loss
         self._max_steps = time_limit_frames(setup) // frame_skip
-        self._lives = np.zeros(num_envs, np.int32)
-        self._scores = np.zeros(num_envs, np.int64)
-        self._steps = np.zeros(num_envs, np.int64)
+        self._frames = np.zeros((num_envs, *spaces.frame_shape), np.uint8)
+        self._lives, self._scores, self._steps = np.zeros((3, num_envs), np.int64)
+        self.split([np.arange(num_envs)])
+
+    def split(self, groups: Iterable[NDArray[np.int64]]) -> None:
+        """Call before the first reset. ale-py can only leave a whole group of emulators idle."""
+        self._groups = [np.sort(envs) for envs in groups]
+        self._emulators: dict[int, Any] = {}  # an `AtariVectorEnv` for each group, once it is reset
 
     def reset(self, seeds: Mapping[int, int]) -> NDArray[np.uint8]:
-        mask = np.isin(np.arange(self.num_envs), list(seeds))
-        return self._restart(mask, np.array([seeds[env] for env in sorted(seeds)]))
+        """A seed makes ale-py load the ROM again, which takes as long as 300 steps."""
+        self._frames = self._frames.copy()
+        for group, envs in enumerate(self._groups):
+            if not (mask := np.isin(envs, list(seeds))).any():
+                continue
+            if group not in self._emulators:
+                threads = min(self._threads, len(envs))
+                with loading_rom(self._game):
+                    self._emulators[group] = self._make(len(envs), num_threads=threads)
+                if not mask.all():  # it refuses to begin with a partial reset
+                    self._emulators[group].reset()
+            observations, info = self._emulators[group].reset(
+                seed=np.array([seeds[env] for env in envs[mask]]), options={"reset_mask": mask}
+            )
+            self._frames[envs], self._lives[envs] = observations[:, 0], info["lives"]
+            self._scores[envs[mask]] = self._steps[envs[mask]] = 0
+        return self._frames
 
     def send(self, actions: NDArray[np.int64]) -> None:
-        last_action = self.spaces.num_actions - 1
-        if actions.min() < (IDLE if self.can_idle else 0) or actions.max() > last_action:
+        is_playing, last_action = actions != IDLE, self.spaces.num_actions - 1
+        actions = actions * is_playing
+        if actions.min() < 0 or actions.max() > last_action:
             # The emulator would hang for ever, deaf to Ctrl-C.
             raise ValueError(f"actions must be from 0 to {last_action}, got {actions}")
-        self._env.send(actions)
+        self._steps += is_playing
+        self._busy = [group for group, envs in enumerate(self._groups) if any(is_playing[envs])]
+        for group in self._busy:
+            self._emulators[group].send(actions[self._groups[group]])
 
     def recv(self) -> StepResult:
-        observations, raw_rewards, game_over, _, info = self._env.recv()
-        frames = observations[:, 0]
-        self._scores += raw_rewards
-        self._steps += 1
+        rewards, game_over = np.zeros(self.num_envs, np.int64), np.zeros(self.num_envs, np.bool_)
+        self._frames, lives_before = np.empty_like(self._frames), self._lives.copy()
+        for group in self._busy:
+            envs = self._groups[group]
+            observations, rewards[envs], game_over[envs], _, info = self._emulators[group].recv()
+            self._lives[envs] = info["lives"]
+            if len(envs) == self.num_envs:
+                self._frames = observations[:, 0]  # which saves a copy
+            else:
+                self._frames[envs] = observations[:, 0]
+        self._scores += rewards
+        terminal = game_over | ((self._lives < lives_before) & self._terminal_on_life_loss)
+        ended = game_over | (self._steps >= self._max_steps)
 
-        lost_life = info["lives"] < self._lives
-        self._lives = info["lives"]
-        truncated = (self._steps >= self._max_steps) & ~game_over
-        ended = game_over | truncated
-        episodes = [
-            Episode(env, float(self._scores[env]), int(self._steps[env]), bool(truncated[env]))
-            for env in np.flatnonzero(ended).tolist()
-        ]
-        self._scores[ended] = self._steps[ended] = 0
-
-        final_frames = {env: frames[env] for env in np.flatnonzero(truncated).tolist()}
+        episodes, final_frames = [], {}
+        for env in ended.nonzero()[0].tolist():
+            score, steps = float(self._scores[env]), int(self._steps[env])
+            episodes.append(Episode(env, score, steps, truncated=not game_over[env]))
+            self._scores[env] = self._steps[env] = 0
+            if not game_over[env]:
+                final_frames[env] = self._frames[env]
         if final_frames:
-            frames = self._restart(truncated, seeds=None)
-
-        rewards = raw_rewards.clip(-1, 1) if self._clip_reward else raw_rewards
-        terminal = game_over | lost_life if self._terminal_on_life_loss else game_over
-        return StepResult(
-            frames, rewards.astype(np.float32), terminal, ended, final_frames, episodes
-        )
+            self.reset(dict.fromkeys(final_frames, _NO_SEED))
+        learned = (np.sign(rewards) if self._clip_reward else rewards).astype(np.float32)
+        return StepResult(self._frames, learned, terminal, ended, final_frames, episodes)
 
     def close(self) -> None:
-        del self._env  # its threads end with it
-
-    def _restart(
-        self, mask: NDArray[np.bool_], seeds: NDArray[np.int64] | None
-    ) -> NDArray[np.uint8]:
-        observations: NDArray[np.uint8]
-        observations, info = self._env.reset(seed=seeds, options={"reset_mask": mask})
-        self._lives = info["lives"]
-        self._scores[mask] = self._steps[mask] = 0
-        frames: NDArray[np.uint8] = observations[:, 0]
-        return frames
+        self._emulators.clear()  # their threads end with them

@@ -10,6 +10,10 @@ from numpy.typing import NDArray
 from dqn.environments.spec import Spaces
 from dqn.system.arrays import Array
 
+# The action of an environment that nobody needs until its next seeded reset. It need not be
+# stepped, and its results mean nothing.
+IDLE = -(2**31)
+
 
 @dataclass(frozen=True)
 class Episode:
@@ -41,7 +45,7 @@ class Environments(Protocol):
     description: str  # what runs them, for the start-up line
 
     def reset(self, seeds: Mapping[int, int]) -> Array:
-        """Restarts the environments named, all of them at first. Returns every one's frame."""
+        """Restarts the environments that are named. Returns every environment's frame."""
 
     def send(self, actions: NDArray[np.int64]) -> None:
         """Starts one step with actions [E], and returns at once."""

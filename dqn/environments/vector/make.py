@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Literal
 
+import numpy as np
 import torch
 
 from dqn.config.settings import TARGET, GameSetup
@@ -31,10 +32,10 @@ def make_environments(
     device: torch.device,
     *,
     workers: int | Literal["auto"] = "auto",
-    cores: int | None = None,
     terminal_on_life_loss: bool = False,
-    can_idle: bool = False,
+    separately: bool = False,
 ) -> Environments:
+    """Emulators that run `separately` are a little slower, but each of them can be left idle."""
     spaces, source = probe(setup), _source(setup)
     if needs_own_process(setup.game):
         workers = num_envs  # even for one, which leaves this process free to make another
@@ -43,9 +44,9 @@ def make_environments(
     arguments = (spaces if source == setup else probe(source), num_envs, terminal_on_life_loss)
     envs: Environments
     if ale.can_run(source):
-        envs = ale.NativeEnvironments(
-            source, *arguments, cores or current_resources().cores, can_idle
-        )
+        envs = ale.NativeEnvironments(source, *arguments, current_resources().cores)
+        if separately:
+            envs.split(np.arange(num_envs)[:, None])
     elif workers:
         envs = WorkerEnvironments(for_workers(source), *arguments, workers=min(workers, num_envs))
     else:

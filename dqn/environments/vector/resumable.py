@@ -4,6 +4,7 @@ One environment's future depends only on its last seeded reset and on its action
 are the state, and loading it plays them again.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,28 +13,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dqn.config.settings import TrainConfig
-from dqn.environments.vector.interface import Environments, StepResult
-from dqn.environments.vector.separate import IDLE
+from dqn.environments.vector.ale import NativeEnvironments
+from dqn.environments.vector.interface import IDLE, Environments, StepResult
 from dqn.system.arrays import Array
 from dqn.system.seeding import draw_seed
 
 
 def reseed_after_vector_steps(config: TrainConfig) -> int:
     """A seeded reset reloads the ROM and stalls every environment; a long log slows resuming."""
-    if has_many_on_a_cpu(config):
-        return 2_500
-    return min(max(400 * int(config.env.num_envs), 4_000), 25_000)
-
-
-def has_many_on_a_cpu(config: TrainConfig) -> bool:
-    """Two cores would take many minutes to play the usual logs of PQN's environments again."""
-    return config.device == "cpu" and not config.agent.has_target and int(config.env.num_envs) > 16
+    num_envs = int(config.env.num_envs)
+    if config.device == "cpu" and not config.agent.has_target and num_envs > 16:
+        return 2_500  # a CPU would take many minutes to play longer logs of PQN's environments
+    return min(max(400 * num_envs, 4_000), 25_000)
 
 
 class RewindableEnvironments:
     def __init__(self, envs: Environments, rng: np.random.Generator, config: TrainConfig) -> None:
         self.num_envs, self.spaces, self.description = envs.num_envs, envs.spaces, envs.description
-        self._envs, self._rng = envs, rng
+        self._envs, self._rng, self._is_on_cpu = envs, rng, config.device == "cpu"
         self._longest_log = reseed_after_vector_steps(config)
         self._actions: list[NDArray[np.int32]] = []  # [E] a vector step, as far back as any seed
         # For each environment: its seed, and what has happened since.
@@ -78,16 +75,22 @@ class RewindableEnvironments:
         self._seeds, self._actions = state["seeds"], list(state["actions"])
         # Each environment starts when its own log does, so that all end together.
         first_vector_steps = len(self._actions) - state["turns"]
-        can_idle = getattr(self._envs, "can_idle", False)
-        self._reset(np.flatnonzero((first_vector_steps == 0) | (not can_idle)).tolist())
-        for vector_step, actions in enumerate(self._actions, start=1):
-            if can_idle:
-                actions = np.where(first_vector_steps < vector_step, actions, IDLE)
-            self._envs.send(actions.astype(np.int64))
-            self._recv()
+        if (
+            self._is_on_cpu
+            and isinstance(self._envs, NativeEnvironments)
+            and any(first_vector_steps)
+        ):
+            # Those with short logs then wait together. More groups would slow the rest of the run.
+            in_order = np.argsort(first_vector_steps)
+            self._envs.split(np.array_split(in_order, math.isqrt(self.num_envs)))
+        for vector_step in range(len(self._actions) + 1):
             if starting := np.flatnonzero(first_vector_steps == vector_step).tolist():
                 self._reset(starting)
-            on_step()
+            if vector_step < len(self._actions):
+                actions = self._actions[vector_step].astype(np.int64)
+                self._envs.send(np.where(first_vector_steps <= vector_step, actions, IDLE))
+                self._recv()
+                on_step()
         rebuilt = {
             "games": self._episodes_ended,
             "rewards": self._rewards,

@@ -12,7 +12,7 @@ from dqn.environments.generators import callers_generators_kept
 from dqn.environments.registry import WorkerSetup
 from dqn.environments.seeded import SeededEnv
 from dqn.environments.spec import Spaces, capabilities, spaces_of
-from dqn.environments.vector.interface import Episode, StepResult
+from dqn.environments.vector.interface import IDLE, Episode, StepResult
 from dqn.errors import UserError
 from dqn.system.arrays import Array
 
@@ -37,8 +37,7 @@ class WrappedEnvironments:
 
     @callers_generators_kept()
     def reset(self, seeds: Mapping[int, int]) -> Array:
-        unmade = {env: 0 for env, each in enumerate(self._envs) if not each.is_made}
-        for env, seed in {**unmade, **seeds}.items():
+        for env, seed in seeds.items():
             self._restart(env, seed)
         return self._frames.copy()
 
@@ -55,6 +54,8 @@ class WrappedEnvironments:
         terminal, ended = np.zeros((2, self.num_envs), np.bool_)
         final_frames, episodes = {}, []
         for env, action in enumerate(self._actions):
+            if action == IDLE:
+                continue
             frame, rewards[env], game_over, truncated, info = self._envs[env].step(action)
             self._frames[env] = self.spaces.as_stored(frame)
             self._steps[env] += 1
