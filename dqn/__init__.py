@@ -12,27 +12,17 @@ from dqn.system.forking import survive_forks
 from dqn.system.garbage import collector_paused
 
 if TYPE_CHECKING:
-    from dqn.api.evaluation import evaluate_policy
-    from dqn.api.run import load_run
-    from dqn.api.trainer import Trainer
-    from dqn.callbacks.callback import Callback
-    from dqn.environments.make_env import make_env
-    from dqn.policies.policy import load_policy
-    from dqn.preprocessing.streams import FrameStream, SlidingWindow
-    from dqn.preprocessing.torch_frames import torch_pictures
+    from dqn.api.evaluation import evaluate_policy as evaluate_policy
+    from dqn.api.run import load_run as load_run
+    from dqn.api.trainer import Trainer as Trainer
+    from dqn.callbacks.callback import Callback as Callback
+    from dqn.environments.make_env import make_env as make_env
+    from dqn.policies.policy import load_policy as load_policy
+    from dqn.preprocessing.streams import FrameStream as FrameStream
+    from dqn.preprocessing.streams import SlidingWindow as SlidingWindow
+    from dqn.preprocessing.torch_frames import torch_pictures as torch_pictures
 
 __version__ = "0.3.0"
-__all__ = [
-    "Callback",
-    "FrameStream",
-    "SlidingWindow",
-    "Trainer",
-    "evaluate_policy",
-    "load_policy",
-    "load_run",
-    "make_env",
-    "torch_pictures",
-]
 
 # Imported on first use, so that `--help` and the environments' workers do not wait for torch.
 _MODULES = {
@@ -46,6 +36,7 @@ _MODULES = {
     "make_env": "dqn.environments.make_env",
     "torch_pictures": "dqn.preprocessing.torch_frames",
 }
+__all__ = list(_MODULES)
 
 survive_forks()
 

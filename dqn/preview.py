@@ -1,20 +1,22 @@
 """`python -m dqn.preview game=Pong out=presets.png`"""
 
-import hydra
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from dqn.cli.common import plain_errors, read_settings, run_command, typed_keys
-from dqn.cli.preview_sheet import draw_presets
+from dqn.cli.common import read_settings, run_command, typed_keys
 from dqn.config.settings import PreviewConfig
 
 
-@hydra.main(config_path="pkg://dqn.conf", config_name="preview", version_base="1.3")
-@plain_errors(PreviewConfig)
-def main(composed: DictConfig) -> None:
+def _preview(composed: DictConfig) -> None:
     config = read_settings(PreviewConfig, composed, "python -m dqn.preview game=Pong")
+    from dqn.cli.preview_sheet import draw_presets  # only now, so that `--help` is quick
+
     draw_presets(config, typed_keys(HydraConfig.get().overrides.task))
 
 
+def main() -> None:
+    run_command("preview", PreviewConfig, _preview)
+
+
 if __name__ == "__main__":
-    run_command(main, PreviewConfig, "preview")
+    main()

@@ -7,7 +7,6 @@ from unittest import mock
 
 import pytest
 
-from dqn.sweeping import planning
 from tests import processes
 from tests.helpers import documented, train
 from tests.processes import ROOT
@@ -61,9 +60,6 @@ def test_a_documented_command_gets_as_far_as_its_work(command, monkeypatch, caps
         source = f"import gymnasium\ngymnasium.register({other[2]!r}, 'tests.toys:Grid')"
         Path(f"{other[1]}.py").write_text(source)
         monkeypatch.syspath_prepend(".")
-    # A sweep's first job stands for the others, since Hydra takes so long over each.
-    first = lambda *axes: [[axis[0] for axis in axes]]  # noqa: E731
-    monkeypatch.setattr(planning, "itertools", mock.Mock(product=first))
     monkeypatch.setattr("shutil.which", lambda name: name)  # srun
     for work in (WORK[name], "dqn.sweeping.sweep._Sweep"):
         monkeypatch.setattr(work, mock.Mock(side_effect=Reached))

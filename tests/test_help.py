@@ -10,12 +10,11 @@ import hydra
 import pytest
 from omegaconf import OmegaConf
 
-from dqn.cli.compose import own_hydra
-from dqn.cli.help import register_help
+from dqn.cli.help import descriptions, register_help
+from dqn.cli.hydra_calls import own_hydra
 from dqn.config import settings
-from dqn.config.descriptions import describe
 from dqn.config.suggestions import suggestion
-from dqn.config.validation import keys_of
+from dqn.config.validation import fields_of, keys_of
 from dqn.reporting.settings import ReportConfig
 from tests.processes import ROOT, command
 
@@ -42,9 +41,9 @@ def in_one_line(text):
 
 @each_command
 def test_every_setting_has_a_description(name):
-    described = list(describe(SCHEMAS[name]))
-    assert {each.key for each in described} >= set(keys_of(SCHEMAS[name]))
-    assert [each.key for each in described if not each.description.endswith(".")] == []
+    described = descriptions(SCHEMAS[name])
+    assert set(described) >= set(keys_of(SCHEMAS[name]))
+    assert [key for key, text in described.items() if not text.endswith(".")] == []
 
 
 @dataclass
@@ -64,7 +63,7 @@ class Derived(Base):
 
 
 def test_a_field_without_a_string_borrows_no_description():
-    found = {each.key: each.description for each in describe(Derived)}
+    found = descriptions(Derived)
     assert found == {"inherited": "From the base.", "bare": "", "last": "Its own."}
 
 
@@ -76,10 +75,11 @@ def choices_in(annotation):
 
 @each_command
 def test_a_description_names_each_choice(name):
+    described = descriptions(SCHEMAS[name])
     unnamed = {
-        (each.key, choice)
-        for each in describe(SCHEMAS[name])
-        for choice in choices_in(each.field.type) - set(re.findall(r"\w+", each.description))
+        (key, choice)
+        for key, _, field in fields_of(SCHEMAS[name])
+        for choice in choices_in(field.type) - set(re.findall(r"\w+", described[key]))
     }
     assert unnamed == set()
 
@@ -88,10 +88,10 @@ def test_a_description_names_each_choice(name):
 def test_help_has_every_setting_within_100_columns(name):
     text = help_of(name)
     assert max(map(len, text.splitlines())) <= 100
-    for each in describe(SCHEMAS[name]):
-        value = ":" if each.is_group else r"(\._target_)?=\S+"
-        row = rf" {re.escape(each.key)}{value} {re.escape(each.description)}"
-        assert re.search(row, in_one_line(text)), each.key
+    for key, description in descriptions(SCHEMAS[name]).items():
+        value = r"(\._target_)?=\S+" if key in keys_of(SCHEMAS[name]) else ":"
+        row = rf" {re.escape(key)}{value} {re.escape(description)}"
+        assert re.search(row, in_one_line(text)), key
     assert "not settings" not in text
 
 

@@ -15,7 +15,10 @@ import torch
 import yaml
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
+from hydra.types import RunMode
 
+from dqn.cli.compose import compose_request
+from dqn.cli.hydra_calls import own_hydra
 from dqn.config.games import identify
 from dqn.errors import UserError
 from dqn.storage.run_dir import read_summary
@@ -23,6 +26,7 @@ from dqn.sweeping import resources, table
 from dqn.sweeping.defaults import apply_defaults
 from dqn.sweeping.game_sets import GAME_SETS, expand_game_sets
 from dqn.sweeping.job import Record
+from dqn.sweeping.planning import Planner
 from dqn.system import devices, job_resources
 from dqn.system.job_resources import JobResources
 from dqn.training import build
@@ -34,6 +38,7 @@ from tests.support.resuming import record
 from tests.support.sweeps import SMALL, assert_ended, rows, wait_for_training
 
 JOBLIB = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
+MULTIRUN = RunMode.MULTIRUN
 
 
 def start(folder, *arguments):
@@ -247,6 +252,26 @@ def test_a_job_gets_hydras_env_set_and_a_bug_in_it_is_named(tmp_path):
     result = command(tmp_path, "dqn.train", "-m", *SMALL, *own)
     assert result.returncode == 1
     assert "given" in result.stdout.partition("[job] failed: ")[2].splitlines()[0]
+
+
+@pytest.mark.parametrize(
+    "sweep",
+    [
+        "game=Pong,CartPole-v1 seed=0,1 run_dir=${game}${seed} +hydra.job.env_set.SEED=${seed}",
+        "game=Pong optimizer.name=adam,rmsprop recipe=nature,quick preprocess.size=[40,50],64",
+        "game=Pong network.custom={_target_:a.B},null seed=0,1",
+    ],
+)
+@pytest.mark.slow_after(1)
+def test_jobs_that_share_a_composition_get_the_settings_that_they_would_alone(sweep):
+    with own_hydra():
+        loader = GlobalHydra.instance().config_loader()
+        planner = Planner(loader.load_configuration("train", sweep.split(), MULTIRUN), loader)
+        jobs = planner.grid()
+    for job in jobs:
+        fixed = [f"{key}={value}" for key, value in planner.fixed.items()]
+        assert job.request == compose_request([*fixed, *job.label.split()])
+        assert job.environment in ({}, {"SEED": str(job.request.config.seed)})
 
 
 def test_the_sets_of_games():

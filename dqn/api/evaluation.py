@@ -4,11 +4,8 @@ import copy
 import sys
 from typing import Any
 
-import hydra
-
-from dqn.api.overrides import as_arguments, plain_errors
-from dqn.cli.common import read_settings
-from dqn.cli.compose import own_hydra
+from dqn.cli.common import raising_user_errors, read_settings
+from dqn.cli.hydra_calls import as_arguments, compose, own_hydra
 from dqn.config.settings import EvaluateConfig
 from dqn.errors import UserError
 from dqn.evaluation import rollouts, scoring
@@ -30,16 +27,12 @@ def evaluate_policy(
         raise UserError(f"{policy!r} is not a policy. Give run.policy(), or dqn.load_policy(path).")
     settings = {"episodes": episodes, "protocol": protocol, "seed": seed, "epsilon": epsilon}
     typed = as_arguments({key: value for key, value in settings.items() if value is not None})
-    with plain_errors(EvaluateConfig), own_hydra():
-        config = read_settings(
-            EvaluateConfig, hydra.compose("evaluate", ["checkpoint=.", *typed]), ""
-        )
+    with raising_user_errors(EvaluateConfig), own_hydra():
+        config = read_settings(EvaluateConfig, compose("evaluate", ["checkpoint=.", *typed])[0])
     policy, game = copy.copy(policy), policy.info.game
     module, _, _ = game.rpartition(":")
     if module and module not in sys.modules:
-        raise UserError(
-            f"{game} comes from a module, which a file may not import. Import it first."
-        )
+        raise UserError(f"A policy file may not import {game} by itself. Import it first.")
     policy.check_game(game)
     scoring.set_protocol(policy, config, is_alone=True)
     with switches_restored():

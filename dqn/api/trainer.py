@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from dqn.api.overrides import as_arguments, plain_errors
 from dqn.api.run import Run
 from dqn.callbacks import callback_set
 from dqn.callbacks.callback import Callback
 from dqn.callbacks.controls import Controls
+from dqn.cli.common import raising_user_errors
 from dqn.cli.compose import compose_request
+from dqn.cli.hydra_calls import as_arguments
 from dqn.config.settings import TrainConfig
 from dqn.config.validation import read_only
 from dqn.system import devices
@@ -35,18 +36,12 @@ class Trainer(Controls):
             if each.affects_result
         }
         arguments = as_arguments({"game": game, "recipe": recipe, **(overrides or {})})
-        with plain_errors(TrainConfig):
+        with raising_user_errors(TrainConfig):
             request = compose_request(arguments + as_arguments({"callbacks": nodes}))
         if not request.names_folder:
             callback_set.check_can_be_named(nodes)
         self._request = replace(request, callbacks=objects)
         self.config = read_only(request.config)
-
-    @classmethod
-    def _of_request(cls, request: Request) -> "Trainer":
-        trainer = cls.__new__(cls)
-        trainer._request, trainer.config = request, read_only(request.config)
-        return trainer
 
     def fit(self) -> Run:
         """Starts the run, continues it, or finds it finished. Ctrl-C saves it, and then raises."""
@@ -58,4 +53,4 @@ class Trainer(Controls):
 def train_as_command(request: Request) -> dict[str, Any]:
     """Returns the summary."""
     devices.keep_freed_memory()  # which cannot be undone, and so is left to a process of our own
-    return start.train(request, Trainer._of_request(request), owns_process=True)
+    return start.train(request, owns_process=True)

@@ -43,13 +43,13 @@ def check_machine(config: CheckConfig) -> None:
         rate, steps = _steps_per_second(recipe, typed), _settings(recipe, typed).steps
         hours = steps / rate / 3600
         length = f"{hours:.1f} hours" if hours > 2 else f"{60 * hours:.1f} minutes"
-        print(f"  {recipe}: {rate:,.0f} steps/s, so {length} for its {steps:,} steps", flush=True)
+        print(f"  {recipe}: {rate:,.0f} steps/s, so its {steps:,} steps take {length}", flush=True)
     if failures:
         other = (
             "learner=torch" if quick.learner != "torch" or device.type == "cpu" else "device=cpu"
         )
         raise UserError(
-            f"{failures} of the checks failed. Train with {other}, and report the above."
+            f"{failures} of the checks failed. Train with {other}, and please report this output."
         )
 
 

@@ -37,7 +37,7 @@ class Runs:
 
     def _compare(self, weights: bytes) -> tuple[bool, str]:
         is_same = weights == self._first
-        return is_same, f"{'the same' if is_same else 'other'} weights after {_STEPS:,} steps"
+        return is_same, f"{'the same' if is_same else 'different'} weights after {_STEPS:,} steps"
 
     def _weights_after(self, *stops: int) -> bytes:
         with TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):

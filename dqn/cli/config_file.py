@@ -12,13 +12,14 @@ from hydra.core.config_store import ConfigStore
 from omegaconf import DictConfig, OmegaConf
 
 from dqn.config.limits import check_arguments, check_files
-from dqn.config.validation import dotted_items, to_plain
+from dqn.config.validation import as_dict, dotted_items, to_plain
 from dqn.errors import UserError
 from dqn.storage import run_dir
 from dqn.training.own_code import check_stored_code
 
 STORED_RUN = "the_runs_config"  # the name under which Hydra gets a run's own config.yaml
 _GROUPS = ("recipe", "preprocess", "protocol", "search")
+_ENDINGS = ("", ".yaml", ".yml")
 _OURS = Path(str(files("dqn.conf")))
 
 
@@ -28,34 +29,25 @@ def adopt_config_file(arguments: Sequence[str], command: str) -> list[str]:
     for names in (("--config-name", "-cn"), ("--config-dir", "-cd"), ("--config-path", "-cp")):
         parser.add_argument(*names)
     given, rest = parser.parse_known_args(["--cfg" if each == "-c" else each for each in arguments])
-    name, folder, path = given.config_name, given.config_dir, given.config_path
-    if path and Path(path).expanduser().is_dir():
-        path = Path(path).expanduser().absolute()
-        # To Hydra, that replaces conf/. People mean it to add a folder.
-        if not (path / "command.yaml").exists():
-            name = name or (command if (path / f"{command}.yaml").exists() else None)
-            folder, path = folder or path, None
+    # To Hydra, --config-path replaces conf/. People mean it to add a folder, as --config-dir does.
+    name = given.config_name or (given.config_path and command)
+    folder = given.config_dir or given.config_path
     folder = folder and Path(folder).expanduser()
 
     if name and not (folder and "/" in name):
-        start = Path(folder or path or ".")
-        places = [start / Path(name + end).expanduser() for end in ("", ".yaml", ".yml")]
+        places = [(folder or Path()) / Path(name + end).expanduser() for end in _ENDINGS]
         if file := next((each for each in places if each.is_file()), None):
             folder = folder or file.parent
             check_files([file], folder)
             name = _store(file, command, rest, folder)
     if folder and run_dir.is_run(folder):  # Hydra would read any file in it, and those name code
         folder = None
-    check_arguments(rest, folder or path, name)
-    if folder and not path and _shadows_ours(folder):
-        folder, path = _OURS, folder.absolute()  # so that Hydra looks in theirs first
-    flags = {"--config-name": name, "--config-dir": folder, "--config-path": path}
-    return [f"{flag}={value}" for flag, value in flags.items() if value] + rest
-
-
-def _shadows_ours(folder: Path) -> bool:
+    check_arguments(rest, folder, name)
+    flags = {"--config-name": name, "--config-dir": folder}
     ours = (file.relative_to(_OURS) for group in _GROUPS for file in (_OURS / group).glob("*.yaml"))
-    return any((folder / file).exists() for file in ours)
+    if folder and any((folder / file).exists() for file in ours):
+        flags |= {"--config-path": folder.absolute(), "--config-dir": _OURS}  # theirs comes first
+    return [f"{flag}={value}" for flag, value in flags.items() if value] + rest
 
 
 def _store(file: Path, command: str, arguments: Sequence[str], folder: Path) -> str:
@@ -85,9 +77,7 @@ def _of_a_run(path: Path, arguments: Sequence[str]) -> dict[str, Any]:
     typed = [each.partition("=")[0].lstrip("+") for each in arguments]
     check_stored_code(config, typed)
     if not all(re.fullmatch(r"[\w .-]+", each) for each in (config.recipe, config.preprocess.name)):
-        raise UserError(
-            f"{path / run_dir.CONFIG} is damaged: a recipe or a preset is a plain name."
-        )
+        raise UserError(f"{path / run_dir.CONFIG} is damaged: its recipe or preset is not a name.")
     values = to_plain(config)
     for group, key in (("network", "custom"), ("agent", "custom_loss"), ("optimizer", "custom")):
         if values[group][key] is None:
@@ -101,7 +91,7 @@ def _load(file: Path) -> dict[str, Any]:
     loaded = OmegaConf.load(cast(Any, io.BytesIO(file.read_bytes())))  # YAML finds the encoding
     if not isinstance(loaded, DictConfig):
         raise UserError(f"{file} is a list. Write settings, as in `game: Pong`.")
-    return _nested(cast(dict[str, Any], OmegaConf.to_container(loaded)), file)
+    return _nested(as_dict(loaded), file)
 
 
 def _take_choices(values: dict[str, Any], defaults: str, folder: Path) -> list[dict[str, str]]:
@@ -121,8 +111,7 @@ def _in_order(defaults: list[Any]) -> list[Any]:
     """The file's own values come after those that it builds on, or they would lose to them."""
     if "_self_" not in defaults:
         return [*defaults, "_self_"]
-    is_copy_of_ours = "command" in defaults
-    if defaults[0] == "_self_" and not is_copy_of_ours and isinstance([*defaults, None][1], str):
+    if defaults[0] == "_self_" and isinstance([*defaults, None][1], str):
         return [defaults[1], "_self_", *defaults[2:]]
     return defaults
 

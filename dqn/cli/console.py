@@ -1,19 +1,19 @@
 """The `dqn` command: `dqn train game=Pong` is `python -m dqn.train game=Pong`."""
 
 import os
-import runpy
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import dqn
 
 _COMMANDS = {
-    "train": "train an agent, continue a run, or sweep",
+    "train": "train an agent, resume a run, or run a sweep",
     "evaluate": "score, record or watch trained policies",
     "report": "compare runs in figures and tables",
-    "check": "find out whether this machine gives right and fast results",
-    "preview": "show what each preprocessing preset leaves of a game",
-    "convert": "import other people's weights, or export to ONNX",
+    "check": "find out whether this machine gives correct results, and how fast",
+    "preview": "show what the agent sees under each preprocessing preset",
+    "convert": "import weights from other libraries, or export to ONNX",
 }
 
 
@@ -21,7 +21,7 @@ def main() -> None:
     command = sys.argv.pop(1) if len(sys.argv) > 1 else "--help"
     if command in _COMMANDS:
         _add_working_folder()
-        runpy.run_module(f"dqn.{command}", run_name="__main__", alter_sys=True)
+        import_module(f"dqn.{command}").main()
     elif command == "--version":
         print(dqn.__version__)
     else:

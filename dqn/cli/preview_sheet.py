@@ -35,7 +35,7 @@ def draw_presets(config: PreviewConfig, typed: Collection[str]) -> None:
     if not capabilities(game).gives_screens:
         raise UserError(f"game={game}: its observations are not screens. Try game=Pong.")
     if config.preprocess.source != "screen":
-        raise UserError(f"preprocess={config.preprocess.name} makes no frames to preview.")
+        raise UserError(f"preprocess={config.preprocess.name} does not use the screen.")
     if config.out.suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp", ".pdf"):
         raise UserError(f"out={config.out}: give a name ending in .png, .jpg, .webp or .pdf.")
 

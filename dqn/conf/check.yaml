@@ -9,8 +9,8 @@ learner: auto
 hydra:
   help:
     template: |
-      Find out whether this machine gives right and fast results. It takes under two minutes, and
-      its output can be pasted into a bug report. The exit status is 1 if a check fails.
+      Find out whether this machine gives correct results, and how fast it trains. You can paste
+      the output into a bug report. The exit status is 1 if a check fails.
 
       Examples:
         python -m dqn.check

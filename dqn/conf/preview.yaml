@@ -24,7 +24,7 @@ hydra:
         python -m dqn.preview game=Breakout preprocess.color=rgb 'preprocess.size=[96,72]'
         python -m dqn.preview game=Seaquest preprocess=background steps=300
 
-      preprocess.KEY=VALUE applies to every preset, and preprocess=NAME shows only that one.
+      preprocess.KEY=VALUE changes every preset. preprocess=NAME shows only one of these:
 
       ${help.choices:preprocess}
 

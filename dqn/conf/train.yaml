@@ -44,7 +44,7 @@ log:
 hydra:
   callbacks:
     sweep:
-      _target_: dqn.sweeping.supervisor.SweepStart
+      _target_: dqn.sweeping.hydra_callback.UseOurSweeper
   help:
     template: |
       Train a DQN agent on an Atari game, or on any Gymnasium environment with discrete actions.
@@ -59,9 +59,9 @@ hydra:
         python -m dqn.train -m game=atari5 seed=0,1,2 hydra/launcher=joblib
         python -m dqn.train -m game=CartPole-v1 recipe=vector hydra/sweeper=optuna search=vector
 
-      The same command again resumes a run, and a larger steps extends it.
+      To resume a run, give the same command again. To extend it, raise steps.
 
-      Sets of games, with -m: atari5, atari26, atari49, atari57.
+      With -m, game can also be a set of games: atari5, atari26, atari49 or atari57.
 
       Presets (preprocess=NAME), recipes (recipe=NAME) and search spaces (search=NAME):
 

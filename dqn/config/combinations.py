@@ -8,37 +8,36 @@ from dqn.config.validation import dotted
 from dqn.errors import UserError
 
 
-def notes_on_ignored(config: TrainConfig, overrides: Collection[str]) -> list[str]:
-    """For those of these keys that are accepted, but will not change this run."""
-    ignored = ignored_settings(dotted(config))
-    return [each.note for each in ignored if each.note and each.key in overrides]
+def check_combinations(
+    config: TrainConfig, changed: Collection[str], typed: Collection[str]
+) -> list[str]:
+    """Refuses settings that conflict, and a change to a feature that is off or replaced.
 
-
-def check_combinations(config: TrainConfig, overrides: Collection[str]) -> None:
-    """Refuses settings that conflict, and an override for an extension that is off or replaced."""
-    for each in ignored_settings(dotted(config)):
-        if each.error and each.key in overrides:
-            raise UserError(each.error)
-    if reason := _conflict(config):
+    Returns notes on the `typed` keys that are accepted, but will not change this run.
+    """
+    ignored = list(ignored_settings(dotted(config)))
+    errors = (each.error for each in ignored if each.error and each.key in changed)
+    if reason := next(errors, None) or _conflict(config):
         raise UserError(reason)
+    return [each.note for each in ignored if each.note and each.key in typed]
 
 
 def _conflict_over_rollouts(config: TrainConfig) -> str | None:
     agent, head = config.agent, config.network.head
     if agent.has_target:
         return None
-    no_target = "needs a target network, and rollouts have none"
+    no_target = "needs a target network, which learning from rollouts does not use"
     reasons = {
         "agent.double=true": agent.double and no_target,
         "agent.munchausen=true": agent.munchausen and no_target,
         f"agent.target_tau={agent.target_tau}": agent.target_tau is not None and no_target,
         f"agent.n_step={agent.n_step}": agent.n_step > 1
-        and "sums rewards, and over rollouts agent.q_lambda does that",
+        and "is for replay. With rollouts, agent.q_lambda gives multi-step returns",
         f"network.head={head}": head != "scalar"
-        and "learns a distribution, and a rollout's returns are single numbers",
-        "offline.source": config.offline.source and "has no new steps to make a rollout of",
+        and "learns a distribution, but a rollout's returns are single numbers",
+        "offline.source": config.offline.source and "takes no new steps, so it has no rollouts",
         "replay.prioritized=true": config.replay.prioritized
-        and "chooses among transitions, and each epoch takes the whole rollout",
+        and "samples transitions, but each epoch uses the whole rollout",
     }
     for setting, reason in reasons.items():
         if reason:
@@ -64,8 +63,8 @@ def _conflict(config: TrainConfig) -> str | None:
         return reason
     if agent.munchausen and agent.double:
         return (
-            "agent.munchausen=true averages over the next actions, so agent.double=true has none "
-            "to choose. Set one of them to false."
+            "agent.munchausen=true averages over the next actions, so there is none to choose "
+            "for agent.double=true. Set one of them to false."
         )
     if agent.munchausen and network.head == "c51":
         return (
@@ -74,18 +73,18 @@ def _conflict(config: TrainConfig) -> str | None:
         )
     if network.is_wholly_custom and network.head == "iqn":
         return (
-            "network.head=iqn works on features, and network.custom gives Q-values. Have it return "
+            "network.head=iqn needs features, but network.custom gives Q-values. Make it return "
             "features [B, N], and add network.custom_part=trunk."
         )
     if network.custom is None and (network.trunk == "grid") != (config.preprocess.source == "grid"):
-        return "network.trunk=grid and preprocess=grid go together. Give just preprocess=grid."
+        return "network.trunk=grid and preprocess=grid go together. Give only preprocess=grid."
     if (
         not network.noisy
         and config.exploration.initial_epsilon == config.exploration.final_epsilon == 0
     ):
         return (
-            "With network.noisy=false and an epsilon of 0, nothing would explore. Add, say, "
-            "exploration.initial_epsilon=1 exploration.final_epsilon=0.01 "
+            "With network.noisy=false and an epsilon of 0, nothing would explore. For example, "
+            "add exploration.initial_epsilon=1 exploration.final_epsilon=0.01 "
             "exploration.decay_steps=62500."
         )
     if network.spectral_norm and network.trunk != "impala" and not network.custom:
@@ -95,7 +94,7 @@ def _conflict(config: TrainConfig) -> str | None:
         )
     if config.preprocess.flatten and network.trunk != "nature":
         return (
-            f"network.trunk={network.trunk} convolves frames, and preprocess.flatten=true leaves "
-            "none. Use network.trunk=nature, which is a dense layer for vectors."
+            f"network.trunk={network.trunk} convolves frames, but preprocess.flatten=true gives "
+            "vectors. Use network.trunk=nature, which becomes a dense layer for vectors."
         )
     return None

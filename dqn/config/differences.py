@@ -5,11 +5,13 @@
 - An *ignored* setting is one that the run's other settings leave without effect.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+import fnmatch
+from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any, NamedTuple
 
 from dqn.config.settings import TARGET, TrainConfig
-from dqn.config.validation import as_override, dotted
+from dqn.config.validation import as_override, dotted, keys_of
 
 Values = Mapping[str, Any]  # a run's settings, by dotted key
 
@@ -19,26 +21,18 @@ _RESULT_INDEPENDENT = (
     *("eval", "checkpoint", "log"),
 )
 
-# Each key is ignored unless the switch, which comes first, has one of the values after it.
-_IGNORED_UNLESS: dict[str, tuple[Any, ...]] = {
-    "agent.loss": ("network.head", "scalar"),
-    "network.atoms": ("network.head", "c51"),
-    "network.value_range": ("network.head", "c51"),
-    "network.quantiles": ("network.head", "qrdqn"),
-    "network.iqn_samples": ("network.head", "iqn"),
-    "network.iqn_cosines": ("network.head", "iqn"),
-    "network.noise_scale": ("network.noisy", True),
-    "network.padding": ("network.trunk", "nature", "mnih2013", "data_efficient"),
-    "agent.munchausen_temperature": ("agent.munchausen", True),
-    "agent.munchausen_scale": ("agent.munchausen", True),
-    "agent.munchausen_floor": ("agent.munchausen", True),
-    "agent.munchausen_online": ("agent.munchausen", True),
-    "network.shared_hidden": ("network.dueling", True),
-    "optimizer.weight_decay": ("optimizer.name", "adamw"),
-    "replay.alpha": ("replay.prioritized", True),
-    "replay.initial_beta": ("replay.prioritized", True),
-    "replay.final_beta": ("replay.prioritized", True),
-    "replay.beta_steps": ("replay.prioritized", True),
+# The keys that are ignored unless the switch has one of the values after it.
+_IGNORED_UNLESS: dict[tuple[Any, ...], str] = {
+    ("network.head", "scalar"): "agent.loss",
+    ("network.head", "c51"): "network.atoms network.value_range",
+    ("network.head", "qrdqn"): "network.quantiles",
+    ("network.head", "iqn"): "network.iqn_samples network.iqn_cosines",
+    ("network.noisy", True): "network.noise_scale",
+    ("network.trunk", "nature", "mnih2013", "data_efficient"): "network.padding",
+    ("network.dueling", True): "network.shared_hidden",
+    ("agent.munchausen", True): "agent.munchausen_*",
+    ("optimizer.name", "adamw"): "optimizer.weight_decay",
+    ("replay.prioritized", True): "replay.alpha replay.*_beta replay.beta_steps",
 }
 # The keys that are ignored while the switch has this value.
 _IGNORED_WITH: dict[tuple[str, Any], str] = {
@@ -55,12 +49,17 @@ _IGNORED_IF_CONSTANT = {
     ),
     ("replay.initial_beta", "replay.final_beta"): "replay.beta_steps",
 }
-_OF_THE_SOURCE = (
-    *("env.num_envs", "env.max_episode_frames", "env.terminal_on_life_loss"),
-    *("replay.capacity", "replay.warmup_steps"),
-)
-_OF_TRUNK = "trunk channels padding standardize_pixels"
-_OF_HEAD = "hidden_units init dueling shared_hidden layer_norm output_bias"
+# The keys that are ignored once this setting, which replaces them, is given.
+_REPLACED_BY = {
+    "network.custom": "network.trunk network.channels network.padding network.standardize_pixels",
+    "agent.custom_loss": "agent.loss",
+    "agent.target_tau": "agent.target_sync_every_steps",
+    "agent.rollout_steps": "agent.target_sync_every_steps agent.update_every_steps replay.capacity",
+    "optimizer.custom": "optimizer.name optimizer.eps optimizer.*_decay",
+    "offline.source": "env.num_envs env.max_episode_frames env.terminal_on_life_loss "
+    "replay.capacity replay.warmup_steps exploration.*",
+}
+_OF_THE_HEAD = "hidden_units init dueling shared_hidden layer_norm output_bias"
 
 
 class Ignored(NamedTuple):
@@ -89,56 +88,36 @@ def ignored_keys(values: Values) -> set[str]:
 
 def ignored_settings(values: Values) -> Iterator[Ignored]:
     """A key comes once for each reason to ignore it."""
-    for key, (switch, *wanted) in _IGNORED_UNLESS.items():
-        if values[switch] not in wanted:
-            yield Ignored(
-                key,
-                error=f"{as_override(key, values[key])} would do nothing with "
-                f"{as_override(switch, values[switch])}. Leave it out, or add "
-                f"{as_override(switch, wanted[0])}.",
-            )
-    if values["agent.rollout_steps"] is None:
-        for key in ("agent.epochs", "agent.q_lambda"):
-            yield Ignored(
-                key,
-                error=f"{as_override(key, values[key])} works on the consecutive steps of a "
-                "rollout, and replay draws single ones. Leave it out, or add "
-                "agent.rollout_steps=32.",
-            )
-    for key, other in _replacements(values).items():
-        yield Ignored(key, error=f"{key} would do nothing: {other} replaces it. Leave it out.")
-    # The rest are no errors, since a sweep may well cross them with the setting that they need.
-    for (switch, value), keys in _IGNORED_WITH.items():
-        if (switch, value) in values.items():
-            cause = as_override(switch, value)
-            for key in keys.split():
-                yield Ignored(key, note=f"{key} does nothing in a run with {cause}.")
-    for (start, end), keys in _IGNORED_IF_CONSTANT.items():
+
+    def typed(key: str) -> str:
+        return as_override(key, values[key])
+
+    for (switch, *wanted), patterns in _IGNORED_UNLESS.items():
+        for key in keys_like(patterns) if values[switch] not in wanted else ():
+            fix = f"Leave it out, or add {as_override(switch, wanted[0])}."
+            yield Ignored(key, error=f"{typed(key)} would do nothing with {typed(switch)}. {fix}")
+    for key in (
+        keys_like("agent.epochs agent.q_lambda") if values["agent.rollout_steps"] is None else ()
+    ):
+        fix = "Leave it out, or add agent.rollout_steps=32."
+        yield Ignored(key, error=f"{typed(key)} only applies to learning from rollouts. {fix}")
+    for other, patterns in _REPLACED_BY.items():
+        if other == "network.custom" and values["network.custom_part"] == "whole":
+            patterns += "".join(f" network.{name}" for name in _OF_THE_HEAD.split())
+        for key in (
+            keys_like(patterns) if values.get(other) or values.get(f"{other}.{TARGET}") else ()
+        ):
+            yield Ignored(key, error=f"{key} would do nothing: {other} replaces it. Leave it out.")
+    # The rest are not errors, since a sweep may well combine them with the setting that they need.
+    for (switch, value), patterns in _IGNORED_WITH.items():
+        for key in keys_like(patterns) if (switch, value) in values.items() else ():
+            yield Ignored(key, note=f"{key} does nothing in a run with {typed(switch)}.")
+    for (start, end), patterns in _IGNORED_IF_CONSTANT.items():
         if values[start] == values[end]:
-            yield from map(Ignored, keys.split())
+            yield from map(Ignored, keys_like(patterns))
 
 
-def _replacements(values: Values) -> dict[str, str]:
-    """Each key that another setting replaces, with that other."""
-    replaced: dict[str, str] = {}
-    if values.get(f"network.custom.{TARGET}"):
-        names = _OF_TRUNK.split() + _OF_HEAD.split() * (values["network.custom_part"] == "whole")
-        replaced |= {f"network.{name}": "network.custom" for name in names}
-    if values.get(f"agent.custom_loss.{TARGET}"):
-        replaced["agent.loss"] = "agent.custom_loss"
-    if values["agent.target_tau"] is not None:
-        replaced["agent.target_sync_every_steps"] = "agent.target_tau"
-    if values["agent.rollout_steps"] is not None:
-        keys: Sequence[str] = (
-            "agent.target_sync_every_steps",
-            "agent.update_every_steps",
-            "replay.capacity",
-        )
-        replaced |= dict.fromkeys(keys, "agent.rollout_steps")
-    if values.get(f"optimizer.custom.{TARGET}"):
-        names = ["name", "eps", "gradient_decay", "square_decay", "weight_decay"]
-        replaced |= {f"optimizer.{name}": "optimizer.custom" for name in names}
-    if values["offline.source"] is not None:
-        keys = (*_OF_THE_SOURCE, *(key for key in values if key.startswith("exploration.")))
-        replaced |= dict.fromkeys(keys, "offline.source")
-    return replaced
+@cache
+def keys_like(patterns: str) -> list[str]:
+    """The settings that match any of these words, in which `*` stands for any text."""
+    return [key for each in patterns.split() for key in fnmatch.filter(keys_of(TrainConfig), each)]

@@ -50,7 +50,7 @@ def identify(name: str) -> str:
     name = str(name).strip().removeprefix("ale_py:")
     if re.match(r"<|[\w.]+\(", name):  # how Python prints an object
         raise UserError(
-            f"game={name:.80}: give an environment's id, not the object, since a run makes its own "
+            f"game={name:.80}: give the environment's id, not an object, since a run makes its own "
             'copies. Call gymnasium.register("Mine-v0", entry_point=...) with its class or a '
             'function that makes one, and give "Mine-v0".'
         )
@@ -110,7 +110,7 @@ def _rom_id(name: str) -> str:
     wanted = _title_letters(name)
     if wanted in map(_letters, UNSUPPORTED_ROMS):
         raise UserError(
-            f"game={name}: the emulator ships this ROM but cannot play it with one player. "
+            f"game={name}: the emulator includes this game, but cannot play it with one player. "
             "Choose another game."
         )
     games = {_letters(game): game for game in playable_games()}
@@ -147,9 +147,11 @@ def title(game: str) -> str:
     return game.title().replace("_", "") if is_atari(game) else game
 
 
+@cache
 def _title_letters(name: str) -> str:
     return _letters(_GYM_SUFFIX.sub("", name).lower().removeprefix("ale/"))
 
 
+@cache
 def _letters(name: str) -> str:
     return re.sub(r"[^a-z0-9]", "", name.lower())

@@ -1,7 +1,7 @@
 """The type, range and description of every setting. The values and their origins are in `conf/`.
 
-The string under a field is its description in `--help`. A default here is not a recipe's: it is
-what a stored file that lacks the key means.
+The string under a field is its description in `--help`. A default here does not come from a
+recipe. It is the value for a stored file that lacks the key.
 """
 
 # The descriptions give the papers' Greek letters, which ruff takes for look-alikes of Latin ones.
@@ -29,7 +29,7 @@ from dqn.config.validation import (
 )
 from dqn.errors import UserError
 
-Percentage = Annotated[str, matching(r"\d+(\.\d+)?%", "a share of `steps`, such as 10%")]
+Percentage = Annotated[str, matching(r"\d+(\.\d+)?%", "a percentage of `steps`, such as 10%")]
 DeviceName = Annotated[str, matching(r"auto|cpu|mps|cuda(:\d+)?", "auto, cpu, cuda, cuda:N or mps")]
 LearnerName = Literal["auto", "torch", "compiled", "triton"]
 # Rows and columns; one number stands for both.
@@ -46,31 +46,8 @@ SHARES_OF_STEPS = (
     "optimizer.decay_steps",
 )
 TARGET = "_target_"
-OBJECT = "_object_"  # in its place, for a callback that was made in Python and passed in
+OBJECT = "_object_"  # replaces TARGET for a callback that was made in Python and passed in
 VARIANT_KEYS = ("mode", "difficulty", "full_action_space")
-# The settings that bear on a result and that the first release lacked, with what it did instead.
-LATER_DEFAULTS: dict[str, Any] = {
-    "network.output_bias": True,
-    "agent.munchausen_online": False,
-    "exploration.random_warmup": False,
-    "preprocess.source": "screen",
-    "env.mode": None,
-    "env.difficulty": None,
-    "env.full_action_space": False,
-    "network.shared_hidden": False,
-    "network.custom_part": "whole",
-    "agent.target_tau": None,
-    "optimizer.weight_decay": 0.01,
-    "optimizer.final_lr": None,
-    "optimizer.decay_steps": "100%",
-    "callbacks": {},
-    "agent.rollout_steps": None,
-    "agent.epochs": 2,
-    "agent.q_lambda": 0.0,
-    "optimizer.custom": None,
-    "env.wrappers": [],
-    "offline.source": None,
-}
 
 
 def _named_or_none(node: dict[str, Any] | None) -> dict[str, Any] | None:
@@ -108,55 +85,55 @@ class PreprocessConfig(Settings):
     name: str
     """The name of the preset. Choose one with preprocess=NAME."""
     noop_min: Literal[0, 1]
-    """0 starts an episode with 0 to env.noop_max - 1 no-op frames, and 1 with 1 to env.noop_max."""
+    """With 0, an episode starts with 0 to env.noop_max - 1 no-op frames. With 1, it starts with 1
+    to env.noop_max."""
     fire: Annotated[Literal["none", "once", "each_life", "if_present"], _OR_OFF]
-    """Pressing FIRE for the agent: none; once, for a frame after the no-ops; each_life, actions 1
-    and 2 after a reset or a lost life; if_present, the same in games that have FIRE."""
+    """When FIRE is pressed for the agent. none never does, and once does after the no-ops.
+    each_life takes actions 1 and 2 as each life starts, and if_present does so only in games with
+    FIRE."""
     frame_skip: SmallCount | tuple[SmallCount, SmallCount]
-    """Frames in a step (action repeat), or [low,high] to draw from, both included."""
+    """The frames in a step (action repeat), or a range [low,high] to draw the number from."""
     skip_action: Literal["repeat", "noop"]
-    """What fills the skipped frames: repeat or noop."""
+    """The action in the skipped frames: repeat the agent's, or noop."""
     pool: Literal["max", "last"]
-    """max of the last two frames, against flicker; or just the last."""
+    """max takes the maximum of the last two frames, to remove flicker. last takes the last
+    frame."""
     subtract_background: bool
     """Take the absolute difference from the episode's first screen."""
     color: Literal["ale", "opencv", "pillow", "luma", "mean", "rgb"]
-    """Grey by ale, opencv, pillow, luma or mean; or rgb."""
+    """How frames are turned grey: ale, opencv, pillow, luma or mean. rgb keeps the colours."""
     resize: Annotated[Literal["opencv", "pillow", "torch", "stride", "none"], _OR_OFF]
-    """opencv (area averaging), pillow or torch (bilinear), stride (subsampling) or none."""
+    """How frames are resized: opencv (area averaging), pillow or torch (bilinear), stride
+    (subsampling) or none."""
     size: Pair
-    """[height,width] in pixels, or one number for both. Giving it picks a resize that uses it."""
+    """[height,width] in pixels, or one number for both. Giving it switches resizing on."""
     stride: Pair
-    """[rows,columns], or one number for both. Giving it picks resize=stride."""
+    """[rows,columns] for subsampling, or one number for both. Giving it sets resize=stride."""
     dtype: Literal["uint8", "float32"]
-    """uint8, or float32 in [0, 1]. The replay buffer and the network take screens as bytes either
-    way."""
+    """uint8, or float32 in [0, 1]. Training stores screens as bytes in both cases."""
     stack: SmallCount
     """Frames in an observation (frame stack), oldest first."""
     padding: Literal["zero", "repeat"]
-    """What fills the stack before an episode's first frame: zero, or repeat."""
+    """What fills the stack before an episode's first frame: zero, or a repeat of that frame."""
     flatten: bool
-    """Make the observation one vector, for a dense layer in place of the convolutions."""
+    """Make the observation one vector, so that a dense layer replaces the convolutions."""
     clip_reward: Annotated[Literal["none", "sum", "frame"], _OR_OFF]
-    """Reward clipping to [-1, 1]: none, the sum of a step, or each frame. Scores are never
-    clipped."""
+    """Which rewards are clipped to [-1, 1]: none, the sum over a step, or that of each frame.
+    Reported scores are never clipped."""
     info_frames: Annotated[Literal["none", "raw", "all"], _OR_OFF]
-    """What the environment's info holds: none; raw, the last screen; or all the frames of a
-    step."""
+    """The screens in the environment's info: none, raw (the last one), or all of the step's."""
     lost_life: Literal["continue", "restart"] = "continue"
-    """continue; or restart: a no-op step and a new stack, which in training also ends the
-    return."""
+    """After a lost life, continue just plays on. restart takes a no-op step and starts a new frame
+    stack, and in training it also ends the return."""
     resize_first: bool = False
-    """Resize before turning grey."""
+    """Resize the frame before turning it grey, not after."""
     source: Literal["screen", "ram", "grid"] = "screen"
     """What is observed: the screen, the console's ram, or a small grid such as MinAtar's."""
 
     def __post_init__(self) -> None:
         low, high = self.skip_range
         if low > high:
-            raise UserError(
-                f"preprocess.frame_skip=[{low},{high}]: the lower end comes first, [{high},{low}]."
-            )
+            raise UserError(f"preprocess.frame_skip=[{low},{high}]: write it as [{high},{low}].")
 
     @property
     def skip_range(self) -> tuple[int, int]:
@@ -172,21 +149,21 @@ class GameRules(Settings):
     sticky: Probability
     """Sticky actions: the probability, per frame, that the previous action is repeated."""
     noop_max: Annotated[Count, Field(le=10_000)]
-    """No-op starts: the bound on their length in frames (see preprocess.noop_min). 0 means none."""
+    """No-op starts: the most no-op frames (see preprocess.noop_min). 0 turns them off."""
     max_episode_frames: PositiveCount
-    """The time limit. An episode is truncated at the first step at or past it, no-ops not counted.
-    Outside Atari it counts steps."""
+    """The time limit. An episode is truncated at the first step that reaches it. The no-ops at the
+    start do not count. Outside Atari, the limit is in steps."""
     mode: Count | None = field(default=None, kw_only=True)
     """ALE's game mode. null is the game's usual one."""
     difficulty: Count | None = field(default=None, kw_only=True)
     """ALE's difficulty. null is the game's usual one."""
     full_action_space: bool = field(default=False, kw_only=True)
-    """All 18 actions, in place of the game's minimal set."""
+    """Use all 18 actions, instead of the game's minimal set."""
     wrappers: Annotated[tuple[dict[str, Any], ...], AfterValidator(_each_named)] = field(
         default=(), kw_only=True
     )
-    """Gymnasium wrappers of your own, as [{_target_:module.Name,key:value}]. They go around the
-    preprocessed frames, before those are stacked."""
+    """Gymnasium wrappers of your own, as [{_target_:module.Name,key:value}]. They are applied after
+    preprocessing and before frame stacking."""
 
     @property
     def variant(self) -> dict[str, int]:
@@ -207,46 +184,46 @@ class GameSetup(Settings):
 @dataclass(frozen=True)
 class EnvConfig(GameRules):
     num_envs: SmallCount | Auto
-    """Environments stepped together. auto is 16 on a CPU; on a GPU, four per core, from 32 to
-    128."""
+    """Parallel environments. auto is 16 on a CPU. On a GPU it is four per core, from 32 to 128."""
     workers: Annotated[Count, Field(le=1024)] | Auto
-    """Processes that step the environments, where ale-py's C++ threads cannot run the preset. auto
-    is one per core if that is faster, or else 0."""
+    """Processes that step the environments when ale-py's C++ threads cannot run the preset. auto
+    uses one per core if that is faster, and otherwise none."""
     terminal_on_life_loss: bool
-    """A lost life ends the return. The episode, its score and the frame stack continue."""
+    """Treat a lost life as terminal in the targets. The episode and its score continue."""
 
 
 @dataclass(frozen=True)
 class NetworkConfig(Settings):
     channels: tuple[PositiveCount, PositiveCount, PositiveCount]
-    """Filters of the three convolutions, or of impala's three stages. A shorter trunk takes the
-    first ones."""
+    """The filters of the three convolutions, or of impala's three stages. A trunk with fewer layers
+    uses the first numbers."""
     hidden_units: PositiveCount
     """The width of the hidden layer."""
     padding: Literal["valid", "same"]
-    """Of the convolutions: valid (none), or same, as in TensorFlow."""
+    """The padding of the convolutions: valid (none), or same, as in TensorFlow."""
     init: Literal["fan_in", "xavier", "he", "he_lecun"]
-    """Initial weights. fan_in: uniform in ±1/√fan-in, biases too. xavier: Glorot uniform. he:
-    normal with variance 2/fan-in. he_lecun: the same, but 1/fan-in in the output layer. The last
-    three have zero biases."""
+    """The initialization. fan_in draws weights and biases uniformly from ±1/√fan-in. The others
+    have zero biases: xavier is Glorot uniform, he is normal with variance 2/fan-in, and he_lecun is
+    like he but has variance 1/fan-in in the output layer."""
     standardize_pixels: bool
-    """Subtract the median frame and scale to a root mean square of 0.3, instead of dividing by
-    255."""
+    """Instead of dividing by 255, subtract the median frame and scale to an RMS of 0.3."""
     dueling: bool
     """Dueling head: value and advantage streams, each with a hidden layer."""
     trunk: Literal["nature", "mnih2013", "data_efficient", "impala", "grid"] = "nature"
-    """The encoder: nature; mnih2013, its first two convolutions; data_efficient, two 5x5 of stride
-    5; impala, residual; or grid, which preprocess=grid sets."""
+    """The encoder. nature has three convolutions, and mnih2013 the first two of them.
+    data_efficient has two 5x5 convolutions of stride 5, and impala is residual. grid is for
+    preprocess=grid."""
     spectral_norm: bool = False
     """Spectral normalization in impala's residual blocks."""
     layer_norm: bool = False
-    """LayerNorm after each hidden layer, and each convolution outside a residual block."""
+    """Add LayerNorm after each hidden layer, and after each convolution outside a residual
+    block."""
     noisy: bool = False
     """Noisy networks: learned noise in the head's layers. It is off in evaluation."""
     noise_scale: Positive = 0.1
-    """σ₀ (sigma): the noise starts at this over √fan-in."""
+    """σ₀ (sigma). The noise starts with a standard deviation of σ₀/√fan-in."""
     head: Literal["scalar", "c51", "qrdqn", "iqn"] = "scalar"
-    """scalar Q-values, or a distribution of returns: c51, qrdqn or iqn."""
+    """The output: scalar Q-values, or a distribution of returns with c51, qrdqn or iqn."""
     atoms: Annotated[SmallCount, Field(ge=2)] = 51
     """The number of c51's evenly spaced returns."""
     value_range: tuple[Number, Number] = (-10.0, 10.0)
@@ -254,13 +231,13 @@ class NetworkConfig(Settings):
     quantiles: Annotated[SmallCount, Field(ge=2)] = 201
     """The number of qrdqn's quantiles."""
     iqn_samples: Annotated[SmallCount, Field(le=1024)] = 64
-    """Quantile fractions τ that iqn draws in each pass."""
+    """The number of quantile fractions τ that iqn draws in each pass."""
     iqn_cosines: SmallCount = 64
-    """Cosines in iqn's embedding of a quantile fraction."""
+    """The number of cosines in iqn's embedding of a quantile fraction."""
     custom: Custom = None
     """module.Name of a network of your own. Add its arguments as +network.custom.KEY=VALUE."""
     output_bias: bool = True
-    """false keeps the output layers' biases at zero."""
+    """Learn the biases of the output layers. With false, they stay at zero."""
     shared_hidden: bool = False
     """A dueling head's two streams share one hidden layer."""
     custom_part: Literal["whole", "trunk"] = "whole"
@@ -281,42 +258,41 @@ class AgentConfig(Settings):
     discount: Probability
     """The discount factor γ (gamma), per step."""
     n_step: SmallCount
-    """n-step returns: rewards summed before bootstrapping; fewer at the end of an episode."""
+    """The number of rewards that are summed before bootstrapping (n-step returns)."""
     double: bool
     """Double DQN: the online network chooses the next action, and the target network values it."""
     loss: Literal["huber", "mse", "half_mse"]
-    """Of a scalar head: huber, the Nature paper's clipped TD error; mse; or half_mse, which is half
-    of that. All are means over the batch."""
+    """The loss of a scalar head, averaged over the batch: huber (the Nature paper's clipped TD
+    error), mse, or half_mse, which is half of mse."""
     batch_size: PositiveCount
     """Transitions in an update (minibatch size)."""
     update_every_steps: Annotated[
         PositiveCount | Annotated[Positive, Field(ge=1 / 1024)], Field(union_mode="left_to_right")
     ]
-    """Steps per update (update period), at any env.num_envs. 0.5 is two updates a step, and
-    1,024 a step is the most."""
+    """Steps per update (update period), whatever env.num_envs is. 0.5 makes two updates per
+    step."""
     target_sync_every_steps: PositiveCount
     """Steps between copies to the target network (target update period)."""
     munchausen: bool = False
-    """Munchausen DQN: add the action's scaled log-policy to the return, and bootstrap from a soft
-    value."""
+    """Munchausen DQN: add the action's scaled log-policy to the reward, and use a soft target."""
     munchausen_temperature: Positive = 0.03
-    """τ (tau), the temperature of its softmax policy π."""
+    """τ (tau), the temperature of Munchausen DQN's softmax policy π."""
     munchausen_scale: Probability = 0.9
-    """α (alpha), the weight of its log-policy term."""
+    """α (alpha), the weight of the log-policy term."""
     munchausen_floor: Annotated[Number, Field(le=0)] = -1.0
-    """The lower bound on τ log π in that term."""
+    """The lower bound on τ log π in the log-policy term."""
     munchausen_online: bool = False
-    """Take that term from the online network, not from the target network."""
+    """Compute the log-policy term with the online network, not with the target network."""
     custom_loss: Custom = None
     """module.name of a loss of your own. Add its arguments as +agent.custom_loss.KEY=VALUE."""
     target_tau: Annotated[Positive, Field(le=1)] | None = None
-    """Polyak averaging (soft updates) in place of copies: the share τ that the target network moves
-    after each update."""
+    """τ for Polyak averaging (soft updates). After each update, the target network moves this
+    fraction of the way to the online network. null makes periodic copies instead."""
     rollout_steps: SmallCount | None = None
     """Learn from rollouts of this many steps in each environment, as PQN does, with no replay
     buffer and no target network. null learns from replay."""
     epochs: Annotated[SmallCount, Field(le=1024)] = 2
-    """Passes over each rollout, each in shuffled minibatches of batch_size."""
+    """The number of passes over each rollout, in shuffled minibatches of agent.batch_size."""
     q_lambda: Probability = 0.0
     """λ (lambda) of the Q(λ) returns over a rollout. 0 gives one-step targets."""
 
@@ -333,27 +309,29 @@ class AgentConfig(Settings):
 @dataclass(frozen=True)
 class OptimizerConfig(Settings):
     name: Literal["rmsprop", "adam", "adamw", "radam"]
-    """rmsprop (centred), adam, adamw or radam. A switch to or from rmsprop also brings that
-    optimizer's usual eps and decays, unless you give them."""
+    """rmsprop (centred), adam, adamw or radam. If you switch to or from rmsprop, eps and the two
+    decays take the new optimizer's usual values, unless you give them."""
     lr: Positive
     """The learning rate."""
     eps: Positive
-    """ε in the denominator of the step. rmsprop has it inside the root."""
+    """ε in the denominator of the step. In rmsprop, it is inside the square root."""
     gradient_decay: Decay
     """β₁ (beta1): the decay, per update, of the gradient's running mean."""
     square_decay: Decay
-    """β₂ (beta2): the same for the squared gradient. rmsprop needs the two to be equal."""
+    """β₂ (beta2): the decay of the squared gradient's running mean. For rmsprop it must equal
+    β₁."""
     max_gradient_norm: Positive | None = None
-    """Gradient clipping: the largest norm of all gradients together. null clips nothing."""
+    """Gradient clipping: the largest norm of all gradients together. null turns clipping off."""
     weight_decay: Annotated[Number, Field(ge=0)] = 0.01
-    """For adamw: an update multiplies every weight and bias by 1 - lr * this."""
+    """The weight decay of adamw. It applies to the biases too."""
     final_lr: Annotated[Number, Field(ge=0)] | None = None
-    """The learning rate moves linearly to this. null keeps it constant."""
+    """The learning rate changes linearly to this value. null keeps it constant."""
     decay_steps: Count | Percentage = "100%"
-    """How long that takes: steps, or a share of `steps` such as 50%."""
+    """How long the learning rate takes to reach final_lr, in steps or as a percentage of
+    `steps`."""
     custom: Custom = None
-    """module.Name of any torch.optim optimizer, or of your own, in place of `name`. It gets lr, and
-    any arguments that you add as +optimizer.custom.KEY=VALUE."""
+    """module.Name of an optimizer from torch.optim, or of your own, to use instead of `name`. It is
+    given lr, and any arguments that you add as +optimizer.custom.KEY=VALUE."""
 
 
 @dataclass(frozen=True)
@@ -363,13 +341,13 @@ class ExplorationConfig(Settings):
     final_epsilon: Probability
     """ε at the end of the schedule."""
     decay_steps: Count | Percentage
-    """The length of the schedule: steps, or a share of `steps` such as 10%."""
+    """The length of the schedule, in steps or as a percentage of `steps` such as 10%."""
     decay_after_warmup: bool
     """The schedule starts after the warm-up, not at step 0."""
     schedule: Literal["linear", "exponential"] = "linear"
-    """linear; or exponential, with decay_steps as its time constant."""
+    """The shape of the decay: linear, or exponential with decay_steps as its time constant."""
     stop_steps: Count | Percentage | None = None
-    """ε is 0 from this step, or this share of `steps`. null means never."""
+    """The step, or the percentage of `steps`, from which ε is 0. null means never."""
     random_warmup: bool = False
     """Act at random during the warm-up, whatever ε is."""
 
@@ -377,9 +355,9 @@ class ExplorationConfig(Settings):
 @dataclass(frozen=True)
 class ReplayConfig(Settings):
     capacity: PositiveCount
-    """Transitions that the replay buffer keeps (buffer size), and never more than `steps`."""
+    """The number of transitions that the replay buffer keeps (buffer size)."""
     warmup_steps: Count
-    """The warm-up: steps before learning starts."""
+    """The number of steps before learning starts (the warm-up)."""
     prioritized: bool = False
     """Prioritized experience replay, proportional variant."""
     alpha: Probability = 0.6
@@ -387,18 +365,19 @@ class ReplayConfig(Settings):
     initial_beta: Probability = 0.4
     """β, the exponent of the importance weights, at the start."""
     final_beta: Probability = 1.0
-    """β at the end."""
+    """β at the end of its schedule."""
     beta_steps: Count | Percentage = "100%"
-    """How long β takes to get there: steps, or a share of `steps`."""
+    """How long β takes to reach final_beta, in steps or as a percentage of `steps`."""
     on_host: bool = False
-    """Keep the replay buffer in host memory, for a GPU that a large network needs all of."""
+    """Keep the replay buffer in host memory, which leaves all of the GPU's memory to the
+    network."""
 
 
 @dataclass(frozen=True)
 class OfflineConfig(Settings):
     source: UserPath | None = None
-    """A run whose saved replay buffer is all that this run learns from. Steps are then only
-    counted, and none is taken but in evaluation."""
+    """A run whose saved replay buffer is the only training data. The agent then plays only in
+    evaluations, and `steps` just sets the number of updates."""
 
 
 @dataclass(frozen=True)
@@ -406,7 +385,7 @@ class EvalConfig(Settings):
     every_steps: PositiveCount
     """Steps between evaluations. There is also one at the end."""
     episodes: Count
-    """Episodes in each. 0 turns evaluation off."""
+    """The number of episodes in each evaluation. 0 turns evaluation off."""
     epsilon: Probability
     """ε, the probability of a random action."""
     max_episode_frames: PositiveCount
@@ -416,8 +395,7 @@ class EvalConfig(Settings):
 @dataclass(frozen=True)
 class CheckpointConfig(Settings):
     every_seconds: Positive
-    """Seconds between saves of the training state and last.safetensors. They are also saved at each
-    evaluation, at the end and on a signal."""
+    """Seconds between saves. A run is also saved at each evaluation, at the end and on a signal."""
     keep_every_steps: Count = 0
     """Steps between numbered snapshots of the policy. 0 keeps none."""
 
@@ -427,7 +405,7 @@ class LogConfig(Settings):
     every_steps: PositiveCount
     """Steps between writes of TensorBoard's averages and summary.json."""
     clip_seconds: Annotated[Count, Field(le=300)] = 0
-    """Seconds of play that each evaluation logs to TensorBoard."""
+    """Seconds of video that each evaluation logs to TensorBoard."""
 
 
 @dataclass(frozen=True)
@@ -441,20 +419,19 @@ class TrainConfig(Settings):
     steps: PositiveCount
     """The length of training (total timesteps), summed over environments."""
     device: DeviceName
-    """cpu, cuda, cuda:N or mps. auto takes CUDA, or else the CPU."""
+    """cpu, cuda, cuda:N or mps. auto uses CUDA if there is a GPU, and otherwise the CPU."""
     precision: Literal["auto", "fastest", "float32", "bfloat16"]
-    """float32, or mixed precision in bfloat16. auto is bfloat16 on a CUDA GPU that has it, and
-    otherwise float32. fastest also takes it on a CPU that has it."""
+    """float32, or bfloat16 for mixed precision. auto uses bfloat16 only on a CUDA GPU that supports
+    it. fastest also uses it on a CPU that supports it."""
     threads: Annotated[SmallCount, Field(le=256)] | Auto
-    """The learner's threads on the CPU. auto is torch's own choice, within the container's cores
-    and at most 8."""
+    """The learner's CPU threads. auto is torch's choice, limited to the usable cores and to 8."""
     run_dir: UserPath
-    """A new or empty folder, or a run to resume. auto is runs/GAME-RECIPE-seedN, plus each override
-    that bears on the result."""
+    """A new or empty folder, or a run to resume. auto is runs/GAME-RECIPE-seedN, followed by each
+    override that affects the result."""
     init_from: UserPath | None
     """A policy file or a run, whose weights a new run starts from."""
     preprocess: PreprocessConfig
-    """From screens to observations."""
+    """How screens become observations."""
     env: EnvConfig
     """The environments."""
     network: NetworkConfig
@@ -470,14 +447,14 @@ class TrainConfig(Settings):
     eval: EvalConfig
     """Evaluation during training."""
     checkpoint: CheckpointConfig
-    """Saving."""
+    """When the run is saved."""
     log: LogConfig
-    """Logging."""
+    """What is logged, and how often."""
     learner: LearnerName = "torch"
-    """torch, or faster kernels: compiled for a CPU, triton for a CUDA GPU. auto takes those
-    wherever they apply."""
+    """What computes the updates: plain torch, the compiled kernels for a CPU, or the triton kernels
+    for a CUDA GPU. auto uses the kernels wherever they support the other settings."""
     callbacks: Annotated[dict[str, Any], AfterValidator(_named_only)] = field(default_factory=dict)
-    """Code of your own, called during training. Add one with
+    """Code of your own that runs during training. Add it as
     +callbacks.NAME._target_=module.Class."""
     offline: OfflineConfig = OfflineConfig()
     """Training from stored transitions."""
@@ -518,11 +495,12 @@ def shares_in_steps(config: TrainConfig) -> dict[str, int]:
 @dataclass(frozen=True)
 class EvaluateEnvConfig(Settings):
     num_envs: SmallCount | Auto
-    """Environments stepped together. auto goes by the cores. The scores do not depend on it."""
+    """Parallel environments. auto depends on the number of cores. The scores do not depend on
+    it."""
     sticky: Probability | None
     """Sticky actions: the probability, per frame, that the previous action is repeated."""
     noop_max: Count | None
-    """No-op starts: the bound on their length in frames. 0 means none."""
+    """No-op starts: the most no-op frames. 0 turns them off."""
     max_episode_frames: PositiveCount | None
     """The time limit, at which an episode is truncated."""
 
@@ -532,22 +510,20 @@ class EvaluateConfig(Settings):
     checkpoint: UserPath
     """A policy file, a run, a folder of either, or pretrained/pong."""
     which: Literal["best", "last", "snapshots"]
-    """Of each run's policies: the best (or the last, if it has no best), the last, or all its
-    snapshots."""
+    """Which policy of each run to evaluate: the best, the last, or all snapshots. If a run has no
+    best policy, its last is used."""
     game: Annotated[list[str], ONE_OR_MORE]
-    """Allows the import of a module:Name-v0 environment that a policy names. It may be a list,
-    [a,b]."""
+    """Allows a policy to import its module:Name-v0 environment. Give one name or a list, [a,b]."""
     network: Annotated[list[str], ONE_OR_MORE]
-    """Allows the import of a module.Name network that a policy names. It may be a list."""
+    """Allows a policy to import its module.Name network. Give one name or a list."""
     episodes: PositiveCount
     """Episodes to score for each policy."""
     seed: Count
-    """On the same hardware and versions, episode k depends only on this and k."""
+    """Seeds the episodes. Episode k is the same however many episodes are played."""
     device: DeviceName
-    """cpu, cuda, cuda:N or mps. auto takes CUDA, or else the CPU."""
+    """cpu, cuda, cuda:N or mps. auto uses CUDA if there is a GPU, and otherwise the CPU."""
     learner: Literal["auto", "torch", "compiled"]
-    """What computes the Q-values: torch, or compiled kernels for a CPU. auto takes those wherever
-    they apply."""
+    """What computes the Q-values: torch, or the compiled CPU kernels. auto prefers the kernels."""
     out: UserPath | None
     """A JSON file for the scores."""
     video: UserPath | None
@@ -555,7 +531,7 @@ class EvaluateConfig(Settings):
     show_agent: bool
     """Show the agent's observation and Q-values beside the screen."""
     protocol: str
-    """A named set of values for epsilon and env. stored is that of the run's own evaluations."""
+    """A named set of values for epsilon and env. stored uses those of the run's own evaluations."""
     human: Literal["atari57", "nature"]
     """The table of human and random scores to normalise by: atari57 or nature."""
     epsilon: Probability | None
@@ -563,9 +539,9 @@ class EvaluateConfig(Settings):
     env: EvaluateEnvConfig
     """The environments. A setting that is null is taken from the policy file."""
     wrappers: Annotated[list[str], ONE_OR_MORE] = field(default_factory=list)
-    """Allows the import of the module.Name wrappers that a policy names. It may be a list."""
+    """Allows a policy to import its module.Name wrappers. Give one name or a list."""
     window: bool = False
-    """Play live in a window, at true speed."""
+    """Show the game live in a window, at its real speed."""
 
 
 @dataclass(frozen=True)
@@ -573,30 +549,30 @@ class ConvertConfig(Settings):
     source: UserPath
     """A state dict, Stable-Baselines3's .zip, a policy file or a run."""
     game: str | None
-    """The game that it was trained on, which other libraries' files do not record."""
+    """The game that the network was trained on. Other libraries' files do not record it."""
     network: str | None
-    """Allows the import of a module.Name network that a policy names."""
+    """Allows a policy to import its module.Name network."""
     out: UserPath
     """A .safetensors policy file, or an .onnx network."""
     preprocess: str | None = None
-    """The preset that it was trained under. It is known for Stable-Baselines3's .zip and for
-    CleanRL."""
+    """The preset that the network was trained with. Stable-Baselines3 and CleanRL files need
+    none."""
     size: Pair | None = None
-    """[height,width] of its frames, or one number for both, if not the preset's."""
+    """[height,width] of the network's frames, if they differ from the preset's."""
     color: Literal["grey", "rgb"] | None = None
-    """grey or rgb, where the number of input channels allows both."""
+    """grey or rgb. It is needed only if the number of input channels fits both."""
     pixel_max: Literal[1, 255] | None = None
-    """1, as is usual; or 255 for a network that took unscaled pixels."""
+    """The largest pixel value in the network's input: usually 1, or 255 for unscaled pixels."""
     part: str | None = None
-    """How the names of its tensors begin, in a file of several networks."""
+    """In a file with several networks, the prefix of the tensor names of the one to convert."""
 
 
 @dataclass(frozen=True)
 class CheckConfig(Settings):
     device: DeviceName
-    """The device to check: cpu, cuda, cuda:N or mps. auto takes CUDA, or else the CPU."""
+    """The device to check: cpu, cuda, cuda:N or mps. auto chooses as a run would."""
     learner: LearnerName = "auto"
-    """The one to check: torch, compiled or triton. auto is what a run would take."""
+    """The learner to check: torch, compiled or triton. auto chooses as a run would."""
 
 
 @dataclass(frozen=True)
@@ -610,6 +586,6 @@ class PreviewConfig(Settings):
     seed: Count
     """Seeds the environment and the random actions."""
     preprocess: PreprocessConfig
-    """From screens to observations."""
+    """How screens become observations."""
     env: GameRules
     """The environment."""

@@ -39,4 +39,4 @@ def check_call(
         inspect.signature(target).bind(*positional, **keywords)
     except TypeError as error:
         call = ", ".join([*positional, *(f"{key}={value!r}" for key, value in keywords.items())])
-        raise UserError(f"{name}: it is called with ({call}), but: {error}.") from None
+        raise UserError(f"{name}: it cannot be called with ({call}): {error}.") from None

@@ -3,20 +3,15 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import Field as DataclassField
 from dataclasses import fields, is_dataclass
 from functools import cache, reduce
 from operator import getitem
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, cast
 
-from omegaconf import DictConfig, OmegaConf
-from pydantic import (
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    TypeAdapter,
-    ValidationError,
-)
+from omegaconf import Container, DictConfig, OmegaConf
+from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
 from dqn.config.suggestions import suggestion
 from dqn.errors import UserError
@@ -63,9 +58,7 @@ Auto = Literal["auto"]
 
 
 def _as_list(value: object) -> object:
-    if value is None:
-        return []
-    return value if isinstance(value, list) else [value]
+    return value if isinstance(value, list) else [] if value is None else [value]
 
 
 ONE_OR_MORE = BeforeValidator(_as_list)
@@ -104,13 +97,16 @@ def parse(schema: type[T], values: Mapping[str, Any]) -> T:
         raise UserError("\n".join(lines)) from None
 
 
-def keys_of(schema: Any) -> list[str]:
-    """The dotted keys of a dataclass of settings."""
-    keys = []
-    for field in fields(schema):
-        inner = keys_of(field.type) if is_dataclass(field.type) else []
-        keys += [f"{field.name}.{key}" for key in inner] or [field.name]
-    return keys
+def fields_of(schema: Any, prefix: str = "") -> Iterator[tuple[str, type, DataclassField[Any]]]:
+    """Each dotted key, with its class and its field: the settings, then each group and its own."""
+    for field in sorted(fields(schema), key=lambda field: is_dataclass(field.type)):
+        yield prefix + field.name, schema, field
+        if is_dataclass(field.type):
+            yield from fields_of(field.type, f"{prefix}{field.name}.")
+
+
+def keys_of(schema: type) -> list[str]:
+    return [key for key, _, field in fields_of(schema) if not is_dataclass(field.type)]
 
 
 def _in_plain_words(problem: Mapping[str, Any]) -> str:
@@ -120,12 +116,14 @@ def _in_plain_words(problem: Mapping[str, Any]) -> str:
     return message.removeprefix("Input ").replace("valid tuple", "list")
 
 
-def to_plain(settings: object) -> dict[str, Any]:
+def to_plain(settings: object, **options: Any) -> dict[str, Any]:
     """The inverse of `parse`: nested values that YAML and JSON can hold."""
-    plain: dict[str, Any] = _adapter(type(settings)).dump_python(
-        settings, mode="json", by_alias=True
-    )
-    return plain
+    adapter = _adapter(type(settings))
+    return dict(adapter.dump_python(settings, mode="json", by_alias=True, **options))
+
+
+def as_dict(config: Container, resolve: bool = False) -> dict[str, Any]:
+    return cast(dict[str, Any], OmegaConf.to_container(config, resolve=resolve))
 
 
 def read_only(settings: object) -> DictConfig:
@@ -135,7 +133,6 @@ def read_only(settings: object) -> DictConfig:
 
 def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
     """Nested values under dotted keys, as they are typed on the command line."""
-
     return dict(dotted_items(values))
 
 

@@ -12,12 +12,14 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
-from dqn.cli.common import explain, run_command
+from dqn.cli.common import exiting_on_mistakes, explain
 from dqn.config.settings import TrainConfig
 from dqn.errors import UserError
 from dqn.storage import run_dir
 from dqn.sweeping.job import Job, Record, say
+from dqn.system.garbage import collector_paused
 from dqn.system.job_resources import JobResources
+from dqn.system.output import outlast_lost_output
 from dqn.system.signals import STOP_SIGNALS
 from dqn.system.spawn import Child, connect_to_parent
 
@@ -25,12 +27,15 @@ _POLL_SECONDS = 0.1
 
 
 def run_in_child(
-    job: Job, share: JobResources, should_stop: Callable[[], bool], should_kill: Callable[[], bool]
+    job: Job,
+    slot: JobResources,
+    should_stop: Callable[[], bool],
+    should_kill: Callable[[], bool],
 ) -> Record:
     output = {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
     child = Child(
         __name__,
-        job.environment | share.as_environment() | output,
+        job.environment | slot.as_environment() | output,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         encoding="utf-8",
@@ -41,14 +46,14 @@ def run_in_child(
         for line in child.process.stdout or ():
             say(job.label, line.rstrip())
 
-    def converse() -> Record:
+    def exchange() -> Record:
         child.send(job)
         reply: Record = child.recv()
         return reply
 
     with closing(child), child.process as process, ThreadPoolExecutor(2) as pool:
         pool.submit(relay_output)
-        reply = pool.submit(converse)
+        reply = pool.submit(exchange)
         try:
             while process.poll() is None:
                 if should_stop():
@@ -82,16 +87,15 @@ def _main() -> None:
     parent = connect_to_parent(on_dismissal=_ask_to_stop)
     job: Job = parent.recv()
     try:
-        from dqn.api.trainer import train_as_command
-
+        with collector_paused():
+            from dqn.api.trainer import train_as_command
         record = job.finished(train_as_command(job.request))
     except run_dir.InUse:
-        print(f"{job.run_dir} is in use by another process, and is left to it.")
+        print(f"{job.run_dir} is skipped, because another process is using it.")
         record = job.record("in use", error="by another process")
     except Exception as error:
         message = explain(error, TrainConfig) or f"{type(error).__name__}: {error}"
-        cause = message.removeprefix("Error: ").splitlines()[0][:1000]
-        parent.send(job.record("failed", error=cause))
+        parent.send(job.record("failed", error=message.splitlines()[0][:1000]))
         raise
     parent.send(record)
 
@@ -104,4 +108,6 @@ def _ask_to_stop() -> None:
 
 
 if __name__ == "__main__":
-    run_command(_main, TrainConfig)
+    outlast_lost_output()
+    with exiting_on_mistakes(TrainConfig):
+        _main()

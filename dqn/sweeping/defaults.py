@@ -4,7 +4,7 @@ A defaults list cannot depend on the launcher chosen, and a file cannot take a p
 """
 
 from importlib.resources import files
-from typing import Any, cast
+from typing import Any
 
 import yaml
 from hydra.core.config_loader import ConfigLoader
@@ -12,7 +12,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from dqn.cli.common import typed_keys
-from dqn.config.validation import flatten
+from dqn.cli.hydra_calls import values_in
 from dqn.sweeping.planning import as_typed
 from dqn.sweeping.resources import launcher_kind
 
@@ -35,9 +35,7 @@ def apply_defaults(master: DictConfig, loader: ConfigLoader) -> None:
     given, defaults = typed_keys(overrides), {}
     for entry in loader.compute_defaults_list(name, overrides, RunMode.MULTIRUN).defaults:
         path, prefix = str(entry.config_path), f"{entry.package}." if entry.package else ""
-        source = next((each for each in loader.get_sources() if each.is_config(path)), None)
-        content = OmegaConf.to_container(source.load_config(path).config) if source else {}
-        values = flatten(cast(dict[str, Any], content))
+        values = values_in(path)
         if path not in ours:
             given |= {prefix + key for key in values}
         for key, value in ours.get(path, {}).items():

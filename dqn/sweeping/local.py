@@ -2,7 +2,6 @@
 
 import signal
 import threading
-from queue import PriorityQueue
 
 from joblib import Parallel, delayed
 from omegaconf import DictConfig
@@ -14,27 +13,23 @@ from dqn.system.signals import STOP_SIGNALS, StopRequest
 
 
 class LocalLauncher:
-    def __init__(self, settings: DictConfig, shares: list[JobResources]) -> None:
+    def __init__(self, settings: DictConfig, slots: list[JobResources]) -> None:
         # A thread only waits for its job's process, so joblib needs no processes of its own.
         options = {key: settings[key] for key in ("verbose", "timeout") if key in settings}
-        self._parallel = Parallel(len(shares), backend="threading", **options)
-        self._shares, self._kill = shares, threading.Event()
+        self._parallel = Parallel(len(slots), backend="threading", **options)
+        self._free, self._kill = slots, threading.Event()
         self._stop = StopRequest(on_second_ctrl_c=self._kill.set)
         for number in STOP_SIGNALS:
             signal.signal(number, self._stop.handle)
 
     def launch(self, jobs: dict[int, Job], records: dict[int, Record]) -> None:
-        free_slots: PriorityQueue[int] = PriorityQueue()
-        for share in self._shares:
-            free_slots.put(share.slot)
-
         def run(number: int) -> None:
-            share = self._shares[free_slots.get()]
+            resources = self._free.pop(0)  # there is one for each thread
             if not self._stop.number:
                 records[number] = run_in_child(
-                    jobs[number], share, lambda: bool(self._stop.number), self._kill.is_set
+                    jobs[number], resources, lambda: bool(self._stop.number), self._kill.is_set
                 )
-            free_slots.put(share.slot)
+            self._free.append(resources)
 
         self._parallel(map(delayed(run), jobs))
         self._stop.check()

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -13,10 +13,12 @@ from omegaconf import DictConfig, ListConfig, OmegaConf, open_dict
 
 from dqn.cli.compose import training_request
 from dqn.config.limits import MAX_JOBS
+from dqn.config.settings import TrainConfig
+from dqn.config.validation import keys_of
 from dqn.errors import UserError
 from dqn.sweeping.job import Job, Record
 
-_MANY_JOBS = 50  # Hydra takes about ten seconds to compose these
+_MANY_JOBS = 50  # checking this many may take a noticeable time
 
 
 class Planner:
@@ -25,30 +27,36 @@ class Planner:
         params = [f"{key}={value}" for key, value in (master.hydra.sweeper.params or {}).items()]
         # Those that were typed take the place of the config's.
         lines = [*params, *as_typed(master.hydra.overrides.task)]
-        parsed = OverridesParser.create(loader).parse_overrides(lines)
-        by_key = {each.get_key_element(): each for each in parsed}
+        self._parser = OverridesParser.create(loader)
+        by_key = {each.get_key_element(): each for each in self._parser.parse_overrides(lines)}
         self._keys = list(by_key)
         self.swept = {key: by_key.pop(key) for key in self._keys if by_key[key].is_sweep_override()}
         self.fixed = {key: each.get_value_element_as_str() for key, each in by_key.items()}
+        # Hydra is slow, so jobs that differ only in these settings share one composition. The
+        # others choose files, or are a whole group, or lie within one that is also overridden.
+        plain = set(keys_of(TrainConfig)) - set(master.hydra.runtime.choices)
+        self._plain = {
+            key for key in plain & set(self.swept) if key.partition(".")[0] not in by_key
+        }
+        self._compositions: dict[tuple[str, ...], tuple[DictConfig, Any]] = {}
 
     def job(self, overrides: Sequence[str]) -> Job | Record:
         """A job with a refused value has failed already, and is only a record."""
         label = " ".join(each for each in overrides if each.partition("=")[0] in self.swept)
-        composed = self._loader.load_sweep_config(self.master, list(overrides))
-        environment = dict(composed.hydra.job.env_set)
-        with open_dict(composed):
-            hydra = composed.pop("hydra")
+        composed, hydra = self._compose(overrides)
         try:
             request = training_request(composed, hydra)
         except UserError as error:
             return Record(label or "job", "failed", error=str(error))
-        return Job(label or "job", request, environment)
+        return Job(label or "job", request, dict(hydra.job.env_set))
 
     def grid(self) -> list[Job | Record]:
         count = self.count_grid()
         if count >= _MANY_JOBS:
             print(f"Checking the settings of {count:,} jobs...", flush=True)
-        axes = [[f"{key}={value}" for value in self._values(key)] for key in self._keys]
+        values = {key: [value] for key, value in self.fixed.items()}
+        values |= {key: list(each.sweep_string_iterator()) for key, each in self.swept.items()}
+        axes = [[f"{key}={value}" for value in values[key]] for key in self._keys]
         jobs = [self.job(overrides) for overrides in itertools.product(*axes)]
         refusals = {job.error if isinstance(job, Record) else None for job in jobs}
         if len(refusals) == 1 and (refusal := refusals.pop()):
@@ -60,15 +68,24 @@ class Planner:
         """Refuses too many jobs, without listing them."""
         for key, each in self.swept.items():
             if not each.is_discrete_sweep():
-                raise UserError(f"{key}: a grid cannot hold an interval. Add hydra/sweeper=optuna.")
+                raise UserError(f"{key}: an interval needs a search. Add hydra/sweeper=optuna.")
         count = math.prod(map(count_values, self.swept.values()))
         refuse_too_many(count, " ".join(str(each.input_line)[:60] for each in self.swept.values()))
         return count
 
-    def _values(self, key: str) -> list[str]:
-        if key in self.fixed:
-            return [self.fixed[key]]
-        return list(self.swept[key].sweep_string_iterator())
+    def _compose(self, overrides: Sequence[str]) -> tuple[DictConfig, Any]:
+        """The job's settings and its `hydra` node, which last until the next call."""
+        plain = [each for each in overrides if each.partition("=")[0] in self._plain]
+        plain = [each for each in plain if "={" not in each]  # a dict would merge with the last
+        rest = tuple(each for each in overrides if each not in plain)
+        if rest not in self._compositions:
+            composed = self._loader.load_sweep_config(self.master, list(overrides))
+            with open_dict(composed):
+                self._compositions[rest] = composed, composed.pop("hydra")
+        composed, hydra = self._compositions[rest]
+        for each in self._parser.parse_overrides(plain):
+            OmegaConf.update(composed, each.key_or_group, each.value())
+        return composed, hydra
 
     def _refuse_shared_folders(self, jobs: Sequence[Job | Record]) -> None:
         owners: dict[Path, int] = {}

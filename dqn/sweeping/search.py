@@ -20,9 +20,9 @@ from hydra.utils import get_method, instantiate
 from omegaconf import DictConfig, OmegaConf
 from optuna.trial import TrialState
 
-from dqn.config.differences import is_result_independent
-from dqn.config.settings import LATER_DEFAULTS, TrainConfig
-from dqn.config.validation import dotted
+from dqn.config.differences import is_result_independent, keys_like
+from dqn.config.settings import TrainConfig
+from dqn.config.validation import dotted, flatten, to_plain
 from dqn.errors import UserError
 from dqn.sweeping.job import Job, Record
 from dqn.sweeping.planning import Planner, count_values, refuse_too_many
@@ -31,6 +31,15 @@ from dqn.system.seeding import RngStream, draw_seed, generator
 
 _INTERRUPTED = "dqn_interrupted"  # a study's attribute: the trials that were queued again
 _SQLITE = "sqlite:///"
+# A setting at its default is left out of a study's name, so a new setting renames no stored study.
+# These are the exceptions, which stored names already depend on.
+_ALWAYS_IN_A_NAME = """
+    preprocess.lost_life preprocess.resize_first network.trunk network.*_norm network.nois*
+    network.head network.atoms network.value_range network.quantiles network.iqn_* network.custom
+    agent.munchausen agent.munchausen_temperature agent.munchausen_scale agent.munchausen_floor
+    agent.custom_loss optimizer.max_gradient_norm exploration.schedule exploration.stop_steps
+    replay.prioritized replay.alpha replay.*beta*
+"""
 
 
 def check_search(master: DictConfig, planner: Planner) -> TrainConfig:
@@ -43,7 +52,7 @@ def check_search(master: DictConfig, planner: Planner) -> TrainConfig:
     if master.hydra.sweeper.search_space:
         raise UserError("Hydra has replaced hydra.sweeper.search_space with hydra.sweeper.params.")
     if key := next(filter(is_result_independent, swept), None):
-        raise UserError(f"{key} cannot be searched: it does not tell one run from another.")
+        raise UserError(f"{key} cannot be searched: it is not part of a run's name.")
     for key in ("n_trials", "n_jobs"):
         refuse_too_many(count := master.hydra.sweeper[key], f"hydra.sweeper.{key}={count}")
     fixed = [f"{key}={value}" for key, value in planner.fixed.items()]
@@ -51,7 +60,7 @@ def check_search(master: DictConfig, planner: Planner) -> TrainConfig:
     if isinstance(job, Record):
         raise UserError(job.error)
     if job.request.config.eval.episodes == 0:
-        raise UserError("eval.episodes=0 leaves a search no score to maximise. Raise it.")
+        raise UserError("With eval.episodes=0, a search has no score to maximise. Raise it.")
     if not OmegaConf.is_interpolation(master, "run_dir") and (run_dir := master.run_dir) != "auto":
         raise UserError(
             f"run_dir={run_dir}: every trial would use this one folder. Leave it out, or put the "
@@ -82,14 +91,6 @@ class Search:
             study.tell(trial.number, state=TrialState.FAIL)
         done = sum(trial.state.is_finished() for trial in study.trials) - len(interrupted)
         print(f"Study {self._place}: {done} of {sweeper.n_trials} trials are done.", flush=True)
-        if not study.trials and sweeper.storage:
-            names = (each.study_name for each in optuna.get_all_study_summaries(sweeper.storage))
-            start = sweeper.study_name.rpartition("-")[0] + "-"
-            if others := [n for n in names if n.startswith(start) and n != study.study_name]:
-                print(
-                    f"Note: its settings or its recipe differ from those of {', '.join(others)}. "
-                    "hydra.sweeper.study_name continues one of those."
-                )
         if study.trials and sweeper.sampler.get("seed") is not None:
             # The study keeps no state of its sampler, which would make its first draws again.
             rng = generator(sweeper.sampler.seed, RngStream.SEARCH, len(study.trials))
@@ -169,11 +170,12 @@ def _choices(override: Override) -> list[Any]:
 def _study_name(planner: Planner, common: TrainConfig) -> str:
     """Another space, budget or evaluation is another study, since its scores mean another thing."""
     space = sorted(str(each.input_line) for each in planner.swept.values())
+    changed = flatten(to_plain(common, exclude_defaults=True))
     fixed = {
         key: value
         for key, value in dotted(common).items()
         if key == "steps" or key.startswith("eval.") or not is_result_independent(key)
-        if (key, value) not in LATER_DEFAULTS.items()  # or a stored study would lose its name
+        if key in changed or key in keys_like(_ALWAYS_IN_A_NAME)
     }
     digest = hashlib.sha256(repr((space, sorted(fixed.items()))).encode()).hexdigest()[:8]
     return re.sub(r"[^\w.-]", "_", f"{common.game.lower()}-{common.recipe}-{digest}")

@@ -23,8 +23,8 @@ def run_sweep(master: DictConfig, loader: ConfigLoader) -> None:
     sweeper, launcher = master.hydra.sweeper.chosen, resources.launcher_kind(master.hydra.launcher)
     if launcher == "SlurmLauncher" and not shutil.which("srun"):
         raise UserError(
-            "hydra/launcher=submitit_slurm: there is no srun here. Run this on a cluster's "
-            "login node, or use hydra/launcher=joblib."
+            "hydra/launcher=submitit_slurm: Slurm's srun is not installed here. Run this on a "
+            "cluster's login node, or use hydra/launcher=joblib."
         )
     apply_defaults(master, loader)
     (_run_search if sweeper == "OptunaSweeper" else _run_grid)(master, Planner(master, loader))
@@ -76,15 +76,14 @@ class _Sweep:
                 f"hydra.sweep.dir={folder}: cannot write there ({error.strerror}). "
                 "Give a folder that you may write to."
             ) from None
-        shares = [
-            JobResources(at_once, slot, str(folder / "memory.lock")) for slot in range(at_once)
-        ]
+        lock_file = str(folder / "memory.lock")
+        slots = [JobResources(at_once, slot, lock_file) for slot in range(at_once)]
         if self.on_submitit:
             from dqn.sweeping.cluster import SubmititLauncher  # submitit is an extra
 
-            self._launch = SubmititLauncher(launcher, shares, folder).launch
+            self._launch = SubmititLauncher(launcher, slots).launch
         else:
-            self._launch = LocalLauncher(launcher, shares).launch
+            self._launch = LocalLauncher(launcher, slots).launch
 
     def run(self, jobs: Sequence[Job | Record], batch_size: int | None = None) -> list[Record]:
         numbered, waiting = dict(enumerate(jobs, len(self.records))), {}

@@ -46,7 +46,7 @@ def pick_device(name: str, trains: bool = False) -> torch.device:
     if device.type == "mps" and trains and _is_old_mac():
         raise UserError(
             "device=mps: before macOS 15, Apple's GPU gives wrong gradients for these networks, "
-            "with no error. Upgrade, or use device=cpu."
+            "and reports no error. Upgrade macOS, or use device=cpu."
         )
     return device
 

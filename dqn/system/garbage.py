@@ -1,4 +1,4 @@
-"""Python's garbage collector, which would take a quarter of the time that a start takes."""
+"""Python's garbage collector, which would slow down the start of a command by a tenth."""
 
 import gc
 from collections.abc import Iterator
@@ -13,5 +13,9 @@ def collector_paused() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():
+            # Together, these move all objects to the oldest generation, which is seldom searched.
+            gc.freeze()
+            gc.unfreeze()
         if was_enabled:
             gc.enable()

@@ -3,17 +3,17 @@
 import re
 
 _OLDER_WHEEL = (
-    "Install a CUDA 12 build, which takes older drivers and GPUs: pip install --force-reinstall "
-    "torch --index-url https://download.pytorch.org/whl/cu126"
+    "Install a CUDA 12 build, which supports older drivers and GPUs: pip install "
+    "--force-reinstall torch --index-url https://download.pytorch.org/whl/cu126"
 )
 _FIXES = {
     "driver.*(too old|insufficient)|no kernel image|unsupported toolchain": _OLDER_WHEEL,
-    "driver.*(mismatch|combination)|forward compatibility": "Restart, to load the installed driver",
-    "out of memory|ALLOC_FAILED|STATUS_NOT_INITIALIZED": "Stop what else nvidia-smi lists on it",
-    "busy or unavailable": "Another process has it to itself: wait, or take another with cuda:N",
-    "invalid device ordinal|No CUDA GPUs|no NVIDIA driver": "Check CUDA_VISIBLE_DEVICES",
-    "bfloat16": "Use precision=float32",
-    "device-side assert": "An index is out of range, perhaps in code of your own: a CPU says where",
+    "driver.*(mismatch|combination)|forward compatibility": "Reboot to load the installed driver.",
+    "out of memory|ALLOC_FAILED|STATUS_NOT_INITIALIZED": "Stop other programs (see nvidia-smi).",
+    "busy or unavailable": "Another process has reserved this GPU. Wait, or use device=cuda:N.",
+    "invalid device ordinal|No CUDA GPUs|no NVIDIA driver": "Check CUDA_VISIBLE_DEVICES.",
+    "bfloat16": "Use precision=float32.",
+    "device-side assert": "An index is out of range, perhaps in your code. A CPU run shows where.",
 }
 
 

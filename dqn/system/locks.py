@@ -29,7 +29,7 @@ def hold_lock(path: Path, *, wait: bool) -> AbstractContextManager[object]:
 @cache
 def _say_there_are_none() -> None:
     print(
-        "Note: this file system has no locks, so nothing keeps a second process out of a run's "
-        "folder. Take care not to start a run twice.",
+        "Note: this file system has no locks, so a second process could write to the same run. "
+        "Take care not to start a run twice.",
         flush=True,
     )

@@ -3,11 +3,11 @@
 import copy
 from functools import cache
 
-import hydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from omegaconf import OmegaConf, open_dict
+from omegaconf import OmegaConf
 
-from dqn.cli.compose import compose_settings, own_hydra, training_request
+from dqn.cli.compose import compose_settings, training_request
+from dqn.cli.hydra_calls import compose, own_hydra
 from dqn.config.validation import flatten
 
 _OF_REPLAY = ("agent.target_sync", "replay.capacity")  # which rollouts replace
@@ -41,9 +41,7 @@ def composed(*overrides):
 @cache
 def _from_files(*groups):
     with own_hydra():
-        config = hydra.compose("train", list(groups), return_hydra_config=True)
-    with open_dict(config):
-        job = config.pop("hydra")
+        config, job = compose("train", list(groups))
     return config, job, set(flatten(OmegaConf.to_container(config)))
 
 
