@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from dqn.callbacks.callback import Callback
-from dqn.environments.spec import has_channels_last
+from dqn.environments.observation_spaces import has_channels_last
 from dqn.errors import UserError
 from dqn.replay.buffer import Transitions
 

@@ -34,7 +34,7 @@ Reset = tuple[Any, Info]
 Step = tuple[Any, SupportsFloat, bool, bool, Info]
 
 
-class _Wrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
+class RecordedWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     """Records its arguments, so that `env.spec.make()` can build the same stack again."""
 
     def __init__(self, env: Env, **arguments: Any) -> None:
@@ -42,7 +42,7 @@ class _Wrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         gymnasium.Wrapper.__init__(self, env)
 
 
-class NoopReset(_Wrapper):
+class NoopReset(RecordedWrapper):
     """Opens each episode with `low` to `high` no-op steps, both included."""
 
     def __init__(self, env: Env, low: int = 0, high: int = 29) -> None:
@@ -71,7 +71,7 @@ class NoopReset(_Wrapper):
         return atari._get_obs(), 0, atari.ale.game_over(), False, dict(atari._get_info())
 
 
-class FireReset(_Wrapper):
+class FireReset(RecordedWrapper):
     """Presses FIRE for one step at the start of each episode."""
 
     def __init__(self, env: Env) -> None:
@@ -95,30 +95,20 @@ class FireEachLife(FireReset):
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)
-        atari = _atari(env)
-        self._ale = atari.ale
-        self._presses.append((self._presses[0] + 1) % len(atari.get_action_meanings()))
+        self._presses.append((self._presses[0] + 1) % len(_atari(env).get_action_meanings()))
 
     def step(self, action: int) -> Step:
-        lives = self._ale.lives()
-        step = self.env.step(action)
-        return _go_on(self.env, step, self._presses) if 0 < self._ale.lives() < lives else step
+        return _step(self.env, action, after_lost_life=self._presses)
 
 
-class IdleEachLife(_Wrapper):
+class IdleEachLife(RecordedWrapper):
     """Takes action 0 once after each lost life, as Stable-Baselines3's `EpisodicLifeEnv` does.
 
     The episode goes on, and the step that loses the life includes the no-op's reward.
     """
 
-    def __init__(self, env: Env) -> None:
-        super().__init__(env)
-        self._ale = _atari(env).ale
-
     def step(self, action: int) -> Step:
-        lives = self._ale.lives()
-        step = self.env.step(action)
-        return _go_on(self.env, step, [0]) if 0 < self._ale.lives() < lives else step
+        return _step(self.env, action, after_lost_life=[0])
 
 
 class StackEachLife(FrameStackObservation[Any, Any, Any]):
@@ -134,12 +124,10 @@ class StackEachLife(FrameStackObservation[Any, Any, Any]):
         return (stack, *rest)  # type: ignore[return-value]
 
 
-class RecordScore(_Wrapper):
+class RecordScore(RecordedWrapper):
     """Puts the episode's score so far in `info["score"]`, out of the reach of later clipping."""
 
-    def __init__(self, env: Env) -> None:
-        super().__init__(env)
-        self._score = 0.0
+    _score = 0.0
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
         observation, info = self.env.reset(seed=seed, options=options)
@@ -152,7 +140,7 @@ class RecordScore(_Wrapper):
         return observation, reward, terminated, truncated, {**info, "score": self._score}
 
 
-class FrameSkip(_Wrapper):
+class FrameSkip(RecordedWrapper):
     """Makes a step of several frames, sums their rewards, and returns their pooled screen.
 
     `frames` is a number, or `(low, high)` to draw from. The screens come from the emulator itself,
@@ -220,7 +208,7 @@ class FrameSkip(_Wrapper):
         return {**info, "frames": records} if records else info
 
 
-class ProcessScreens(_Wrapper):
+class ProcessScreens(RecordedWrapper):
     """Applies a preset's frame stages, from background to dtype, to any environment's screens."""
 
     def __init__(
@@ -250,7 +238,7 @@ class ProcessScreens(_Wrapper):
         if screen.shape != self._screen_shape or screen.dtype != np.uint8:
             raise UserError(
                 f"{self.unwrapped} returned {screen.dtype} of shape {screen.shape}, and its space "
-                f"says uint8 of shape {self._screen_shape}: mend the environment."
+                f"says uint8 of shape {self._screen_shape}. Correct the environment."
             )
         if self._config.info_frames == "raw":
             info.setdefault("raw_frame", screen)  # where no `FrameSkip` gave a rawer one
@@ -280,10 +268,12 @@ def require_discrete_actions(env: Env, name: str) -> Discrete[Any]:
     return env.action_space
 
 
-def _go_on(env: Env, step: Step, actions: list[int]) -> Step:
-    """Makes more actions part of a step, as far as the episode lasts."""
-    observation, reward, terminated, truncated, info = step
-    for action in actions:
+def _step(env: Env, action: int, after_lost_life: list[int]) -> Step:
+    """If the step loses a life, more actions become part of it, as far as the episode lasts."""
+    ale = _atari(env).ale
+    lives = ale.lives()
+    observation, reward, terminated, truncated, info = env.step(action)
+    for action in after_lost_life if 0 < ale.lives() < lives else []:
         if terminated or truncated:
             break
         earlier_frames = info.get("frames")

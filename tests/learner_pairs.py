@@ -12,7 +12,8 @@ from dqn.accel.compiled.backends import FusedBackend
 from dqn.accel.compiled.sparse_frames import SparseFrames
 from dqn.algorithm.agent import Agent
 from dqn.config.validation import override
-from dqn.environments.spec import Spaces, has_channels_last
+from dqn.environments.observation_spaces import has_channels_last
+from dqn.environments.spec import Spaces
 from dqn.environments.vector.interface import StepResult
 from dqn.networks.q_network import QNetwork, initialize
 from dqn.replay.buffer import Replay

@@ -161,7 +161,7 @@ def test_a_window_shows_every_frame_and_none_early(monkeypatch, capsys):
         ("a", "protocol=sticky", "not an Atari game"),
         ("a", "video=a.avi", r"\.mp4 or \.gif"),
         ("a", "show_agent=true", "video=play.mp4"),
-        ("a", "out=summary.json", "no run keeps"),
+        ("a", "out=summary.json", "Runs use the name summary.json"),
         ("a", "epsilon=5", "less than or equal to 1"),
         ("", "video=a.mp4", "takes one policy"),
         ("deeper", "which=snapshots", "checkpoint.keep_every_steps"),

@@ -1,5 +1,4 @@
 import io
-from contextlib import closing
 from dataclasses import replace
 from itertools import pairwise
 
@@ -14,7 +13,7 @@ from dqn.errors import UserError
 from dqn.evaluation.rollouts import Player, play
 from dqn.evaluation.video import video
 from dqn.evaluation.video.panel import WIDTH_PIXELS
-from dqn.evaluation.video.recorder import make_recorder
+from dqn.evaluation.video.recorder import Recorder
 from dqn.evaluation.video.renderings import as_screen
 from dqn.preprocessing import frames as frames
 from dqn.preprocessing import presets
@@ -25,10 +24,8 @@ from tests.support.resuming import VECTORS
 
 
 def records_of(policy):
-    with closing(make_recorder(policy)) as recorder:
-        return list(
-            recorder.records(Player(policy, 0, RngStream.EVALUATION, 0))
-        ), recorder.action_names
+    recorder = Recorder(policy)
+    return list(recorder.records(Player(policy, 0, RngStream.EVALUATION, 0))), recorder.action_names
 
 
 @pytest.mark.slow

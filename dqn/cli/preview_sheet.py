@@ -12,7 +12,7 @@ from dqn.config.settings import GameSetup, PreviewConfig
 from dqn.config.validation import to_plain
 from dqn.environments import factory
 from dqn.environments.non_atari import fit_to_game
-from dqn.environments.spec import capabilities
+from dqn.environments.spec import gives_screens
 from dqn.errors import UserError
 from dqn.preprocessing import presets
 from dqn.storage.atomic import prepare_output
@@ -32,7 +32,7 @@ class _Row:
 def draw_presets(config: PreviewConfig, typed: Collection[str]) -> None:
     """Applies the typed `preprocess.*` keys to every preset, or to the one that was typed."""
     game = games.identify(config.game)
-    if not capabilities(game).gives_screens:
+    if not gives_screens(game):
         raise UserError(f"game={game}: its observations are not screens. Try game=Pong.")
     if config.preprocess.source != "screen":
         raise UserError(f"preprocess={config.preprocess.name} does not use the screen.")

@@ -2,26 +2,17 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
-import gymnasium
 import numpy as np
 from gymnasium import Space
-from gymnasium.spaces import (
-    Box,
-    Dict,
-    Discrete,
-    MultiBinary,
-    MultiDiscrete,
-    Tuple,
-    flatten,
-)
-from gymnasium.utils import RecordConstructorArgs
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple, flatten
 
 from dqn.environments.observation_spaces import as_box
 from dqn.errors import UserError
 from dqn.system.arrays import Array
-from dqn.wrappers import Env, Info, Reset, Step, is_bytes
+from dqn.wrappers import Env, Info, RecordedWrapper, Reset, Step, is_bytes
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _FLOAT32_MAX_WHOLE = 2**24  # past this, float32 would merge neighbouring integers
@@ -41,26 +32,30 @@ class BadValue(UserError):
     """An environment returned what no agent can learn from."""
 
 
-def refuse_old_gym(game: str, error: Exception) -> None:
-    if _OLD_GYM_ERRORS.search(str(error)):
-        raise UserError(f"{game} {_OLD_GYM}") from error
+@contextmanager
+def refusing_old_gym(game: str) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        if _OLD_GYM_ERRORS.search(str(error)):
+            raise UserError(f"{game} {_OLD_GYM}") from error
+        raise
 
 
 def require_spaces(env: Env, game: str) -> None:
     for name in ("observation_space", "action_space"):
         if not isinstance(getattr(env, name, None), Space):
-            raise UserError(f"{game} has no {name} of Gymnasium's, or {_OLD_GYM}")
+            raise UserError(f"{game} has no {name} that is a Gymnasium space, or {_OLD_GYM}")
 
 
-class CheckedArrays(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
+class CheckedArrays(RecordedWrapper):
     """Gives each observation as a new array of bytes or of float32, or raises `BadValue`.
 
     Discrete parts are one-hot, and the parts of a `Tuple` or a `Dict` are joined into a vector.
     """
 
     def __init__(self, env: Env, game: str) -> None:
-        RecordConstructorArgs.__init__(self, game=game)
-        gymnasium.Wrapper.__init__(self, env)
+        super().__init__(env, game=game)
         self._game, self._steps = game, 0
         self._own_space = space = env.observation_space
         if isinstance(space, Dict) and {"image", "mission"} <= set(space.spaces):  # as in MiniGrid
@@ -76,11 +71,8 @@ class CheckedArrays(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
         self._steps = 0
-        try:
+        with refusing_old_gym(self._game):
             result = self.env.reset(seed=seed, options=options)
-        except TypeError as error:
-            refuse_old_gym(self._game, error)
-            raise
         match result:
             case (observation, Mapping() as info):
                 return self._observation(observation), dict(info)
@@ -88,11 +80,8 @@ class CheckedArrays(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
 
     def step(self, action: Any) -> Step:
         self._steps += 1
-        try:
+        with refusing_old_gym(self._game):
             observation, reward, terminated, truncated, info = self.env.step(action)
-        except ValueError as error:
-            refuse_old_gym(self._game, error)
-            raise
         if not isinstance(info, Mapping):
             self._refuse(f"the info {info!r:.80}", "a dict")
         return (
@@ -138,11 +127,7 @@ class CheckedArrays(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
             self._refuse(f"{name} {value!r:.80}", f"in its space, {space}")
 
     def _numbers(self, name: str, value: Any, shape: tuple[int, ...]) -> Array:
-        try:
-            array = np.asarray(value)
-        except (ValueError, TypeError, RuntimeError):  # ragged, or a tensor that NumPy cannot read
-            array = np.asarray(None)
-        if array.dtype.kind not in "biuf":
+        if (array := as_numbers(value)) is None:
             self._refuse(f"{name} {value!r:.80}", "an array of numbers" if shape else "a number")
         # Axes of one aside, another shape of the same size has its values in another order.
         if array.shape != shape and array.squeeze().shape != tuple(n for n in shape if n != 1):
@@ -183,8 +168,17 @@ class CheckedArrays(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
     def _refuse(self, found: str, wanted: str) -> NoReturn:
         when = f"at step {self._steps:,} of an episode" if self._steps else "on a reset"
         raise BadValue(
-            f"{self._game} returned {found} {when}. That must be {wanted}: mend the environment."
+            f"{self._game} returned {found} {when}. That must be {wanted}. Correct the environment."
         ) from None
+
+
+def as_numbers(value: Any) -> Array | None:
+    """None, unless NumPy can read it as an array of real numbers."""
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError):  # ragged, or a tensor that NumPy cannot read
+        return None
+    return array if array.dtype.kind in "biuf" else None
 
 
 def _bounds(space: Discrete[Any] | MultiDiscrete | MultiBinary) -> tuple[Any, Any]:

@@ -1,12 +1,9 @@
 """MinAtar (Young and Tian 2019), whose package leaves its games unregistered."""
 
-from typing import Any
-
 import gymnasium
-from gymnasium.utils import RecordConstructorArgs
 
 from dqn.errors import UserError
-from dqn.wrappers import Env, Info, Reset
+from dqn.wrappers import Info, RecordedWrapper, Reset
 
 
 def register(game: str) -> None:
@@ -18,12 +15,8 @@ def register(game: str) -> None:
         register_envs()
 
 
-class ForgetLastAction(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
+class ForgetLastAction(RecordedWrapper):
     """Its sticky action outlasts a seeded reset, after which a run could not be resumed exactly."""
-
-    def __init__(self, env: Env) -> None:
-        RecordConstructorArgs.__init__(self)
-        gymnasium.Wrapper.__init__(self, env)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
         if seed is not None:

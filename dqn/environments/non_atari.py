@@ -7,7 +7,8 @@ from dqn import wrappers
 from dqn.config import games
 from dqn.config.settings import GameSetup, TrainConfig
 from dqn.config.validation import dotted, override
-from dqn.environments.spec import can_convolve, own_space
+from dqn.environments.observation_spaces import can_convolve
+from dqn.environments.spec import own_space
 from dqn.errors import UserError
 
 Config = TypeVar("Config", GameSetup, TrainConfig)

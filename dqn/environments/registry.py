@@ -2,8 +2,7 @@
 
 import pickle
 import pkgutil
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
@@ -12,7 +11,6 @@ from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_i
 from gymnasium.vector.utils import CloudpickleWrapper
 
 from dqn.config import games
-from dqn.config.settings import GameSetup
 from dqn.environments import checks, minatar
 from dqn.environments.generators import spare_generators
 from dqn.errors import UserError
@@ -23,15 +21,15 @@ def make(game: str, render_mode: str | None = None) -> Env:
     # An environment that cannot render need not take the argument.
     arguments: dict[str, Any] = {"render_mode": render_mode} if render_mode else {}
     try:
-        # Gymnasium's checker would fail first, and name neither the environment nor the fix.
-        env = gymnasium.make(spec_of(game), disable_env_checker=True, **arguments)
+        with checks.refusing_old_gym(game):
+            # Gymnasium's checker would fail first, and name neither the environment nor the fix.
+            env = gymnasium.make(spec_of(game), disable_env_checker=True, **arguments)
     except (gymnasium.error.Error, ModuleNotFoundError) as error:
         raise UserError(f"game={game}: {error}") from None
     except TypeError as error:
-        checks.refuse_old_gym(game, error)
         if "unexpected keyword argument 'render_mode'" in str(error):
             raise UserError(
-                f"{game} cannot be drawn: its entry_point takes no render_mode."
+                f"{game} cannot be drawn: its entry_point does not take the argument render_mode."
             ) from None
         raise
     checks.require_spaces(env, game)
@@ -66,35 +64,30 @@ def _import(game: str) -> None:
             import_module(module)
 
 
-@dataclass(frozen=True)
-class WorkerSetup(GameSetup):
-    """A worker has run neither the script nor the notebook that may have registered the id."""
-
-    registration: bytes
-
-    def register(self) -> None:
-        _import(self.game)
-        with spare_generators():
-            pickle.loads(self.registration)()  # from the process that started this worker
-
-
-def for_workers(setup: GameSetup) -> GameSetup:
-    if games.is_atari(setup.game):
-        return setup
-    spec = spec_of(setup.game)
+def pickled_spec(game: str) -> bytes | None:
+    """For a worker, which has not run the script or the notebook that may have registered it."""
+    spec = spec_of(game)
     if isinstance(spec.entry_point, str):  # it may name a class of `__main__`
         spec = replace(spec, entry_point=pkgutil.resolve_name(spec.entry_point))
     try:
-        registration = pickle.dumps(CloudpickleWrapper(partial(_register, spec)))
+        return pickle.dumps(CloudpickleWrapper(lambda: spec))
     except Exception as error:  # whatever the user's objects raise
-        if games.imports_code(setup.game) and not setup.game.startswith("__main__:"):
-            return setup  # its module registers it there
+        if is_in_module(game):
+            return None
         raise UserError(
-            f"game={setup.game} cannot be sent to a worker process ({error}). Register it in a "
+            f"game={game} cannot be sent to a worker process ({error}). Register it in a "
             f"module and give game=module:{spec.id}, or use env.workers=0."
         ) from None
-    return WorkerSetup(setup.game, setup.preprocess, setup.env, registration)
 
 
-def _register(spec: EnvSpec) -> Any:
+def register_pickled(game: str, pickled: bytes) -> None:
+    """In a worker, which takes `pickled_spec` only from the process that started it."""
+    _import(game)
+    with spare_generators():
+        spec = pickle.loads(pickled)()
     gymnasium.registry[spec.id] = spec
+
+
+def is_in_module(game: str) -> bool:
+    """Whether its id names a module that registers it, which any process can import."""
+    return games.imports_code(game) and not game.startswith("__main__:")

@@ -1,10 +1,9 @@
 """What an agent sees and does, as replay and the network need to know it."""
 
-from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
-from functools import cache, wraps
-from typing import Annotated, Any, Literal, TypeVar
+from functools import cache
+from typing import Annotated, Any, Literal
 
 import gymnasium
 import numpy as np
@@ -17,13 +16,9 @@ from dqn.config.settings import GameSetup
 from dqn.config.validation import PositiveCount, Settings
 from dqn.environments import factory
 from dqn.environments.generators import spare_generators
-from dqn.environments.observation_spaces import MIN_CONVOLVED_SIDE as MIN_CONVOLVED_SIDE
-from dqn.environments.observation_spaces import can_convolve as can_convolve
 from dqn.environments.observation_spaces import has_channels_last as has_channels_last
 from dqn.errors import UserError
 from dqn.system.arrays import Array
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -40,20 +35,14 @@ class Spaces(Settings):
         return observations.astype(self.dtype, copy=False)
 
 
-def cached_for_atari(function: Callable[[GameSetup], T]) -> Callable[[GameSetup], T]:
-    """A ROM never changes. Any other environment may, as when a notebook's cell is run again."""
-    cached = cache(function)
-
-    @wraps(function)
-    def call(setup: GameSetup) -> T:
-        return (cached if factory.is_plain_atari(setup) else function)(setup)
-
-    return call
-
-
-@cached_for_atari
 def probe(setup: GameSetup) -> Spaces:
     """Makes one environment, and so also refuses what the game cannot do."""
+    # A ROM never changes. Any other environment may, as when a notebook's cell is run again.
+    return (_probe if factory.is_plain_atari(setup) else _probe.__wrapped__)(setup)
+
+
+@cache
+def _probe(setup: GameSetup) -> Spaces:
     with spare_generators(), closing(factory.frame_env(setup)) as env:
         return spaces_of(env)
 
@@ -61,14 +50,10 @@ def probe(setup: GameSetup) -> Spaces:
 def spaces_of(env: wrappers.Env) -> Spaces:
     """Of one that `factory.frame_env` made."""
     actions, space = wrappers.require_discrete_actions(env, str(env)), env.observation_space
-    in_bytes = space.dtype == np.uint8 or _processes_screens(env)
-    return Spaces(int(actions.n), space.shape or (), "uint8" if in_bytes else "float32")
-
-
-def _processes_screens(env: wrappers.Env) -> bool:
     while isinstance(env, ClipReward):
         env = env.env
-    return isinstance(env, wrappers.ProcessScreens)
+    in_bytes = space.dtype == np.uint8 or isinstance(env, wrappers.ProcessScreens)
+    return Spaces(int(actions.n), space.shape or (), "uint8" if in_bytes else "float32")
 
 
 def own_space(game: str) -> gymnasium.Space[Any]:
@@ -77,28 +62,8 @@ def own_space(game: str) -> gymnasium.Space[Any]:
         return env.observation_space
 
 
-class Capabilities:
-    """What the code that runs an environment may rely on. The properties make one to find out."""
-
-    def __init__(self, game: str) -> None:
-        self._game = game
-        self._is_atari = is_atari = games.is_atari(game)
-        self.has_lives = is_atari  # elsewhere, that key of `info` may mean anything
-        self.reports_frames = is_atari  # each skipped one, in `info`; others have to be rendered
-        self.repeats_from_seed = self.is_thread_safe = is_atari
-        # A worker gets only a copy of what a script registered, with copies of its variables.
-        self.suits_workers = is_atari or (games.imports_code(game) and "__main__:" not in game)
-
-    @property
-    def gives_screens(self) -> bool:
-        return self._is_atari or wrappers.is_screen(own_space(self._game))
-
-    @property
-    def gives_color(self) -> bool:
-        return self._is_atari or (own_space(self._game).shape or ())[2:] == (3,)
-
-
-capabilities = Capabilities
+def gives_screens(game: str) -> bool:
+    return games.is_atari(game) or wrappers.is_screen(own_space(game))
 
 
 def needs_own_process(game: str) -> bool:

@@ -96,7 +96,9 @@ def _score_many(paths: list[Path], config: EvaluateConfig, device: torch.device)
         print(f"\n{printing.table(results, config.checkpoint)}")
     _write(config.out, {"results": results, "failures": failures})
     if failures:
-        raise UserError(f"{len(failures)} of {len(paths)} policies were skipped, as said above.")
+        raise UserError(
+            f"{len(failures)} of {len(paths)} policies were skipped. The reasons are above."
+        )
 
 
 def _load(
@@ -126,11 +128,13 @@ def _write(out: Path | None, content: dict[str, Any]) -> None:
 def _check_outputs(config: EvaluateConfig) -> None:
     out = config.out
     if out and (out.is_dir() or out.suffix.lower() != ".json" or out.name == SUMMARY):
-        raise UserError(f"out={out}: give a .json file that no run keeps, such as scores.json.")
+        raise UserError(
+            f"out={out}: give a .json file, such as scores.json. Runs use the name {SUMMARY}."
+        )
     if config.video and config.video.suffix.lower() not in video.FORMATS:
         raise UserError(f"video={config.video}: give a name ending in .mp4 or .gif.")
     if config.show_agent and not (config.video or config.window):
-        raise UserError("show_agent=true needs something to show: video=play.mp4 or window=true.")
+        raise UserError("show_agent=true works only together with video=play.mp4 or window=true.")
 
 
 def _prepare_outputs(config: EvaluateConfig) -> None:

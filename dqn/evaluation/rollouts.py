@@ -88,8 +88,8 @@ def play(
 ) -> list[Episode]:
     """Plays under the policy's own protocol. Returns the episodes in the order they began.
 
-    Each core plays a batch of episodes in its own thread. That is about twice as fast as sharing
-    out every pass of so small a batch, with the emulator and torch waiting for each other.
+    Each core plays a batch of episodes in its own thread. One batch's emulators then run while
+    another's network does.
 
     `on_step` is told how many episodes have ended so far.
     `worker_each` says that training gave each environment a process, as it must where copies share

@@ -1,7 +1,6 @@
 """One policy's score under a protocol, with all that a result says of it."""
 
 import time
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -23,7 +22,8 @@ _LINE_EVERY_SECONDS = 30.0  # of progress, where there is no terminal for a bar
 def set_protocol(policy: Policy, config: EvaluateConfig, is_alone: bool) -> None:
     """What cannot apply is refused for a policy that `is_alone`, and left out among several."""
     game = policy.info.game
-    changes = _protocol_changes(config)
+    parts = {**vars(config.env), "epsilon": config.epsilon, "num_envs": None}
+    changes = {key: value for key, value in parts.items() if value is not None}
     for key in ("sticky", "noop_max"):
         if changes.get(key) and not games.is_atari(game):
             problem = (
@@ -31,29 +31,33 @@ def set_protocol(policy: Policy, config: EvaluateConfig, is_alone: bool) -> None
                 "Atari game, so this cannot apply."
             )
             if is_alone:
-                raise UserError(f"{problem} Leave it out.")
-            print(f"Note: {problem} It is played without.")
+                raise UserError(f"{problem} Leave this setting out.")
+            print(f"Note: {problem} It is played without that setting.")
     protocol = override(policy.info.protocol, changes)
     if limit := own_step_limit(game):
         protocol = replace(protocol, max_episode_frames=min(protocol.max_episode_frames, limit))
     policy.info = replace(policy.info, protocol=protocol)
 
 
-def _protocol_changes(config: EvaluateConfig) -> dict[str, Any]:
-    parts = {**vars(config.env), "epsilon": config.epsilon, "num_envs": None}
-    return {key: value for key, value in parts.items() if value is not None}
-
-
 def score(policy: Policy, config: EvaluateConfig) -> dict[str, Any]:
     num_envs = rollouts.auto_num_envs() if config.env.num_envs == "auto" else config.env.num_envs
-    with tqdm(total=config.episodes, unit="game", leave=False, miniters=0, disable=None) as bar:
+    shown_at = time.monotonic()
+
+    def show_progress(played: int) -> None:
+        nonlocal shown_at
+        bar.update(played - bar.n)
+        if bar.disable and time.monotonic() - shown_at > _LINE_EVERY_SECONDS:
+            print(f"{played} of {config.episodes} episodes played", flush=True)
+            shown_at = time.monotonic()
+
+    with tqdm(total=config.episodes, unit="episode", leave=False, miniters=0, disable=None) as bar:
         episodes = rollouts.play(
             policy,
             config.episodes,
             seed=config.seed,
             stream=RngStream.EVALUATION,
             num_envs=num_envs,
-            on_step=_counter(bar),
+            on_step=show_progress,
         )
     info, statistics = policy.info, rollouts.summarize(episodes)
     normalized = baselines.human_normalized(info.game, statistics["mean"], config.human)
@@ -69,17 +73,3 @@ def score(policy: Policy, config: EvaluateConfig) -> dict[str, Any]:
         "baseline": config.human,
         "human_normalized": normalized if is_usual else None,
     }
-
-
-def _counter(bar: "tqdm[Any]") -> Callable[[int], None]:
-    """Moves the bar in a terminal. Elsewhere, it prints a line now and then."""
-    shown_at = time.monotonic()
-
-    def count(episodes_played: int) -> None:
-        nonlocal shown_at
-        bar.update(episodes_played - bar.n)
-        if bar.disable and time.monotonic() - shown_at > _LINE_EVERY_SECONDS:
-            print(f"{episodes_played} of {bar.total} episodes played", flush=True)
-            shown_at = time.monotonic()
-
-    return count

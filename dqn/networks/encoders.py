@@ -7,7 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dqn.config.settings import NetworkConfig, PreprocessConfig
-from dqn.environments.spec import Spaces, has_channels_last
+from dqn.environments.observation_spaces import has_channels_last
+from dqn.environments.spec import Spaces
 from dqn.networks.input_layers import PixelConv, PixelLinear, VectorLinear
 from dqn.networks.layers import ChannelNorm, SpectralConv
 

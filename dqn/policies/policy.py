@@ -28,7 +28,8 @@ from dqn.config.settings import (
 from dqn.config.targets import resolve
 from dqn.config.validation import Count, Probability, Settings, parse, to_plain
 from dqn.environments import factory
-from dqn.environments.spec import Spaces, can_convolve, probe
+from dqn.environments.observation_spaces import can_convolve
+from dqn.environments.spec import Spaces, probe
 from dqn.errors import UserError
 from dqn.networks.edits import load_weights
 from dqn.networks.q_network import QNetwork

@@ -20,7 +20,8 @@ def process(screen: Array, config: PreprocessConfig, first_screen: Array) -> Arr
     """A preset's stages in order, on a screen that is already pooled."""
     if config.resize == "stride":  # it commutes with the stages before it, and spares them work
         screen, first_screen = (subsample(each, config.stride) for each in (screen, first_screen))
-    frame = difference(screen, first_screen) if config.subtract_background else screen
+    # The absolute difference, since bytes that are simply subtracted wrap around.
+    frame = cv2.absdiff(screen, first_screen) if config.subtract_background else screen
     if config.dtype == "float32":
         frame = frame.astype(np.float32)
     resize = RESIZES.get(config.resize)
@@ -41,11 +42,6 @@ def frame_shape(screen_shape: tuple[int, ...], config: PreprocessConfig) -> tupl
     elif config.resize != "none":
         height, width = config.size
     return (height, width, *channels) if config.color == "rgb" else (height, width)
-
-
-def difference(screen: Array, background: Array) -> Array:
-    """The absolute one: bytes that are simply subtracted wrap around."""
-    return cv2.absdiff(screen, background)
 
 
 def subsample(frame: Array, stride: Size) -> Array:

@@ -144,7 +144,7 @@ class Replay:
     def amend_newest(self, rewards: Tensor, extras: Mapping[str, Any]) -> None:
         """Replaces the newest vector step's rewards [E], and keeps `extras` [E, ...] with it."""
         if extras and not self.extras.fields and self._vector_steps > 1:
-            raise UserError("Transitions need their extras from the run's first step on.")
+            raise UserError("A callback must give extras from the run's first step on, or never.")
         rows = self.extras.pack(extras, self.layout.num_envs)
         self.extras.column[self._newest_row] = rows
         torch.as_tensor(self._rewards)[self._newest_row] = rewards.to(self.device)
@@ -194,12 +194,8 @@ class Replay:
 
     def transitions(self, indices: Tensor) -> Transitions:
         """The transitions that start at indices int64 [B]."""
-        batch = self.indexed_transitions(indices)
-        observations, next_observations = (
-            self.look_up(batch.observations),
-            self.look_up(batch.next_observations),
-        )
-        return batch._replace(observations=observations, next_observations=next_observations)
+        stacks, *columns, next_stacks = self.indexed_transitions(indices)
+        return Transitions._make([self.look_up(stacks), *columns, self.look_up(next_stacks)])
 
     def stack_indices(self, indices: Tensor) -> Tensor:
         """int64 [B] to [B, stack]: the indices of the frames of each observation."""
@@ -291,21 +287,15 @@ class Replay:
         """Takes back what `export` gave, in order. A smaller ring keeps the newest vector steps."""
         tensors = {name: torch.as_tensor(rows[name], device=self.device) for name in rows}
         vector_steps = range(first_vector_step, first_vector_step + rows["ages"].shape[1])
-        final_frames = tensors.pop("timeout_pictures")
-        if (excess := len(vector_steps) - self.layout.rows) > 0:
-            final_frames = final_frames[int(tensors["timed_out"][:, :excess].sum()) :]
-            vector_steps, tensors = (
-                vector_steps[excess:],
-                {k: each[:, excess:] for k, each in tensors.items()},
-            )
+        excess = max(0, len(vector_steps) - self.layout.rows)
+        final_frames = tensors.pop("timeout_pictures")[rows["timed_out"][:, :excess].sum() :]
+        tensors = {name: each[:, excess:] for name, each in tensors.items()}
+        indices = self._indices_of(vector_steps[excess:])
         self.extras.make_room(rows["extras"].shape[2] if "extras" in rows else 0)
-        indices = self._indices_of(vector_steps)
         for name, column in self._columns().items():
             column[indices] = tensors[name]
-        for first_index, row in zip(
-            indices[0].tolist(), tensors["pictures"].unbind(1), strict=True
-        ):
-            self.frames.write(first_index, row)
+        for index, row in zip(indices[0].tolist(), tensors["pictures"].unbind(1), strict=True):
+            self.frames.write(index, row)
         next_index = indices.masked_fill(tensors["ages"] == 0, self._blank_index)
         torch.as_tensor(self._next_index)[indices] = next_index
         truncated = indices.T[tensors["timed_out"].T].tolist()

@@ -39,12 +39,8 @@ class Extras:
                     "same names, types and shapes at every step."
                 )
             self.declare_as_stored(fields)
-        rows = (
-            each.to(self.column.device).reshape(count, -1).contiguous() for each in tensors.values()
-        )
-        return torch.cat(
-            [self.column[:0].new_empty(count, 0), *(it.view(torch.uint8) for it in rows)], 1
-        )
+        rows = [each.reshape(count, -1).contiguous().view(torch.uint8) for each in tensors.values()]
+        return torch.cat([self.column[:count, :0], *(it.to(self.column.device) for it in rows)], 1)
 
     def unpack(self, rows: Tensor) -> dict[str, Tensor]:
         """The inverse of `pack`."""

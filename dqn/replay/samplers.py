@@ -98,15 +98,11 @@ class PrioritizedSampler(UniformSampler):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
-        layout = self._replay.layout
         # The capacity may have been lowered.
-        self._vector_steps = range(*state["turns"])[-layout.capacity_vector_steps :]
-        stored = state["weights"][
-            len(state["weights"]) - len(self._vector_steps) * layout.num_envs :
-        ]
-        weights = torch.zeros(layout.ring_size, dtype=torch.int64)
-        weights[self._replay.indices_in(self._vector_steps)] = torch.as_tensor(stored)
-        self._tree.set_all(weights.to(self._device))
+        self._vector_steps = range(*state["turns"])[-self._replay.layout.capacity_vector_steps :]
+        indices = self._replay.indices_in(self._vector_steps)
+        weights = torch.as_tensor(state["weights"][len(state["weights"]) - len(indices) :])
+        self._tree.set_many(indices.to(self._device), weights.to(self._device))
         self._largest.copy_(torch.as_tensor(state["largest"]))
 
 

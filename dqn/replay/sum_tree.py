@@ -31,11 +31,11 @@ class SumTree:
             indices = indices // _FANOUT
             parents.view(-1).scatter_(0, indices, children.index_select(0, indices).sum(dim=1))
 
-    def set_all(self, weights: Tensor) -> None:
-        """Takes int64 [N] for the first N indices. The others get zero."""
-        for level in self._levels:
-            level.zero_().view(-1)[: len(weights)] = weights
-            weights = level.sum(dim=1)
+    def set_many(self, indices: Tensor, weights: Tensor) -> None:
+        """As `set`, for so many different indices that it is quicker to add up every node."""
+        self.weights[indices] = weights
+        for children, parents in pairwise(self._levels):
+            parents.view(-1)[: len(children)] = children.sum(dim=1)
 
     def find(self, randoms: Tensor) -> Tensor:
         """The indices int64 [B] that huge random numbers int64 [B] fall on."""

@@ -8,9 +8,8 @@ import hashlib
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from fnmatch import fnmatch
-from itertools import chain, pairwise
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from dqn.errors import UserError
 from dqn.replay.buffer import Replay
@@ -44,23 +43,29 @@ def read_state(run_dir: Path) -> dict[str, Any]:
 
 def read_chunks(folder: Folder, state: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     """The saved replay buffer, oldest first, as `Replay.export` gave it."""
-
-    def read(name: str, start: int, _: int) -> dict[str, Any]:
-        path = folder.path / _CHUNKS / name
-        try:
-            packed = folder.read(_CHUNKS / name)
-        except OSError as error:
-            raise _damaged(path, error) from None
-        if _chunk_name(start, packed) != name:
-            raise _damaged(path, "its checksum is wrong")
-        return unpack(packed)
-
     # A thread unpacks the next chunk while the caller is busy with this one.
     with ThreadPoolExecutor(max_workers=1) as reader:
-        reads = (reader.submit(read, *chunk) for chunk in state["replay"]["chunks"])
-        for chunk, _ in pairwise(chain(reads, [None])):
-            yield cast(Future[dict[str, Any]], chunk).result()
+        reading = None
+        for name, start, _ in state["replay"]["chunks"]:
+            previous, reading = reading, reader.submit(_read_chunk, folder, name, start)
+            if previous:
+                yield previous.result()
+        if reading:
+            yield reading.result()
     yield state["replay"]["tail"]
+
+
+def restore_replay(
+    replay: Replay,
+    folder: Folder,
+    state: Mapping[str, Any],
+    on_chunk: Callable[[], object] = lambda: None,
+) -> None:
+    """A chunk at a time, so that there is never a second copy of replay in memory."""
+    starts = [start for _, start, _ in state["replay"]["chunks"]] + [state["replay"]["start"]]
+    for start, rows in zip(starts, read_chunks(folder, state), strict=True):
+        replay.restore(start, rows)
+        on_chunk()
 
 
 class Checkpoint:
@@ -100,15 +105,10 @@ class Checkpoint:
         self._delete_unused_chunks()
 
     def load_replay(self, state: Mapping[str, Any], on_chunk: Callable[[], object]) -> None:
-        """A chunk at a time, so that there is never a second copy of replay in memory."""
-        saved = state["replay"]
-        self._chunks = [_Chunk(*chunk) for chunk in saved["chunks"]]
+        restore_replay(self._replay, self._folder, state, on_chunk)
+        self._chunks = [_Chunk(*chunk) for chunk in state["replay"]["chunks"]]
+        self._chunked_vector_steps = state["replay"]["start"]
         self._saved_chunks = self._chunks.copy()
-        starts = [chunk.start for chunk in self._chunks] + [saved["start"]]
-        for start, rows in zip(starts, read_chunks(self._folder, state), strict=True):
-            self._replay.restore(start, rows)
-            on_chunk()
-        self._chunked_vector_steps = saved["start"]
 
     def close(self) -> None:
         self._writer.shutdown()
@@ -119,11 +119,9 @@ class Checkpoint:
 
     def _write(self, vector_steps: range, rows: Mapping[str, Any]) -> _Chunk:
         packed = pack(rows)
-        chunk = _Chunk(
-            _chunk_name(vector_steps.start, packed), vector_steps.start, vector_steps.stop
-        )
-        self._folder.write(_CHUNKS / chunk.name, packed)
-        return chunk
+        name = _chunk_name(vector_steps.start, packed)
+        self._folder.write(_CHUNKS / name, packed)
+        return _Chunk(name, vector_steps.start, vector_steps.stop)
 
     def _finish_writing(self) -> None:
         if self._writing is not None:
@@ -137,10 +135,21 @@ class Checkpoint:
 
     def _delete_unused_chunks(self) -> None:
         """Those that a killed process left behind too, whole or partial."""
-        used = {chunk.name for chunk in self._chunks + self._saved_chunks}
+        used = {chunk.name for chunk in self._chunks}
         for name in self._folder.names(_CHUNKS):
             if fnmatch(name, "*replay-*.safetensors.zst*") and name not in used:
                 self._folder.delete(_CHUNKS / name)
+
+
+def _read_chunk(folder: Folder, name: str, start: int) -> dict[str, Any]:
+    path = folder.path / _CHUNKS / name
+    try:
+        packed = folder.read(_CHUNKS / name)
+    except OSError as error:
+        raise _damaged(path, error) from None
+    if _chunk_name(start, packed) != name:
+        raise _damaged(path, "its checksum is wrong")
+    return unpack(packed)
 
 
 def _chunk_name(start: int, packed: bytes) -> str:
@@ -150,6 +159,6 @@ def _chunk_name(start: int, packed: bytes) -> str:
 def _damaged(path: Path, cause: object) -> UserError:
     return UserError(
         f"{path} is missing or damaged ({cause}), so this run cannot continue. Nothing was "
-        "changed. Put back a copy of that file, or go on from the weights in a separate run, with "
+        "changed. Put back a copy of that file, or start a new run from its weights with "
         f"a new run_dir and init_from={path.parent.parent / LAST_POLICY}"
     )

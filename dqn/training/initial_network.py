@@ -4,7 +4,8 @@ import numpy as np
 import torch
 
 from dqn.config.settings import TrainConfig
-from dqn.environments.spec import MIN_CONVOLVED_SIDE, Spaces, can_convolve
+from dqn.environments.observation_spaces import MIN_CONVOLVED_SIDE, can_convolve
+from dqn.environments.spec import Spaces
 from dqn.environments.vector.interface import Environments
 from dqn.errors import UserError
 from dqn.networks import custom

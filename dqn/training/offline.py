@@ -13,7 +13,7 @@ from dqn.replay.buffer import Replay
 from dqn.replay.layout import steps_ahead
 from dqn.storage import run_dir
 from dqn.storage.folder import Folder
-from dqn.training.checkpoint import read_chunks, read_state
+from dqn.training.checkpoint import read_state, restore_replay
 
 _IMMATERIAL = ("preprocess.name", "preprocess.info_frames")
 _OF_THE_GAME = ("game", "env.wrappers", *(f"env.{key}" for key in VARIANT_KEYS))
@@ -51,10 +51,8 @@ def open_source(
 
 def load_source(replay: Replay, path: Path, state: Mapping[str, Any]) -> None:
     """The run then saves it with its own state, and no longer needs the source."""
-    starts = [chunk[1] for chunk in state["replay"]["chunks"]] + [state["replay"]["start"]]
     with closing(Folder(path)) as folder:
-        for start, rows in zip(starts, read_chunks(folder, state), strict=True):
-            replay.restore(start, rows)
+        restore_replay(replay, folder, state)
     replay.extras.declare_as_stored(state["loop"].get("extras", []))
 
 

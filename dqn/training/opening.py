@@ -5,7 +5,7 @@ from tqdm import tqdm
 from dqn.algorithm.loop import TrainingLoop
 from dqn.config import games
 from dqn.config.settings import TrainConfig
-from dqn.environments.spec import Spaces, capabilities
+from dqn.environments.spec import Spaces, gives_screens
 from dqn.replay.frames import DenseFrames
 from dqn.replay.layout import likely_share
 from dqn.system.cgroups import free_memory_bytes
@@ -44,7 +44,7 @@ def opening_lines(loop: TrainingLoop, path: Path) -> str:
     if cause := _why_no_update(config):
         lines.append(f"Note: {cause}, so it will learn nothing. Raise steps, or lower it.")
     is_vector = len(loop.envs.spaces.frame_shape) == 1
-    if is_vector and not capabilities(config.game).gives_screens and config.recipe != "vector":
+    if is_vector and not gives_screens(config.game) and config.recipe != "vector":
         lines.append(f"Note: recipe={config.recipe} is made for Atari. Try recipe=vector.")
     return "\n".join(lines)
 

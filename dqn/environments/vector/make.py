@@ -1,7 +1,7 @@
 """The fastest way to run a game that gives exactly what its settings describe."""
 
 import statistics
-import time
+import timeit
 from contextlib import closing
 from dataclasses import replace
 from typing import Literal
@@ -9,11 +9,11 @@ from typing import Literal
 import numpy as np
 import torch
 
+from dqn.config import games
 from dqn.config.settings import TARGET, GameSetup
-from dqn.environments.generators import callers_generators_kept
-from dqn.environments.registry import for_workers
-from dqn.environments.seeded import SeededEnv
-from dqn.environments.spec import cached_for_atari, capabilities, needs_own_process, probe
+from dqn.environments.factory import is_plain_atari
+from dqn.environments.registry import is_in_module
+from dqn.environments.spec import needs_own_process, own_space, probe
 from dqn.environments.vector import ale
 from dqn.environments.vector.interface import Environments
 from dqn.environments.vector.on_device import OnDeviceEnvironments
@@ -23,7 +23,7 @@ from dqn.system.job_resources import current_resources
 
 # A vector step that is shorter than this gains less from workers than their messages cost.
 _WORKERS_PAY_SECONDS = 2e-3
-_TIMED_STEPS = 20
+_ATARI_STEP_SECONDS = 5e-4  # about, under the wrappers
 
 
 def make_environments(
@@ -48,7 +48,7 @@ def make_environments(
         if separately:
             envs.split(np.arange(num_envs)[:, None])
     elif workers:
-        envs = WorkerEnvironments(for_workers(source), *arguments, workers=min(workers, num_envs))
+        envs = WorkerEnvironments(source, *arguments, workers=min(workers, num_envs))
     else:
         envs = WrappedEnvironments(source, *arguments)
     return OnDeviceEnvironments(envs, spaces, device) if _is_batched(setup) else envs
@@ -57,10 +57,11 @@ def make_environments(
 def auto_workers(setup: GameSetup, num_envs: int) -> int:
     """One for each core, or none. The results are the same either way."""
     source, workers = _source(setup), min(current_resources().cores, num_envs)
-    if ale.can_run(source) or workers == 1 or not capabilities(setup.game).suits_workers:
+    # A worker would get only a copy of what a script or a notebook defines, variables and all.
+    is_importable = games.is_atari(setup.game) or is_in_module(setup.game)
+    has_own_wrapper = any(each[TARGET].startswith("__main__.") for each in setup.env.wrappers)
+    if ale.can_run(source) or workers == 1 or not is_importable or has_own_wrapper:
         return 0
-    if any(each[TARGET].startswith("__main__.") for each in setup.env.wrappers):
-        return 0  # a worker cannot import what a script or a notebook defines
     return workers if num_envs * _step_seconds(source) > _WORKERS_PAY_SECONDS else 0
 
 
@@ -69,10 +70,12 @@ def runs_natively(setup: GameSetup) -> bool:
 
 
 def _is_batched(setup: GameSetup) -> bool:
-    config = setup.preprocess
-    in_order = config.resize == "torch" and not config.resize_first
-    in_order = in_order and not setup.env.wrappers  # which have to see the finished frames
-    return in_order and config.color in ("luma", "rgb") and capabilities(setup.game).gives_color
+    """Whether `OnDeviceEnvironments` can do it. A user's wrappers need the finished frames."""
+    config, game = setup.preprocess, setup.game
+    if config.resize != "torch" or config.resize_first or config.color not in ("luma", "rgb"):
+        return False
+    is_colour = games.is_atari(game) or (own_space(game).shape or ())[2:] == (3,)
+    return is_colour and not setup.env.wrappers
 
 
 def _source(setup: GameSetup) -> GameSetup:
@@ -83,15 +86,10 @@ def _source(setup: GameSetup) -> GameSetup:
     return replace(setup, preprocess=config)
 
 
-@cached_for_atari
 def _step_seconds(setup: GameSetup) -> float:
-    durations = []
-    with callers_generators_kept(), closing(SeededEnv(setup)) as env:
-        env.reset(seed=0)
-        for _ in range(_TIMED_STEPS):
-            started = time.perf_counter()
-            _, _, terminated, truncated, _ = env.step(0)
-            durations.append(time.perf_counter() - started)
-            if terminated or truncated:
-                env.reset(seed=None)
-    return statistics.median(durations)
+    if is_plain_atari(setup):
+        return _ATARI_STEP_SECONDS
+    with closing(WrappedEnvironments(setup, probe(setup), 1, False)) as envs:
+        envs.reset({0: 0})
+        envs.send(np.zeros(1, np.int64))
+        return statistics.median(timeit.repeat(envs.recv, number=1, repeat=20))

@@ -1,4 +1,4 @@
-"""`WrappedEnvironments` shared out among processes, since the emulator holds Python's lock.
+"""`WrappedEnvironments` divided among processes, since the emulator holds Python's lock.
 
 A worker is a fresh interpreter that runs this module. Unlike one from `multiprocessing`, it imports
 neither torch nor the user's script, and it can be started from a sweep's own worker processes.
@@ -18,7 +18,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from dqn.config import games
 from dqn.config.settings import GameSetup
+from dqn.environments import registry
 from dqn.environments.spec import Spaces
 from dqn.environments.vector.interface import StepResult
 from dqn.environments.vector.sync import WrappedEnvironments
@@ -41,10 +43,11 @@ class WorkerEnvironments:
     ) -> None:
         self.num_envs, self.spaces = num_envs, spaces
         self.description = f"Gymnasium wrappers in {workers} worker processes"
+        pickled = None if games.is_atari(setup.game) else registry.pickled_spec(setup.game)
         bounds = [num_envs * index // workers for index in range(workers + 1)]
         self._workers = [_Worker(range(start, stop)) for start, stop in pairwise(bounds)]
         for worker in self._workers:
-            worker.send((setup, spaces, len(worker.envs), terminal_on_life_loss))
+            worker.send((pickled, setup, spaces, len(worker.envs), terminal_on_life_loss))
 
     def reset(self, seeds: Mapping[int, int]) -> Array:
         for worker in self._workers:
@@ -93,10 +96,13 @@ class _Worker(Child):
         return reply
 
 
-def _serve(connection: Channel) -> None:
-    """Answers seeds with frames and actions with a result, until the run hangs up."""
+def _answer_requests(connection: Channel) -> None:
+    """Answers seeds with frames and actions with a result, until the run closes the connection."""
     cv2.setNumThreads(1)
-    with closing(WrappedEnvironments(*connection.recv())) as envs:
+    pickled, setup, *arguments = connection.recv()
+    if pickled:
+        registry.register_pickled(setup.game, pickled)
+    with closing(WrappedEnvironments(setup, *arguments)) as envs:
         while True:
             request = connection.recv()
             if isinstance(request, dict):
@@ -117,6 +123,6 @@ if __name__ == "__main__":
         signal.signal(number, signal.SIG_IGN)
     with closing(connect_to_parent(on_dismissal=_end_soon)) as parent:
         try:
-            _serve(parent)
-        except Exception as error:  # the usual one is that the run has hung up
+            _answer_requests(parent)
+        except Exception as error:  # the usual one is that the run has closed the connection
             parent.send(error if isinstance(error, UserError) else traceback.format_exc())

@@ -3,6 +3,7 @@
 import numpy as np
 from PIL import Image
 
+from dqn.environments.checks import as_numbers
 from dqn.errors import UserError
 from dqn.system.arrays import Array
 
@@ -11,11 +12,7 @@ _CHANNELS = (1, 3, 4)  # grey, RGB and RGBA
 
 def as_screen(rendering: object, size: tuple[int, ...] | None = None) -> Array:
     """uint8 [H, W, 3]. A video has one `size`, its height and width, to which this is fitted."""
-    try:
-        pixels = np.asarray(rendering)
-    except (ValueError, TypeError, RuntimeError):  # ragged, or a tensor that NumPy cannot read
-        pixels = np.asarray(None)
-    if pixels.dtype.kind not in "biuf":
+    if (pixels := as_numbers(rendering)) is None:
         raise _refusal(f"{rendering!r:.60}")
     shape = pixels.shape
     if pixels.ndim == 2:

@@ -3,7 +3,6 @@
 import io
 import math
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
 from fractions import Fraction
 from itertools import chain, islice
 from pathlib import Path
@@ -16,7 +15,7 @@ from tqdm import tqdm
 
 from dqn.evaluation.rollouts import Player
 from dqn.evaluation.video.panel import draw_panel
-from dqn.evaluation.video.recorder import Recorder, StepRecord, make_recorder
+from dqn.evaluation.video.recorder import Recorder, StepRecord
 from dqn.policies.policy import Policy
 from dqn.storage.atomic import whole_file
 from dqn.system.arrays import Array
@@ -31,32 +30,32 @@ _MIN_PANEL_PIXELS = 420
 
 def record(policy: Policy, seed: int, out: Path, show_agent: bool) -> tuple[float, float]:
     """Records the first episode of `dqn.evaluate`. Returns its score, and its length in seconds."""
-    score, count = 0.0, 0
-    with closing(make_recorder(policy)) as recorder, whole_file(out) as file:
+    recorder, score, count = Recorder(policy), 0.0, 0
 
-        def frames() -> Iterator[Array]:
-            nonlocal score, count
-            records = recorder.records(Player(policy, seed, RngStream.EVALUATION, 0))
-            for record in tqdm(records, "Recording", unit=" steps", leave=False, disable=None):
-                score, count = record.score, count + len(record.screens)
-                yield from frames_of(record, recorder, show_agent)
+    def frames() -> Iterator[Array]:
+        nonlocal score, count
+        records = recorder.records(Player(policy, seed, RngStream.EVALUATION, 0))
+        for record in tqdm(records, "Recording", unit=" steps", leave=False, disable=None):
+            score, count = record.score, count + len(record.screens)
+            yield from frames_of(record, recorder, show_agent)
 
+    with whole_file(out) as file:
         FORMATS[out.suffix.lower()](file, frames(), recorder.frames_per_second)
     return score, count / recorder.frames_per_second
 
 
 def clip(policy: Policy, seed: int, seconds: int, on_step: Callable[[], object]) -> bytes:
     """The start of the first episode of a run's evaluations, as a small GIF."""
-    with closing(make_recorder(policy)) as recorder, io.BytesIO() as file:
+    recorder, file = Recorder(policy), io.BytesIO()
 
-        def screens() -> Iterator[Array]:
-            for record in recorder.records(Player(policy, seed, RngStream.PERIODIC_EVALUATION, 0)):
-                on_step()
-                yield from record.screens
+    def screens() -> Iterator[Array]:
+        for record in recorder.records(Player(policy, seed, RngStream.PERIODIC_EVALUATION, 0)):
+            on_step()
+            yield from record.screens
 
-        rate = recorder.frames_per_second
-        write_gif(file, islice(screens(), math.ceil(seconds * rate)), rate)
-        return file.getvalue()
+    rate = recorder.frames_per_second
+    write_gif(file, islice(screens(), math.ceil(seconds * rate)), rate)
+    return file.getvalue()
 
 
 def frames_of(record: StepRecord, recorder: Recorder, show_agent: bool) -> Iterator[Array]:
@@ -66,13 +65,10 @@ def frames_of(record: StepRecord, recorder: Recorder, show_agent: bool) -> Itera
         zoom = max(1, _SHOWN_PIXELS // max(screen.shape))
         frame = screen.repeat(zoom, axis=1).repeat(zoom, axis=0)
         if show_agent:
+            height = max(len(frame), _MIN_PANEL_PIXELS)
             if panel is None:
-                panel = draw_panel(
-                    record, recorder.action_names, max(len(frame), _MIN_PANEL_PIXELS)
-                )
-            frame = np.hstack(
-                [np.pad(frame, [(0, len(panel) - len(frame)), (0, 0), (0, 0)]), panel]
-            )
+                panel = draw_panel(record, recorder.action_names, height)
+            frame = np.hstack([np.pad(frame, [(0, height - len(frame)), (0, 0), (0, 0)]), panel])
         yield frame
 
 
@@ -85,9 +81,8 @@ def write_mp4(file: BinaryIO, frames: Iterable[Array], frames_per_second: float)
         stream = container.add_stream("libx264", rate, {"preset": "veryfast", "crf": "20"})
         stream.height, stream.width, stream.pix_fmt = height, width, "yuv420p"
         for frame in chain([first], frames):
-            container.mux(
-                stream.encode(av.VideoFrame.from_ndarray(frame[:height, :width], "rgb24"))
-            )
+            cropped = av.VideoFrame.from_ndarray(frame[:height, :width], "rgb24")
+            container.mux(stream.encode(cropped))
         container.mux(stream.encode())
 
 
