@@ -20,7 +20,7 @@ from dqn.training.score_table import COLUMNS, FRACTIONAL
 
 
 class Run:
-    """A run's folder. Each member reads it anew, so it can follow a run that is training."""
+    """A run's folder. Each member reads it again, so it can follow a run that is training."""
 
     def __init__(self, path: Path, trusted: TrainConfig | None = None) -> None:
         """The code that the `trusted` settings name may be imported."""

@@ -11,14 +11,15 @@ from dqn.cli.compose import compose_request
 from dqn.storage.run_dir import LAST_POLICY
 from dqn.training import start
 
-# Noise, priorities and sticky actions: everything that draws random numbers.
+# Noise, priorities and sticky actions cover everything that draws random numbers. The buffer wraps
+# around, and a vector step has two updates. There are few emulators, since each is slow to start.
 _SETTINGS = """
     game=Breakout recipe=quick env.sticky=0.25 network.noisy=true replay.prioritized=true
-    network.standardize_pixels=false replay.beta_steps=1000 replay.capacity=1000
+    network.standardize_pixels=false replay.beta_steps=1000 replay.capacity=600
     replay.warmup_steps=400 exploration.decay_steps=200 agent.target_sync_every_steps=200
-    eval.episodes=0
+    env.num_envs=8 agent.update_every_steps=4 eval.episodes=0
 """
-_STEPS = 1600
+_STEPS = 1000
 
 
 class Runs:

@@ -1,4 +1,4 @@
-"""Fills in what a launcher's settings leave open, from the jobs that it is to run."""
+"""Fills in a launcher's automatic settings, from the jobs that it is to run."""
 
 import math
 import sys

@@ -14,7 +14,7 @@ _VARIABLE = "DQN_JOB_RESOURCES"
 
 @dataclass(frozen=True)
 class JobResources:
-    jobs: int = 1  # at once
+    jobs: int = 1  # that run at once
     slot: int = 0  # no other running job has the same
     lock_file: str = ""
 

@@ -45,8 +45,8 @@ class Channel:
 class Child(Channel):
     """The module is to call `connect_to_parent`. `options` go to `subprocess.Popen`.
 
-    Terminals and batch systems signal every process of a job, so it starts deaf to the stop
-    signals. That is inherited, and so holds from its first instant.
+    Terminals and batch systems signal every process of a job, so the child starts with the stop
+    signals blocked. It inherits that, so there is no moment at which one could kill it.
     """
 
     def __init__(self, module: str, environment: Mapping[str, str], **options: Any) -> None:
