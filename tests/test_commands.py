@@ -88,6 +88,12 @@ def test_a_mistake_gets_a_message_and_leaves_nothing(tmp_path, arguments, messag
 
 
 @pytest.mark.slow
+def test_no_emulator_is_reported_as_leaked_when_the_interpreter_exits(tmp_path):
+    result = fresh_command(tmp_path, "dqn.train", *TINY, "preprocess=cleanrl", "steps=8")
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.slow
 def test_help_lists_recipes_presets_and_examples(tmp_path):
     text = command(tmp_path, "dqn.train", "--help").stdout
     assert "recipe: btr, c51, cleanrl, der, dopamine, double, drq, iqn, minatar, munchausen" in text

@@ -181,7 +181,7 @@ def test_a_plain_state_dict_is_imported_by_the_documented_command(tmp_path, monk
     torch.save(model.network.state_dict(), "model.pt")
     typed = ("dqn.convert", "source=model.pt", "game=Pong", "out=pong.safetensors")
     assert "Add one of preprocess=" in run_here(*typed)
-    assert "takes a preset as it is" in run_here(*typed, "preprocess=sb3", "preprocess.stack=2")
+    assert "cannot change a preset" in run_here(*typed, "preprocess=sb3", "preprocess.stack=2")
     assert run_here(*typed, "preprocess=sb3") is None
     policy = dqn.load_policy("pong.safetensors")
     assert policy.info.preprocess.name == "sb3"

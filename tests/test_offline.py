@@ -90,7 +90,7 @@ def test_cql_imitates_the_data_where_plain_q_learning_does_not(tmp_path):
         ("game=Pong", "game=breakout there, pong here"),
         ("game=Breakout preprocess.stack=2", "preprocess.stack=4 there, 2 here"),
         ("game=Breakout env.full_action_space=true", "env.full_action_space=false there"),
-        ("game=Breakout recipe=pqn", "no new steps to make a rollout of"),
+        ("game=Breakout recipe=pqn", "no new steps, so it has no rollouts"),
         ("game=Breakout offline.source=nowhere", "there is no state/"),
     ],
 )

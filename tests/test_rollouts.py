@@ -161,12 +161,12 @@ def test_counts_of_updates(monkeypatch, options, sizes, at_steps):
 @pytest.mark.parametrize(
     ("options", "reason"),
     [
-        ("recipe=nature agent.q_lambda=0.5", "consecutive steps of a rollout"),
+        ("recipe=nature agent.q_lambda=0.5", "only applies to learning from rollouts"),
         ("recipe=pqn agent.double=true", "needs a target network"),
         ("recipe=pqn agent.target_tau=0.1", "needs a target network"),
-        ("recipe=pqn agent.n_step=3", "agent.q_lambda does that"),
+        ("recipe=pqn agent.n_step=3", "agent.q_lambda gives multi-step"),
         ("recipe=pqn network.head=c51", "learns a distribution"),
-        ("recipe=pqn replay.prioritized=true", "takes the whole rollout"),
+        ("recipe=pqn replay.prioritized=true", "uses the whole rollout"),
         ("recipe=pqn agent.update_every_steps=2", "agent.rollout_steps replaces it"),
     ],
 )

@@ -1,7 +1,6 @@
 """What the commands share: from Hydra to typed settings, and from errors to messages."""
 
 import atexit
-import gc
 import os
 import re
 import sys
@@ -26,6 +25,7 @@ from dqn.cli.lazy_help import accept_lazy_help
 from dqn.config.suggestions import suggestion
 from dqn.config.validation import as_dict, flatten, keys_of, parse
 from dqn.errors import DISK_ERRORS, UserError
+from dqn.system.garbage import collect_for_exit
 from dqn.system.gpu_errors import explain_gpu_error, is_users_gpu_error
 from dqn.system.output import outlast_lost_output
 from dqn.system.signals import Stopped
@@ -74,7 +74,7 @@ def run_command(name: str, schema: type, task: Callable[[DictConfig], object]) -
 @contextmanager
 def exiting_on_mistakes(schema: type) -> Iterator[None]:
     """Ends the process with a message for a user's mistake. A bug keeps its traceback."""
-    atexit.register(gc.freeze)  # or Python spends a second collecting torch's objects as it exits
+    atexit.register(collect_for_exit)
     try:
         yield
     except Exception as error:

@@ -1,4 +1,4 @@
-"""Python's garbage collector, which would slow down the start of a command by a tenth."""
+"""Python's garbage collector, which would slow down the start and the end of a command."""
 
 import gc
 from collections.abc import Iterator
@@ -19,3 +19,9 @@ def collector_paused() -> Iterator[None]:
             gc.unfreeze()
         if was_enabled:
             gc.enable()
+
+
+def collect_for_exit() -> None:
+    """Collects once, where Python would search torch's objects several times as it exits."""
+    gc.collect()  # or ale-py would report the emulators that are garbage as leaked
+    gc.freeze()
