@@ -19,7 +19,7 @@ from dqn.training.metrics import versions
 
 RECIPES = ("nature", "quick", "dopamine", "qrdqn", "rainbow")
 SETTLING_UPDATES = 100  # past lazy set-up and graph capture
-TIMED_SECONDS = 2.0
+TIMED_SECONDS = 4.0
 
 Check = Callable[[], tuple[bool, str]]  # whether it passed, and what it found
 
