@@ -19,7 +19,7 @@ from dqn.networks.q_network import QNetwork, initialize
 from dqn.replay.buffer import Replay
 from dqn.replay.layout import ReplayLayout
 from dqn.system.devices import configure_torch
-from dqn.training.loop_state import agent_state
+from dqn.training.loop_state import agent_state, restore_agent
 from tests.helpers import CPU, BareEmulator, tiny
 
 ACTIONS, VECTOR_STEPS = 5, 40
@@ -114,6 +114,10 @@ def snapshot(learner):
     )
 
 
+def restore(learner, state):
+    restore_agent(learner, state | {"frozen": None})
+
+
 def moments(learner, which):
     """By each weight's name: 0 for the mean of its gradient, 1 for the mean of its square."""
     key, states = learner.optimizer.rule.moments[which], agent_state(learner)["optimizer"]
@@ -139,6 +143,7 @@ def cases(draw):
     head = one_of("scalar", "c51", "qrdqn")
     rule = one_of("plain", "double", *["munchausen"] * (head != "c51"))
     changes = {
+        "network.trunk": one_of("nature", "nature", "data_efficient", "mnih2013"),
         "threads": one_of(1, 2, 3),
         "preprocess.stack": one_of(4, 1, 2, 5),
         "network.channels": [one_of(5, 16, 32, 48), one_of(7, 32, 64, 80), one_of(9, 32, 64, 96)],

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from dqn.accel.compiled import cache
+from dqn.accel.compiled.pointers import Longs
 from tests.helpers import train
 from tests.support.resuming import VECTORS
 
@@ -29,14 +30,13 @@ DAMAGE = {
 }
 
 
-def add_one(numbers):
+def add_one(numbers: Longs):
     numbers[0] += 1
 
 
 def was_compiled():
     """Loads a kernel as a new process would, and runs it."""
-    with cache._compiling():
-        kernel = cache._load(add_one, numba.int64[::1])
+    kernel = cache.compiled.__wrapped__(add_one)
     kernel(numbers := np.array([4]))
     assert numbers[0] == 5
     return not kernel.stats.cache_hits

@@ -7,9 +7,10 @@ from hypothesis import example, given, settings
 
 from dqn.accel.compiled.arena import Arena
 from dqn.accel.compiled.backends import FusedBackend, LayerBackend
+from dqn.accel.compiled.quantiles import QuantileLoss, fits_iqn_kernels, predict_iqn
 from dqn.accel.compiled.support import MAX_SIDE
-from dqn.training.loop_state import restore_agent
-from tests.learner_pairs import ADAM, RMSPROP, Pair, assert_near, cases, moments, snapshot
+from dqn.algorithm.extensions.losses import quantile_loss
+from tests.learner_pairs import ADAM, RMSPROP, Pair, assert_near, cases, moments, restore, snapshot
 
 NATURE = {"network.channels": [32, 64, 64], "network.hidden_units": 512, "agent.batch_size": 32}
 EVERYTHING = {
@@ -21,6 +22,7 @@ EVERYTHING = {
     "agent.double": True,
     "optimizer.max_gradient_norm": 0.01,
 }
+DER = {"network.trunk": "data_efficient", "network.channels": [32, 64, 64]}
 each_backend = pytest.mark.parametrize("backend", [FusedBackend, LayerBackend])
 each_optimizer = pytest.mark.parametrize("optimizer", [RMSPROP, ADAM], ids=["rmsprop", "adam"])
 
@@ -43,6 +45,8 @@ def weights_of(learner):
 @settings(max_examples=25)
 @given(cases())
 @example((NATURE, "pong", (84, 84)))
+@example((DER, "space_invaders", (84, 84)))
+@example((EVERYTHING | DER, "mixed", (MAX_SIDE, 51, 3)))
 @example((EVERYTHING | {"threads": 2}, "mixed", (MAX_SIDE, MAX_SIDE)))
 def test_q_values_losses_and_gradients(backend, case):
     pair = Pair(*case, backend)
@@ -98,7 +102,7 @@ def test_weights_and_moments_after_many_updates(backend, case):
 def shift_bias(learner, layer, shift):
     state = snapshot(learner)
     state["online"][f"{layer}.bias"][::2] += shift
-    restore_agent(learner, state)
+    restore(learner, state)
 
 
 @each_optimizer
@@ -147,7 +151,7 @@ def test_no_bit_depends_on_the_threads_on_a_save_or_on_being_restored(changes, b
     for _ in range(8):
         pair.learn(alone, shared, restored, updates=3)
         state, restored = snapshot(restored), pair.another_compiled()
-        restore_agent(restored, state)
+        restore(restored, state)
     first, *others = map(snapshot, (alone, shared, restored))
     torch.testing.assert_close(others, [first] * 2, atol=0, rtol=0)
 
@@ -158,7 +162,7 @@ def test_each_learner_goes_on_from_the_others_state(optimizer):
     for source, heir in [(pair.compiled, pair.torch), (pair.torch, pair.compiled)]:
         pair.learn(source, updates=3)
         state = snapshot(source)
-        restore_agent(heir, state)
+        restore(heir, state)
         torch.testing.assert_close(snapshot(heir), state, atol=0, rtol=0)
         pair.learn()
         torch.testing.assert_close(snapshot(heir), snapshot(source), atol=1e-6, rtol=1e-3)
@@ -188,6 +192,7 @@ class GuardedArena:
 @given(cases())
 @example(({"network.padding": "same"}, "noise", (20, 12)))
 @example((NATURE | EVERYTHING, "noise", (84, 84)))
+@example((DER | EVERYTHING, "noise", (84, 84)))
 @example((EVERYTHING, "noise", (MAX_SIDE, MAX_SIDE, 3)))
 def test_the_kernels_stay_inside_every_buffer_and_read_sparse_frames_alike(backend, case):
     pair = Pair(*case, backend)
@@ -223,3 +228,62 @@ def test_what_would_take_a_kernel_out_of_bounds_is_refused(frames, indices, mess
     learner = Pair().compiled
     with pytest.raises(ValueError, match=message):
         learner.backend._compiled[learner.online].predict(frames, indices)
+
+
+@pytest.mark.parametrize("own_fractions", [False, True], ids=["qrdqn", "iqn"])
+def test_the_quantile_loss_and_its_two_derivatives_equal_the_plain_ones(own_fractions):
+    torch.manual_seed(0)
+    quantiles, targets = (2 * torch.randn(5, 37)).requires_grad_(), 2 * torch.randn(5, 19)
+    fractions, weights = torch.rand((5, 37) if own_fractions else (37,)), torch.rand(5)
+
+    def differentiated(loss):
+        values = loss(quantiles, fractions, targets)
+        [slopes] = torch.autograd.grad(values, quantiles, weights, retain_graph=True)
+        [again] = torch.autograd.grad(values, quantiles, weights, create_graph=True)
+        return values, slopes, torch.autograd.grad(again.square().sum(), quantiles)
+
+    torch.testing.assert_close(*map(differentiated, (QuantileLoss.apply, quantile_loss)))
+
+
+def iqn_pair(samples=64, units=256, **changes):
+    sizes = {"network.iqn_samples": samples, "network.hidden_units": units}
+    changes |= {"network.head": "iqn", "network.channels": [16, 32, 40], **sizes}
+    pair = Pair(changes, "mixed", backend=LayerBackend)
+    assert fits_iqn_kernels(pair.compiled.online.head)
+    return pair
+
+
+@pytest.mark.parametrize(("samples", "units"), [(64, 256), (1, 128), (19, 384)])
+def test_iqn_learns_as_on_torch_with_any_number_of_threads(samples, units):
+    pair = iqn_pair(samples, units)
+    shared = pair.another_compiled(threads=3)
+    found, expected, _ = pair.learn(pair.compiled, pair.torch, shared)
+    torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-4)
+    assert_near(moments(pair.compiled, 0), moments(pair.torch, 0), share=1e-3)
+    torch.testing.assert_close(snapshot(shared), snapshot(pair.compiled), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("twice", [False, True], ids=["first derivative", "second"])
+def test_iqn_gives_a_callback_the_gradient_of_features_that_are_off(twice):
+    agent = iqn_pair().compiled
+    head, team = agent.online.head.eval(), agent.backend._workspace.team
+    features = torch.randn(3, agent.online.num_features).relu().requires_grad_()
+
+    def differentiated(prediction):
+        loss = prediction.outputs.square().sum()
+        [slopes] = torch.autograd.grad(loss, features, create_graph=twice)
+        return (
+            torch.autograd.grad(slopes.square().sum(), head.embedding.weight) if twice else slopes
+        )
+
+    found = differentiated(predict_iqn(head, features, team, visits_zeros=True))
+    torch.testing.assert_close(found, differentiated(head(features)))
+
+
+@pytest.mark.parametrize("layer", ["", "embedding", "dense", "dense.hidden"])
+def test_a_hook_on_a_layer_of_iqn_is_called(layer):
+    pair, calls = iqn_pair(), []
+    hooked = pair.compiled.online.head.get_submodule(layer)
+    hooked.register_forward_hook(lambda *_: calls.append(layer))
+    pair.learn(pair.compiled)
+    assert calls == [layer]

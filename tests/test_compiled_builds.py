@@ -17,8 +17,8 @@ NOTICE = "Compiling the CPU kernels"
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2"}
 GENERIC = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
 LOAD = (
-    "from dqn.accel.compiled import cache, processor;"
-    "cache.record_kernels(); cache.kernels(); print(processor.widest_half())"
+    "from dqn.accel.compiled import cache, processor, records;"
+    "cache.compiled(records.encode); cache.compile_for_training(); print(processor.widest_half())"
 )
 
 
@@ -58,7 +58,7 @@ def test_generic_code_that_two_jobs_compile_in_a_read_only_install_equals_torch(
     environment.pop("NUMBA_CACHE_DIR", None)
 
     # They begin with the same kernels, and one job is enough for the rest.
-    codes = (LOAD, LOAD.replace("cache.kernels();", ""))
+    codes = (LOAD, LOAD.replace("cache.compile_for_training();", ""))
     jobs = [start(tmp_path, environment, "-c", code) for code in codes]
     for output in map(output_of, jobs):
         assert output.startswith(NOTICE)

@@ -23,12 +23,12 @@ from tests.learner_pairs import make_frames
 from tests.support.composing import composed
 from tests.support.policies import FIXTURES
 
-SERVED = "nature dopamine cleanrl quick double prioritized c51 qrdqn munchausen rainbow pqn"
+SERVED = "nature dopamine cleanrl quick double prioritized c51 qrdqn munchausen rainbow pqn der"
 
 
 @pytest.mark.slow_after(1)
 @pytest.mark.parametrize("recipe", SERVED.split())
-def test_a_recipe_on_the_nature_trunk_is_compiled_by_default(recipe):
+def test_a_recipe_on_a_plain_trunk_is_compiled_by_default(recipe):
     assert settings("game=Pong", "device=cpu", f"recipe={recipe}").learner == "compiled"
 
 
@@ -36,7 +36,7 @@ def test_a_recipe_on_the_nature_trunk_is_compiled_by_default(recipe):
 @pytest.mark.parametrize(
     ("options", "reason"),
     [
-        ("recipe=der", "network.trunk=data_efficient"),
+        ("network.trunk=impala", "network.trunk=impala"),
         ("game=CartPole-v1", "vector observations"),
         ("preprocess.size=[84,244]", "frames over 240 pixels a side"),
     ],
@@ -54,7 +54,10 @@ def test_anything_else_runs_on_torch_and_is_refused_the_kernels(options, reason)
     [
         ("learner=auto", "with the compiled learner,"),
         ("learner=torch", "with the torch learner (learner=torch; learner=compiled is faster)"),
-        ("recipe=iqn", "compiled learner as a layer of torch (network.head=iqn has no kernels)"),
+        (
+            "recipe=iqn",
+            "compiled learner as a layer of torch (network.head=iqn has no fused kernels)",
+        ),
         ("precision=bfloat16", "compiled learner as a layer of torch (the head is in bfloat16)"),
         ("recipe=drq", "the torch learner (the compiled one does not support augmented batches)"),
     ],

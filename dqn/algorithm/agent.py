@@ -36,9 +36,10 @@ class Agent:
         self.device, self.replay = torch.device(config.device), replay
         self.online = network.to(self.device)
         self.target = frozen_copy(self.online) if config.agent.has_target else self.online
-        self.objective = make_objective(config)  # for Nature DQN, `objective.Objective`
         self.extras = nn.ModuleList()  # what callbacks train beside the network
         self.backend = backend(self.online, self.target, replay, config)
+        # For Nature DQN, this is `objective.Objective`.
+        self.objective = make_objective(config, self.backend.quantile_loss)
         if not (callbacks or config.optimizer.custom):
             self.backend.lay_out_for_speed()
         own = config.optimizer.custom and partial(OwnOptimizer, config=config.optimizer)

@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from dqn.algorithm.extensions import losses
+from dqn.algorithm.extensions.objectives import QuantileLoss
 from dqn.algorithm.optimizers import Optimizer
 from dqn.config.settings import TrainConfig
 from dqn.networks.edits import matching_weights
@@ -19,6 +21,7 @@ Result = TypeVar("Result")
 
 class Backend:
     keeps_gradients = True  # in each weight's `grad`
+    quantile_loss: QuantileLoss = staticmethod(losses.quantile_loss)
 
     def __init__(
         self, online: QNetwork, target: QNetwork, replay: Replay, config: TrainConfig

@@ -15,7 +15,7 @@ from dqn.networks.layers import ChannelNorm, SpectralConv
 Layers = dict[str, nn.Module]
 Shape = tuple[int, int, int]  # channels, height, width
 
-_KERNELS_AND_STRIDES = {
+CONVOLUTIONAL_TRUNKS = {  # each layer's kernel size and stride
     "nature": [(8, 4), (4, 2), (3, 1)],  # Mnih et al. 2015
     "mnih2013": [(8, 4), (4, 2)],  # "Playing Atari with Deep Reinforcement Learning"
     "data_efficient": [(5, 5), (5, 5)],  # van Hasselt et al. 2019
@@ -81,7 +81,7 @@ def _convolutions(
 ) -> tuple[Layers, Shape]:
     channels, height, width = shape
     layers: Layers = {}
-    for number, (kernel, stride) in enumerate(_KERNELS_AND_STRIDES[config.trunk], start=1):
+    for number, (kernel, stride) in enumerate(CONVOLUTIONAL_TRUNKS[config.trunk], start=1):
         if config.padding == "same":
             left, right = _same_padding(width, kernel, stride)
             top, bottom = _same_padding(height, kernel, stride)

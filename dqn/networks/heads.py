@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dqn.config.settings import NetworkConfig
-from dqn.networks.layers import Noise, NoisyLinear
+from dqn.networks.layers import NoisyLinear
 
 _RECORD: ContextVar[list[Tensor] | None] = ContextVar("hidden", default=None)
 
@@ -36,6 +36,11 @@ def recording_hidden() -> Iterator[Callable[[], Tensor | None]]:
         yield lambda: torch.cat(record, dim=1).float() if record else None
     finally:
         _RECORD.reset(token)
+
+
+def record_hidden(hidden: Tensor) -> None:
+    if (record := _RECORD.get()) is not None:
+        record.append(hidden)
 
 
 def make_head(config: NetworkConfig, features: int, num_actions: int) -> dict[str, nn.Module]:
@@ -74,16 +79,15 @@ class Head(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         """float [B, features] to float32 [B, actions * outputs_per_action]."""
-        return self.after_hidden(self.hidden(features))
+        return self.from_sums(self.hidden(features))
 
-    def after_hidden(self, sums: Tensor, *noise: Noise) -> Tensor:
-        """From the hidden layer's sums [B, hidden_units], and any `noise` of the output layer."""
+    def from_sums(self, sums: Tensor) -> Tensor:
+        """The same, from the hidden layer's sums [B, hidden_units]."""
         hidden = F.relu(self.norm(sums))
-        if (record := _RECORD.get()) is not None:
-            record.append(hidden)
+        record_hidden(hidden)
         # bfloat16 keeps under three digits, and the gaps between Q-values are often smaller.
-        with torch.autocast(sums.device.type, enabled=False):
-            outputs: Tensor = self.output(hidden.float(), *noise)
+        with torch.autocast(hidden.device.type, enabled=False):
+            outputs: Tensor = self.output(hidden.float())
         return outputs
 
 
@@ -94,10 +98,12 @@ class DuelingHead(nn.Module):
         super().__init__()
         self.value = Head(config, features, 1)
         self.advantage = Head(config, features, num_actions)
+        self._num_actions = num_actions
 
     def forward(self, features: Tensor) -> Tensor:
         """As `Head`."""
-        return dueling(self.advantage(features), self.value(features))
+        outputs = torch.cat([self.advantage(features), self.value(features)], dim=1)
+        return dueling(outputs, self._num_actions)
 
 
 class SharedDuelingHead(Head):
@@ -105,17 +111,16 @@ class SharedDuelingHead(Head):
 
     def __init__(self, config: NetworkConfig, features: int, num_actions: int) -> None:
         super().__init__(config, features, num_actions + 1)
-        self._each = outputs_per_action(config)
+        self._num_actions = num_actions
 
-    def after_hidden(self, sums: Tensor, *noise: Noise) -> Tensor:
-        outputs = super().after_hidden(sums, *noise)
-        return dueling(outputs[:, : -self._each], outputs[:, -self._each :])
+    def forward(self, features: Tensor) -> Tensor:
+        return dueling(super().forward(features), self._num_actions)
 
 
-def dueling(advantages: Tensor, values: Tensor) -> Tensor:
-    """From [B, actions * N] and [B, N], to [B, actions * N]."""
-    advantages = advantages.unflatten(1, (-1, values.shape[1]))
-    return (values[:, None] + advantages - advantages.mean(1, True)).flatten(1)
+def dueling(outputs: Tensor, num_actions: int) -> Tensor:
+    """From the advantages and then the value, [B, (actions + 1) * N], to [B, actions * N]."""
+    advantages, values = torch.unflatten(outputs, 1, (num_actions + 1, -1)).split(num_actions, 1)
+    return torch.flatten(values + advantages - advantages.mean(1, True), 1)
 
 
 class Scalar(nn.Module):
@@ -153,20 +158,28 @@ class ImplicitQuantiles(nn.Module):
 
     def __init__(self, config: NetworkConfig, features: int, dense: nn.Module) -> None:
         super().__init__()
-        self._samples = config.iqn_samples
+        self.samples = config.iqn_samples
         self.embedding = nn.Linear(config.iqn_cosines, features)
         self.dense = dense
 
     def forward(self, features: Tensor) -> Prediction:
         """Takes float [B, features]."""
+        fractions, cosines = self.draw_fractions(features)
+        embedded = F.relu(self.embedding(cosines))
+        return self.read_out(self.dense((features[:, None] * embedded).flatten(0, 1)), fractions)
+
+    def draw_fractions(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """The fractions [B, N] or [N], and their cosines, with one more dimension."""
         if self.training:
-            fractions = torch.rand(len(features), self._samples, device=features.device)
+            fractions = torch.rand(len(features), self.samples, device=features.device)
         else:
-            fractions = _midpoints(self._samples, features)
+            fractions = _midpoints(self.samples, features)
         frequencies = torch.arange(1, self.embedding.in_features + 1, device=features.device)
-        embedded = F.relu(self.embedding(torch.cos(math.pi * frequencies * fractions[..., None])))
-        outputs = self.dense((features[:, None] * embedded).flatten(0, 1))  # [B * N, actions]
-        quantiles = outputs.unflatten(0, (-1, self._samples)).transpose(1, 2)
+        return fractions, torch.cos(math.pi * frequencies * fractions[..., None])
+
+    def read_out(self, outputs: Tensor, fractions: Tensor) -> Prediction:
+        """Takes [B * N, actions]."""
+        quantiles = outputs.unflatten(0, (-1, self.samples)).transpose(1, 2)
         return Prediction(quantiles.mean(dim=2), quantiles, fractions)
 
 

@@ -3,18 +3,10 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-
-
-class Noise(NamedTuple):
-    """The noise of a weight is the product of its input's and its output's."""
-
-    inputs: Tensor  # [draws, 1, in_features]
-    outputs: Tensor  # [draws, 1, out_features]
 
 
 class NoisyLinear(nn.Linear):
@@ -28,21 +20,27 @@ class NoisyLinear(nn.Linear):
         self.weight_sigma = nn.Parameter(torch.full(self.weight.shape, sigma))
         self.bias_sigma = nn.Parameter(torch.full((out_features,), sigma))
 
-    def draw_noise(self) -> Noise:
-        sizes = [self.in_features, self.out_features]
-        normal = torch.randn(self.draws, 1, sum(sizes), device=self.weight.device)
-        return Noise(*normal.abs().sqrt().copysign(normal).split(sizes, dim=2))
+    def draw_normal(self) -> Tensor:
+        """[draws, in_features + out_features], since the noise is factorised."""
+        sizes = (self.draws, self.in_features + self.out_features)
+        return torch.randn(sizes, device=self.weight.device)
 
-    def forward(self, inputs: Tensor, noise: Noise | None = None) -> Tensor:
+    def forward(self, inputs: Tensor) -> Tensor:
         """[B, ..., in_features] to [B, ..., out_features]."""
         outputs = super().forward(inputs)
         if not self.training:
             return outputs
-        in_noise, out_noise = (each.to(outputs.dtype) for each in noise or self.draw_noise())
-        by_draw = inputs.reshape(len(in_noise), -1, self.in_features)
+        noise = signed_root(self.draw_normal())[:, None].to(outputs.dtype)
+        in_noise, out_noise = noise.split([self.in_features, self.out_features], dim=2)
+        by_draw = inputs.reshape(self.draws, -1, self.in_features)
         # Scaling the inputs and the outputs is cheaper than forming a matrix of noisy weights.
         spread = F.linear(by_draw * in_noise, self.weight_sigma, self.bias_sigma)
         return outputs.view_as(spread).addcmul(spread, out_noise).view_as(outputs)
+
+
+def signed_root(normal: Tensor) -> Tensor:
+    """The paper's f(x) = sign(x) * sqrt(|x|)."""
+    return normal.abs().sqrt().copysign(normal)
 
 
 @contextmanager

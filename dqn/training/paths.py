@@ -75,7 +75,7 @@ def _why_not_fused(config: TrainConfig, callbacks: Collection[Callback]) -> str 
     if config.optimizer.custom:
         return "optimizer.custom steps the weights"
     if config.network.head == "iqn":
-        return "network.head=iqn has no kernels"
+        return "network.head=iqn has no fused kernels"
     if config.precision == "bfloat16":
         return "the head is in bfloat16"
     loss = config.agent.custom_loss and custom.Loss(config.agent.custom_loss, config.network.head)

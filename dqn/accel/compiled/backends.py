@@ -6,10 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dqn.accel.compiled.cache import compile_for_training
 from dqn.accel.compiled.layout import Layout
 from dqn.accel.compiled.linear import LinearOnKernels
 from dqn.accel.compiled.network import CompiledNetwork
 from dqn.accel.compiled.optimizer import FusedOptimizer, TensorOptimizer
+from dqn.accel.compiled.quantiles import QuantileLoss, fits_iqn_kernels, predict_iqn
 from dqn.accel.compiled.trunk import CompiledTrunk
 from dqn.accel.compiled.workspace import Frames, Workspace
 from dqn.accel.cpu_layers import adapt_to_cpu
@@ -30,6 +32,9 @@ _CAPACITY = 128  # observations in one forward pass, unless a batch has more
 class _ReadsFramesInPlace(Backend):
     """The kernels read frames where replay has them, so observations are indices [B, stack]."""
 
+    quantile_loss = staticmethod(QuantileLoss.apply)
+    _is_watched = False  # whether a callback sees the updates, which is when sequences are read
+
     def observations(self, indices: Tensor) -> Tensor:
         return self._replay.stack_indices(indices)
 
@@ -37,6 +42,7 @@ class _ReadsFramesInPlace(Backend):
         return self._replay.indexed_transitions(indices)
 
     def sequences(self, indices: Tensor, steps: int) -> Sequences:
+        self._is_watched = True
         return self._replay.indexed_sequences(indices, steps)
 
     def as_frames(self, observations: Tensor) -> Tensor:
@@ -49,6 +55,7 @@ class _ReadsFramesInPlace(Backend):
         return frames.tensor.numpy() if isinstance(frames, DenseFrames) else cast(Frames, frames)
 
     def _make_workspace(self, trunk_only: bool) -> Workspace:
+        compile_for_training()
         layout = Layout(self._online, self._replay.layout.frame_shape, trunk_only)
         batch_size = self._config.agent.batch_size
         return Workspace(layout, max(_CAPACITY, batch_size), batch_size, int(self._config.threads))
@@ -63,7 +70,7 @@ class LayerBackend(_ReadsFramesInPlace):
         super().__init__(online, target, replay, config)
         self._workspace = self._make_workspace(trunk_only=True)
         self._trunk = CompiledTrunk(online, self._workspace)
-        self._linear = LinearOnKernels(self._workspace.team, int(config.threads))
+        self._linear = LinearOnKernels(self._workspace.team)
 
     def prepare(self, network: QNetwork) -> None:
         accelerate(network)
@@ -75,7 +82,9 @@ class LayerBackend(_ReadsFramesInPlace):
         is_bytes = observations.dtype == torch.uint8
         is_alike = is_bytes and observations.shape[1:] == (layout.stack, *layout.frame_shape)
         is_on_kernels = (is_stored or is_alike) and self._trunk.can_compute(network)
-        self._give_torch_threads(not is_on_kernels or self._config.network.head == "iqn")
+        is_iqn, is_float32 = self._config.network.head == "iqn", self._config.precision == "float32"
+        is_iqn_on_kernels = is_on_kernels and is_float32 and fits_iqn_kernels(network.head)
+        self._give_torch_threads(not is_on_kernels or (is_iqn and not is_iqn_on_kernels))
         if not is_on_kernels:
             return super().predict(network, self.as_frames(observations))
         if is_stored:
@@ -84,6 +93,8 @@ class LayerBackend(_ReadsFramesInPlace):
             frames = observations.contiguous().numpy().reshape(-1, *layout.frame_shape)
             indices = np.arange(len(frames)).reshape(observations.shape[:2])
             features = self._trunk(network, frames, indices)
+        if is_iqn_on_kernels:
+            return predict_iqn(network.head, features, self._workspace.team, self._is_watched)
         with self._autocast(), self._linear:
             if torch.is_autocast_enabled("cpu"):  # as torch's trunk gives them, for IQN's product
                 features = features.to(torch.get_autocast_dtype("cpu"))
@@ -118,14 +129,13 @@ class FusedBackend(_ReadsFramesInPlace):
         super().__init__(online, target, replay, config)
         self._workspace = self._make_workspace(trunk_only=False)
         self._compiled = {each: CompiledNetwork(each, self._workspace) for each in {online, target}}
-        self._gives_features = False
         self._lost_gradients = {
             each: torch.empty_like(each).as_subclass(_LostGradient) for each in online.parameters()
         }
 
     def predict(self, network: QNetwork, observations: Tensor) -> Prediction:
         compiled = self._compiled[network]
-        return compiled.predict(self._frames, observations.numpy(), self._gives_features)
+        return compiled.predict(self._frames, observations.numpy(), self._is_watched)
 
     def make_optimizer(self, weights: list[Tensor]) -> Optimizer:
         self._optimizer = FusedOptimizer(self._compiled[self._online], self._config.optimizer)
@@ -138,10 +148,6 @@ class FusedBackend(_ReadsFramesInPlace):
         else:
             torch.from_numpy(target.weights).lerp_(torch.from_numpy(online.weights), tau)
         target.is_written = False
-
-    def sequences(self, indices: Tensor, steps: int) -> Sequences:
-        self._gives_features = True  # a callback watches the updates
-        return super().sequences(indices, steps)
 
     def publish(self) -> None:
         if not self._compiled[self._online].is_written:

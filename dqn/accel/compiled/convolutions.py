@@ -32,7 +32,10 @@ from dqn.accel.compiled.vectors import (
     zeros,
 )
 
-_EVEN_BITS = 0x5555555555555555
+
+@kernel
+def _over_stride(conv: Convolution, number: int) -> int:
+    return number * conv.inverse_stride >> 16
 
 
 @kernel
@@ -44,11 +47,12 @@ def gradient_start(cells: Map, slot: int, y: int, x: int) -> int:
 @kernel
 def _list_rows(conv: Convolution, slot: int, phase: int, window_start: int, rows: Longs) -> int:
     """Lists a slot's touched cells of one phase. Returns their number."""
-    source, result, shift = conv.source, conv.result, conv.stride - 1
-    columns = _EVEN_BITS << ((phase - conv.left) & 1) if shift else -1
-    count, y = 0, ((phase >> 1) - conv.top) & shift
+    source, result, down = conv.source, conv.result, _over_stride(conv, phase)
+    columns = conv.every_stride << phase - down * conv.stride >> conv.left
+    count, y = 0, down - conv.top + conv.stride * (down < conv.top)
     while y < source.height:
-        bits, line = source.touched[slot * source.height + y] & columns, (y + conv.top) >> shift
+        bits = source.touched[slot * source.height + y] & columns
+        line = _over_stride(conv, y + conv.top)
         first_cell, first_own = (
             (slot * source.height + y) * source.width,
             gradient_start(source, slot, y, 0),
@@ -57,7 +61,7 @@ def _list_rows(conv: Convolution, slot: int, phase: int, window_start: int, rows
             x = lowest_bit(bits)
             bits &= bits - 1
             row = rows[count * ROW :]
-            window = line * result.padded_width + ((x + conv.left) >> shift)
+            window = line * result.padded_width + _over_stride(conv, x + conv.left)
             row[CELL], row[WINDOW] = first_cell + x, window_start + window * result.channels
             row[OWN], row[LINE] = first_own + x * source.channels, line
             count += 1
@@ -73,18 +77,18 @@ def convolve(
     tile_size = source.channels * 2 * matrix.half
     for phase in range(conv.stride * conv.stride):
         count = _list_rows(conv, slot, phase, 0, scratch.rows)
-        for tile in range(matrix.tiles):
+        for tile in range(matrix.tiles if count else 0):
             part = weights[(phase * matrix.tiles + tile) * tile_size :]
             multiply_tile(matrix, tile, part, source, count, scratch.sums, scratch)
 
-    shift, window = conv.stride - 1, (1 << conv.taps) - 1
+    window = (1 << conv.taps) - 1
     for y in range(source.height):
         bits, reached = source.touched[slot * source.height + y], 0
         while bits:
-            reached |= window << ((lowest_bit(bits) + conv.left) >> shift)
+            reached |= window << _over_stride(conv, lowest_bit(bits) + conv.left)
             bits &= bits - 1
         for tap in range(conv.taps):
-            scratch.reached[((y + conv.top) >> shift) + tap] |= reached
+            scratch.reached[_over_stride(conv, y + conv.top) + tap] |= reached
     _activate(conv.result, bias, result_slot, scratch)
 
 
@@ -112,18 +116,18 @@ def _activate(result: Map, bias: Floats, slot: int, scratch: Scratch) -> None:
                 )
                 shared = result.background_sums[place * channels :]
                 base = bias if slot == BACKGROUND else shared
-                if result.is_normalized:
+                if result.norm.is_used:
                     add_to(sums, base, channels)
                     if slot == BACKGROUND:
                         clear(shared, channels)
                         add_to(shared, sums, channels)
-                    norm.normalize(result, cell, sums, bias[channels:])
+                    norm.normalize(result.norm, cell, sums, bias[channels:])
                 on = 0
                 for group in range(channels // LANES):
                     at = group * LANES
                     z = load(sums[at:], LANES)
                     store(sums[at:], zeros(LANES))
-                    if not result.is_normalized:
+                    if not result.norm.is_used:
                         z = z + load(base[at:], LANES)
                         if slot == BACKGROUND:
                             store(shared[at:], z)
@@ -186,13 +190,23 @@ def back_through_norm(result: Map, y: int, count: int, gains: Floats, scratch: S
                 subtracted = keep(group_bits(shared_on, group), load(gradients[at:], LANES))
                 store(shared[at:], load(shared[at:], LANES) - subtracted)
             cell = (slot * result.height + y) * result.width + x
-            norm.differentiate(result, cell, gradients, gains, own_gradients)
+            _back_through_cell(result, cell, gradients, gains, own_gradients)
             add_to(totals[x * channels :], gradients, channels)
     for x in range(result.width):
         shared = shared_line[x * channels :]
-        norm.differentiate(result, y * result.width + x, shared, gains, own_gradients)
+        _back_through_cell(result, y * result.width + x, shared, gains, own_gradients)
     add_to(shared_line, totals, result.width * channels)
     clear(totals, result.width * channels)
+
+
+@kernel
+def _back_through_cell(
+    result: Map, cell: int, gradients: Floats, gains: Floats, own_gradients: Floats
+) -> None:
+    for group in range(result.channels // LANES):
+        on, part = group_bits(result.on[cell * result.words :], group), gradients[group * LANES :]
+        store(part, keep(on, load(part, LANES)))
+    norm.differentiate(result.norm, cell, gradients, gains, own_gradients)
 
 
 @kernel
@@ -243,7 +257,7 @@ def sum_bias_gradient(result: Map, bias_gradient: Floats) -> None:
                 result.gradients[cell * result.channels + group * LANES :], LANES
             )
         store(bias_gradient[group * LANES :], running)
-    if result.is_normalized:
+    if result.norm.is_used:
         length = 2 * result.channels
         clear(bias_gradient[result.channels :], length)
         for y in range(result.height):

@@ -11,13 +11,13 @@ from dqn.accel.compiled.vectors import clear, keep, load, store
 def write(last: Map, index: int, features: Floats) -> None:
     """One observation's row. Where it has no cell of its own, that is the background's."""
     cells = last.height * last.width
-    row = features[index * last.filters * cells :]
+    row = features[index * last.norm.filters * cells :]
     for y in range(last.height):
         for x in range(last.width):
             slot = (1 + index) * (last.touched[(1 + index) * last.height + y] >> x & 1)
             cell = y * last.width + x
             values = last.values[(slot * cells + cell) * last.channels :]
-            for channel in range(last.filters):
+            for channel in range(last.norm.filters):
                 row[channel * cells + cell] = values[channel]
 
 
@@ -30,11 +30,11 @@ def read_gradients(last: Map, y: int, count: int, gradients: Floats) -> None:
     for index in range(count):
         touched = last.touched[(1 + index) * last.height + y]
         for x in range(last.width):
-            given = gradients[index * last.filters * cells + y * last.width + x :]
+            given = gradients[index * last.norm.filters * cells + y * last.width + x :]
             own = last.gradients[gradient_start(last, (1 + index) * (touched >> x & 1), y, x) :]
             if touched >> x & 1:
                 clear(own, channels)
-            for channel in range(last.filters):
+            for channel in range(last.norm.filters):
                 own[channel] += given[channel * cells]
     for x in range(last.width):
         on = last.on[(y * last.width + x) * last.words :]

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from dqn.accel.compiled.cache import kernels
+from dqn.accel.compiled import passes
 from dqn.accel.compiled.dense import COLUMNS, ROWS
 from dqn.accel.compiled.layout import round_up
 from dqn.accel.compiled.pointers import Floats
@@ -22,9 +22,9 @@ MIN_WEIGHTS = 100_000  # below this, torch's own call is as fast
 class LinearOnKernels(TorchFunctionMode):
     """Within this, `F.linear` uses the kernels where they fit, whichever layer calls it."""
 
-    def __init__(self, team: Team, threads: int) -> None:
+    def __init__(self, team: Team) -> None:
         super().__init__()
-        self._team, self._threads = team, threads
+        self._team = team
 
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
@@ -43,9 +43,9 @@ class LinearOnKernels(TorchFunctionMode):
             right = np.pad(right, [(0, 0), (0, round_up(columns, COLUMNS) - columns)])
         result = torch.empty(len(left), right.shape[1])
         down, across = (step // left.itemsize for step in left.strides)
-        terms = np.empty(self._threads * len(right), np.int64)
+        terms = np.empty(self._team.size * len(right), np.int64)
         flat = (left.ravel("K"), right.ravel(), result.numpy().ravel(), terms)
-        self._team.run(kernels().multiply, *flat, len(left), len(right), down, across)
+        self._team.run(passes.multiply, *flat, len(left), len(right), down, across)
         # autograd would copy a view, and takes a whole tensor as the gradient.
         return result if result.shape[1] == columns else result[:, :columns]
 

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dqn.accel.compiled import steps
-from dqn.accel.compiled.cache import kernels
+from dqn.accel.compiled import passes, steps
+from dqn.accel.compiled.cache import compiled
 from dqn.accel.compiled.linear import MIN_WEIGHTS
 from dqn.accel.compiled.network import CompiledNetwork
 from dqn.accel.compiled.pointers import Floats, to_words
@@ -39,26 +39,26 @@ class TensorOptimizer(Optimizer):
             if self.weight_decay:
                 weight.mul_(1 - self.lr * self.weight_decay)
             arrays = (each.detach().numpy().ravel() for each in tensors)
-            self._team.run(kernels().step, self._settings, self.rule.has_momentum, *arrays)
+            self._team.run(passes.step, self._settings, self.rule.has_momentum, *arrays)
             torch.autograd.graph.increment_version(weight)
         super()._step(others)
 
 
 class FusedOptimizer(Optimizer):
-    """Its step is also the network's backward pass, from the hidden layer on."""
+    """Its step is also the network's backward pass."""
 
     def __init__(self, network: CompiledNetwork, config: OptimizerConfig) -> None:
         super().__init__(list(network.network.parameters()), config)
         self._network, self._workspace = network, network.workspace
         layout, allocate = self._workspace.layout, self._workspace.allocate
-        rows = (layout.size - layout.small_count) // (2 * layout.wide_half)
+        rows = (layout.size - layout.small_count) // (2 * layout.hidden_half)
         self._kernel_state = KernelState(
             is_adam=self.rule.has_momentum,
             clips=config.max_gradient_norm is not None,
             settings=_settings(config),
             small_count=layout.small_count,
             rows=rows,
-            row_length=2 * layout.wide_half,
+            row_length=2 * layout.hidden_half,
             means=allocate(layout.size),
             squares=allocate(layout.size),
             squared_norms=allocate(1 + layout.features[0] * layout.features[1]),
@@ -67,12 +67,11 @@ class FusedOptimizer(Optimizer):
         )
         self._words, self._count, self._is_written = to_words(self._kernel_state), 0, True
         self._gradients = allocate(layout.small_count)  # zero between updates
-        network.add_gradients_to(self._gradients)
 
     @property
     def state(self) -> dict[Tensor, dict[str, Tensor]]:
         if not self._is_written:
-            kernels().settle(self._words)
+            compiled(passes.settle)(self._words)
             for flat, tensors in self._moments():
                 self._workspace.unpack(flat, tensors)
             for state in self._state.values() if self.rule.has_momentum else ():
@@ -93,17 +92,17 @@ class FusedOptimizer(Optimizer):
     def step(self) -> None:
         """Call it once torch has differentiated the network's last prediction."""
         network, settings = self._network, self._kernel_state.settings
-        for stream, hidden in enumerate(network.last_hidden):
-            assert hidden.grad is not None
-            count, units = hidden.shape
-            self._workspace.wide.gradients[stream, :count, :units] = hidden.grad.numpy()
+        errors = network.last_outputs.grad
+        assert errors is not None
+        count = len(errors)
+        self._workspace.head.errors[:count] = errors.numpy()
         self._count += 1
         _set_rate(settings, self, self._count)
         # The decay follows the kernel, which needs the old weights: w * kept - step, in all.
         kept = 1 - self.lr * self.weight_decay
         settings[steps.RATE] /= kept
         arguments = (network.weights, self._gradients, self._gradients[:0], self._words, count)
-        self._workspace.team.run(kernels().backward, *arguments)
+        self._workspace.team.run(passes.backward, *arguments)
         if kept < 1:
             network.weights *= np.float32(kept)
         network.is_written = self._is_written = False

@@ -2,22 +2,32 @@
 
 import numpy as np
 
-from dqn.accel.compiled import convolutions, dense, features, pixels, prefetching, steps, wide
+from dqn.accel.compiled import (
+    convolutions,
+    dense,
+    features,
+    hidden,
+    iqn,
+    output,
+    pixels,
+    prefetching,
+    steps,
+)
 from dqn.accel.compiled.pointers import Floats, Longs, bytes_at, kernel, pointer, reader
 from dqn.accel.compiled.records import SOURCE, frame_of
-from dqn.accel.compiled.structs import BACKGROUND, Convolution, Optimizer, Seat
-from dqn.accel.compiled.team import tasks
+from dqn.accel.compiled.structs import BACKGROUND, Convolution, Optimizer, Output, ThreadState
+from dqn.accel.compiled.tasks import tasks
 
 _SMALL_TASK = 8192  # weights in one task of the optimizer
 _TENSOR_TASK = 65_536  # and in one of `step`
 _DENSE_TASK = 512  # rows of the result in one task of `multiply`
-_WIDE_TASK = 3  # cells in one task of the wide layer
+_HIDDEN_TASK = 3  # cells in one task of the hidden layer
 _RECORD_BYTES = 512  # that are prefetched of a sparse frame
-_read_seat, _read_optimizer = reader(Seat), reader(Optimizer)
+_read_state, _read_optimizer = reader(ThreadState), reader(Optimizer)
 
 
 def forward(
-    seat_words: Longs,
+    state_words: Longs,
     progress_array: Longs,
     weights_array: Floats,
     sources_array: Longs,
@@ -27,49 +37,55 @@ def forward(
     keeps_maps: bool,
     separate_noise: bool,
 ) -> None:
-    """From `count` stacks of frames, as `records` finds them, to the wide layer's outputs.
+    """From `count` stacks of frames, as `records` finds them, to the network's outputs.
 
     Unless it is empty, `features_array` gets the trunk's features too, in torch's order.
     """
-    seat = _read_seat(seat_words)
+    state = _read_state(state_words)
     progress, weights = pointer(progress_array), pointer(weights_array)
     sources = pointer(sources_array)
-    source, scratch, blocks = seat.pixels, seat.scratch, seat.first.source
-    frame_bytes = source.colours * source.height * source.width
-    canvas_bytes = source.colours * source.canvas_height * source.canvas_width
+    source, scratch, blocks = state.pixels, state.scratch, state.first.source
+    canvas_bytes = source.planes * source.canvas_height * source.canvas_width
     background = source.background if shares_background else source.centre
 
     for _ in tasks(progress, 0, 1):
         if shares_background:
             pixels.vote(source, sources, count, scratch.frame)
         pixels.accumulate_over_frames(
-            source, seat.first, weights[seat.first.matrix.start :], source.weights, False
+            source, state.first, weights[state.first.matrix.start :], source.weights, False
         )
         pixels.subtract(source, blocks, BACKGROUND, background, 0, source.centre)
-        _convolve(seat, weights, BACKGROUND, BACKGROUND)
+        _convolve(state, weights, BACKGROUND, BACKGROUND)
 
     for task in tasks(progress, 1, count):
         for frame in range(source.stack):
             at = (task * source.stack + frame) * SOURCE
-            whole = frame_of(sources[at:], frame_bytes, scratch.frame)
+            whole = frame_of(sources[at:], source.frame_bytes, scratch.frame)
             pixels.draw(source, whole, scratch.canvases[frame * canvas_bytes :])
-        _expect_next(seat, sources, task, count)
+        _expect_next(state, sources, task, count)
         slot = 1 + task if keeps_maps else scratch.slot
         pixels.subtract(source, blocks, slot, scratch.canvases, canvas_bytes, background)
-        _convolve(seat, weights, slot, 1 + task)
+        _convolve(state, weights, slot, 1 + task)
         if len(features_array):
-            features.write(seat.wide.features, task, pointer(features_array))
+            features.write(state.head.features, task, pointer(features_array))
 
-    tiles = seat.wide.matrix.tiles
-    parts = count if separate_noise else -(-seat.threads // max(1, tiles))
+    tiles = state.head.matrix.tiles
+    parts = -(-state.threads // max(1, tiles))
     for task in tasks(progress, 2, tiles * parts):
         tile, part = divmod(task, parts)
         first, stop = count * part // parts, count * (part + 1) // parts
-        wide.forward(seat.wide, weights, tile, first, stop - first, part * separate_noise, scratch)
+        hidden.forward(state.head, weights, tile, first, stop - first, separate_noise, scratch)
+
+    noise_step = state.head.noise_step * separate_noise
+    for task in tasks(progress, 3, -(-count // output.ROWS) * state.head.streams):
+        part, stream = divmod(task, state.head.streams)
+        first, spare = part * output.ROWS, scratch.noisy_units
+        rows = min(output.ROWS, count - first)
+        output.forward(state.head, _output(state, stream), weights, first, rows, noise_step, spare)
 
 
 def backward(
-    seat_words: Longs,
+    state_words: Longs,
     progress_array: Longs,
     weights_array: Floats,
     gradients_array: Floats,
@@ -79,60 +95,66 @@ def backward(
 ) -> None:
     """From the gradients of the last forward pass's outputs, one step of every weight.
 
-    Without a wide layer it starts from the features' gradients, only adds up those of the small
+    Without a hidden layer it starts from the features' gradients, only adds up those of the small
     weights, and never reads the optimizer.
     """
-    seat = _read_seat(seat_words)
+    state = _read_state(state_words)
     progress, weights = pointer(progress_array), pointer(weights_array)
-    optimizer, scratch = _read_optimizer(optimizer_words), seat.scratch
-    cells, gradients = seat.wide.cells, pointer(gradients_array)
-    wide_tasks = -(-cells // _WIDE_TASK)
+    optimizer, scratch = _read_optimizer(optimizer_words), state.scratch
+    cells, gradients = state.head.cells, pointer(gradients_array)
+    hidden_tasks = -(-cells // _HIDDEN_TASK)
 
-    if seat.wide.streams:
-        for task in tasks(progress, 0, seat.wide.matrix.tiles):
-            wide.sum_bias_gradient(seat.wide, task, count, gradients)
-        for task in tasks(progress, 1, wide_tasks):
-            _visit_wide(seat, weights, optimizer, task, count, True)
+    if state.head.streams:
+        for task in tasks(progress, 0, state.head.streams * state.head.units // output.STRIP):
+            stream, unit = divmod(task * output.STRIP, state.head.units)
+            output.backward(state.head, _output(state, stream), weights, gradients, unit, count)
+        for stream in tasks(progress, 1, state.head.streams):
+            output.finish_backward(state.head, _output(state, stream), weights, gradients, count)
+        for task in tasks(progress, 2, hidden_tasks):
+            _visit_hidden(state, weights, optimizer, task, count, True)
     else:
-        last, given = seat.wide.features, pointer(feature_gradients_array)
+        last, given = state.head.features, pointer(feature_gradients_array)
         for task in tasks(progress, 0, last.height):
             features.read_gradients(last, task, count, given)
 
-    for layer in range(2, -1, -1):
-        conv, stage = _layer(seat, layer), 6 - 2 * layer
+    for layer in range(state.layers - 1, -1, -1):
+        conv, stage = _layer(state, layer), 7 - 2 * layer
         for task in tasks(progress, stage, conv.result.height):
-            if conv.result.is_normalized:
+            if conv.result.norm.is_used:
                 gains = weights[conv.bias_start + conv.result.channels :]
                 convolutions.back_through_norm(conv.result, task, count, gains, scratch)
             else:
                 convolutions.back_through_relu(conv.result, task, count)
-        matrix = weights[conv.matrix.start :] if layer else seat.pixels.weights
-        matrix_gradients = gradients[conv.matrix.start :] if layer else seat.pixels.gradients
+        matrix = weights[conv.matrix.start :] if layer else state.pixels.weights
+        matrix_gradients = gradients[conv.matrix.start :] if layer else state.pixels.gradients
         for task in tasks(progress, stage + 1, convolutions.backward_tasks(conv)):
             convolutions.back_through_weights(
                 conv, task, count, matrix, matrix_gradients, layer > 0, scratch
             )
 
-    for _ in tasks(progress, 8, 1):
-        _gather_small_gradients(seat, gradients)
-        if seat.wide.streams and optimizer.clips:
+    for _ in tasks(progress, 9, 1):
+        _gather_small_gradients(state, gradients)
+        if state.head.streams and optimizer.clips:
             optimizer.squared_norms[0] = steps.squared_norm(gradients, optimizer.small_count)
-    if not seat.wide.streams:
+    if not state.head.streams:
         return
 
-    wide_tasks, small_tasks = wide_tasks * optimizer.clips, -(-optimizer.small_count // _SMALL_TASK)
-    for task in tasks(progress, 9, wide_tasks + small_tasks):
-        if task < wide_tasks:
-            _visit_wide(seat, weights, optimizer, task, count, False)
+    hidden_tasks, small_tasks = (
+        hidden_tasks * optimizer.clips,
+        -(-optimizer.small_count // _SMALL_TASK),
+    )
+    for task in tasks(progress, 10, hidden_tasks + small_tasks):
+        if task < hidden_tasks:
+            _visit_hidden(state, weights, optimizer, task, count, False)
         else:
-            start = (task - wide_tasks) * _SMALL_TASK
+            start = (task - hidden_tasks) * _SMALL_TASK
             length = min(_SMALL_TASK, optimizer.small_count - start)
             scale = steps.clipping_scale(optimizer, 1 + cells)
             steps.step(optimizer, weights, start, length, gradients[start:], scale, scratch)
 
 
 def step(
-    seat_words: Longs,
+    state_words: Longs,
     progress_array: Longs,
     settings_array: Floats,
     is_adam: bool,
@@ -142,7 +164,7 @@ def step(
     squares: Floats,
 ) -> None:
     """One step of one of torch's own tensors. Its length is a multiple of `LANES`."""
-    queue, settings = _read_seat(seat_words).scratch.upcoming, pointer(settings_array)
+    queue, settings = _read_state(state_words).scratch.upcoming, pointer(settings_array)
     for task in tasks(pointer(progress_array), 0, -(-len(weights) // _TENSOR_TASK)):
         at = task * _TENSOR_TASK
         arrays = (
@@ -156,7 +178,7 @@ def step(
 
 
 def multiply(
-    seat_words: Longs,
+    state_words: Longs,
     progress_array: Longs,
     left: Floats,
     right: Floats,
@@ -171,8 +193,8 @@ def multiply(
 
     `down` and `across` are the steps of `left`. `terms_array` has `depth` places for each thread.
     """
-    seat, columns = _read_seat(seat_words), len(right) // depth
-    terms = pointer(terms_array)[(seat.scratch.slot - 1) * depth :]
+    state, columns = _read_state(state_words), len(right) // depth
+    terms = pointer(terms_array)[(state.scratch.slot - 1) * depth :]
     blocks = columns // dense.COLUMNS
     share = _DENSE_TASK if blocks > 1 else _DENSE_TASK // 4  # so that every thread has some
     for task in tasks(pointer(progress_array), 0, blocks * -(-rows // share)):
@@ -187,10 +209,97 @@ def multiply(
             )
 
 
-def unpack_wide(seat_words: Longs, flat: Floats, stream: int, weight: Floats, units: int) -> None:
-    """A stream's rows of the wide matrix, or of its noise scales, to [units, filters * cells]."""
-    layer = _read_seat(seat_words).wide
-    wide.unpack(layer, pointer(flat), stream, pointer(weight), units)
+def iqn_forward(
+    state_words: Longs,
+    progress_array: Longs,
+    features: Floats,
+    cosines: Floats,
+    embedding: Floats,
+    weights: Floats,
+    sums: Floats,
+    spare: Floats,
+    rows: int,
+    samples: int,
+) -> None:
+    """`iqn.forward` for each of `rows` observations."""
+    scratch, count = _read_state(state_words).scratch, len(features) // rows
+    units, own = len(weights) // count, pointer(spare)[(scratch.slot - 1) * iqn.SPARE :]
+    for row in tasks(pointer(progress_array), 0, rows):
+        given = (pointer(features)[row * count :], pointer(cosines)[row * iqn.SIDE**2 :])
+        results, sizes = pointer(sums)[row * samples * units :], (count, samples, units)
+        iqn.forward(*given, pointer(embedding), pointer(weights), results, sizes, own, scratch)
+
+
+def iqn_backward(
+    state_words: Longs,
+    progress_array: Longs,
+    features: Floats,
+    cosines: Floats,
+    embedding: Floats,
+    weights: Floats,
+    feature_gradients: Floats,
+    transposed_cosines: Floats,
+    embedding_gradients: Floats,
+    weight_gradients: Floats,
+    errors: Floats,
+    spare: Floats,
+    rows: int,
+    samples: int,
+    visits_zeros: bool,
+) -> None:
+    """`iqn.backward` for each block of features, over the observations in their order."""
+    scratch, count = _read_state(state_words).scratch, len(features) // rows
+    units, own = len(weights) // count, pointer(spare)[(scratch.slot - 1) * iqn.SPARE :]
+    for block in tasks(pointer(progress_array), 0, -(-count // iqn.SIDE)):
+        for row in range(rows):
+            at = row * iqn.SIDE
+            iqn.backward(
+                (pointer(features)[row * count :], pointer(feature_gradients)[row * count :]),
+                (pointer(cosines)[at * iqn.SIDE :], pointer(transposed_cosines)[at * samples :]),
+                (pointer(embedding), pointer(embedding_gradients)),
+                (pointer(weights), pointer(weight_gradients)),
+                pointer(errors)[row * samples * units :],
+                (count, samples, units),
+                block * iqn.SIDE,
+                visits_zeros,
+                own,
+                scratch,
+            )
+
+
+def quantile_loss(
+    quantiles: Floats, fractions: Floats, targets: Floats, terms: Floats, slopes: Floats, rows: int
+) -> None:
+    """Each quantile's term of the loss and its slope, [rows, N], against `targets` [rows, M]."""
+    count, samples = len(quantiles) // rows, len(targets) // rows
+    zero, half, one = np.float32(0), np.float32(0.5), np.float32(1)
+    terms[:] = slopes[:] = zero
+    for row in range(rows):
+        span = slice(row * count, (row + 1) * count)
+        own, taus, own_terms, own_slopes = (
+            quantiles[span],
+            fractions[span],
+            terms[span],
+            slopes[span],
+        )
+        for target in targets[row * samples : (row + 1) * samples]:
+            for at in range(count):
+                error = target - own[at]
+                clipped = min(max(error, -one), one)
+                weighted = clipped * (one - taus[at] if error < zero else taus[at])
+                own_terms[at] += weighted * (error - half * clipped)
+                own_slopes[at] -= weighted
+    for at in range(len(terms)):
+        terms[at] /= samples
+        slopes[at] /= samples
+
+
+def unpack_hidden(
+    state_words: Longs, flat: Floats, stream: int, weight: Floats, units: int
+) -> None:
+    """A stream's rows of the hidden matrix, or of its noise scales, to [units, filters * cells]."""
+    layer = _read_state(state_words).head
+    hidden.unpack(layer, pointer(flat), stream, pointer(weight), units)
 
 
 def settle(optimizer_words: Longs) -> None:
@@ -201,16 +310,13 @@ def settle(optimizer_words: Longs) -> None:
 
 
 @kernel
-def _expect_next(seat: Seat, sources: Longs, task: int, count: int) -> None:
+def _expect_next(state: ThreadState, sources: Longs, task: int, count: int) -> None:
     """Prefetches where an observation's features go, and this thread's likely next frames."""
-    source, last, scratch = seat.pixels, seat.wide.features, seat.scratch
-    frame_bytes, length = (
-        source.colours * source.height * source.width,
-        seat.wide.cells * last.channels,
-    )
+    source, last, scratch = state.pixels, state.head.features, state.scratch
+    frame_bytes, length = source.frame_bytes, state.head.cells * last.channels
     prefetching.clear(scratch.upcoming)
     prefetching.add(scratch.upcoming, last.values[(1 + task) * length :], length)
-    following, background = task + seat.threads, 0
+    following, background = task + state.threads, 0
     for frame in range(source.stack * (following < count)):
         at = (following * source.stack + frame) * SOURCE
         is_whole = not sources[at + 1]
@@ -223,37 +329,42 @@ def _expect_next(seat: Seat, sources: Longs, task: int, count: int) -> None:
 
 
 @kernel
-def _layer(seat: Seat, index: int) -> Convolution:
-    return seat.first if index == 0 else seat.second if index == 1 else seat.third
+def _layer(state: ThreadState, index: int) -> Convolution:
+    return state.first if index == 0 else state.second if index == 1 else state.third
 
 
 @kernel
-def _convolve(seat: Seat, weights: Floats, slot: int, features_slot: int) -> None:
-    for layer in range(3):
-        conv = _layer(seat, layer)
-        matrix = weights[conv.matrix.start :] if layer else seat.pixels.weights
+def _output(state: ThreadState, stream: int) -> Output:
+    return state.value if stream else state.advantage
+
+
+@kernel
+def _convolve(state: ThreadState, weights: Floats, slot: int, features_slot: int) -> None:
+    for layer in range(state.layers):
+        conv = _layer(state, layer)
+        matrix = weights[conv.matrix.start :] if layer else state.pixels.weights
         result_slot = features_slot if conv.result.is_whole else slot
         convolutions.convolve(
-            conv, matrix, weights[conv.bias_start :], slot, result_slot, seat.scratch
+            conv, matrix, weights[conv.bias_start :], slot, result_slot, state.scratch
         )
 
 
 @kernel
-def _visit_wide(
-    seat: Seat, weights: Floats, optimizer: Optimizer, task: int, count: int, is_first: bool
+def _visit_hidden(
+    state: ThreadState, weights: Floats, optimizer: Optimizer, task: int, count: int, is_first: bool
 ) -> None:
-    first, stop = task * _WIDE_TASK, min((task + 1) * _WIDE_TASK, seat.wide.cells)
-    wide.backward(seat.wide, weights, optimizer, first, stop, count, is_first, seat.scratch)
+    first, stop = task * _HIDDEN_TASK, min((task + 1) * _HIDDEN_TASK, state.head.cells)
+    hidden.backward(state.head, weights, optimizer, first, stop, count, is_first, state.scratch)
 
 
 @kernel
-def _gather_small_gradients(seat: Seat, gradients: Floats) -> None:
-    source, first = seat.pixels, seat.first
+def _gather_small_gradients(state: ThreadState, gradients: Floats) -> None:
+    source, first = state.pixels, state.first
     pixels.accumulate_over_frames(
         source, first, source.gradients, gradients[first.matrix.start :], True
     )
     for at in range(first.matrix.tiles * first.source.channels * 2 * first.matrix.half):
         source.gradients[at] = 0
-    for layer in range(3):
-        conv = _layer(seat, layer)
+    for layer in range(state.layers):
+        conv = _layer(state, layer)
         convolutions.sum_bias_gradient(conv.result, gradients[conv.bias_start :])

@@ -76,22 +76,17 @@ def _block(_: Any, canvas: Any, row_step: Any) -> Any:
 
 @kernel
 def draw(pixels: Pixels, frame: Bytes, canvas: Bytes) -> None:
-    width, step = pixels.width, pixels.pixel_step
-    for colour in range(pixels.colours):
-        source = frame[colour * pixels.colour_step :]
-        line = colour * pixels.canvas_height + pixels.top
-        target = canvas[line * pixels.canvas_width + pixels.left :]
-        for _ in range(pixels.height):
-            if step == 1 and width >= SPAN_BYTES:
-                x = 0
-                while x < width - SPAN_BYTES:
-                    _copy_span(source[x:], target[x:])
-                    x += SPAN_BYTES
-                _copy_span(source[width - SPAN_BYTES :], target[width - SPAN_BYTES :])
-            else:
-                for x in range(width):
-                    target[x] = source[x * step]
-            source, target = source[pixels.row_step :], target[pixels.canvas_width :]
+    places, length = pixels.places, pixels.run_bytes
+    if length < SPAN_BYTES:
+        for at in range(pixels.frame_bytes):
+            canvas[places[at]] = frame[at]
+        return
+    for start in range(0, pixels.frame_bytes, length):
+        source, target, x = frame[start:], canvas[places[start] :], 0
+        while x < length - SPAN_BYTES:
+            _copy_span(source[x:], target[x:])
+            x += SPAN_BYTES
+        _copy_span(source[length - SPAN_BYTES :], target[length - SPAN_BYTES :])
 
 
 @kernel
@@ -100,7 +95,7 @@ def vote(pixels: Pixels, sources: Longs, count: int, spare: Longs) -> None:
 
     Any background gives the right result, and one taken from the batch is no state to save.
     """
-    size = pixels.colours * pixels.height * pixels.width
+    size = pixels.frame_bytes
     leaders, leads = pixels.votes, pixels.votes[size:]
     for at in range(size):
         leads[at] = 0
@@ -119,7 +114,7 @@ def subtract(
     pixels: Pixels, blocks: Map, slot: int, canvases: Bytes, canvas_step: int, last: Bytes
 ) -> None:
     """Fills a slot with each canvas minus the next, and the newest minus `last`."""
-    row_step, colours, planes = pixels.canvas_width, pixels.colours, pixels.stack * pixels.colours
+    row_step = pixels.canvas_width
     plane_step = pixels.canvas_height * row_step
     lines, height, width = blocks.touched[slot * blocks.height :], blocks.height, blocks.width
     for y in range(height):
@@ -127,9 +122,9 @@ def subtract(
     for frame in range(pixels.stack):
         this = canvases[frame * canvas_step :]
         following = this[canvas_step:] if frame < pixels.stack - 1 else last
-        for colour in range(colours):
+        for plane in range(pixels.planes):
             for x in range(0, width, _SPAN_BLOCKS):
-                at = colour * plane_step + x * BLOCK_SIDE
+                at = plane * plane_step + x * BLOCK_SIDE
                 for y in range(height):
                     lines[y] |= _unlike_blocks(this[at:], following[at:], row_step) << x
                     at += BLOCK_SIDE * row_step
@@ -141,21 +136,21 @@ def subtract(
             touched &= touched - 1
             cell = (slot * blocks.height + y) * blocks.width + x
             values, listed = (
-                blocks.values[cell * planes * LANES :],
+                blocks.values[cell * blocks.channels :],
                 blocks.listed[cell * blocks.words :],
             )
             for word in range(blocks.words):
                 listed[word] = 0
-            plane = 0
+            group = 0
             for frame in range(pixels.stack):
                 this = canvases[frame * canvas_step :]
                 following = this[canvas_step:] if frame < pixels.stack - 1 else last
-                for colour in range(colours):
-                    at = colour * plane_step + (y * row_step + x) * BLOCK_SIDE
+                for plane in range(pixels.planes):
+                    at = plane * plane_step + (y * row_step + x) * BLOCK_SIDE
                     difference = _block(this[at:], row_step) - _block(following[at:], row_step)
-                    store(values[plane * LANES :], difference)
-                    listed[plane >> 2] |= positive_bits(absolute(difference)) << (plane & 3) * LANES
-                    plane += 1
+                    store(values[group * LANES :], difference)
+                    listed[group >> 2] |= positive_bits(absolute(difference)) << (group & 3) * LANES
+                    group += 1
 
 
 @kernel
@@ -163,7 +158,7 @@ def accumulate_over_frames(
     pixels: Pixels, first: Convolution, source: Floats, target: Floats, backwards: bool
 ) -> None:
     """Scaled running sums of the first matrix. Summing backwards takes their gradient back."""
-    frame_step = pixels.colours * LANES * 2 * first.matrix.half
+    frame_step = pixels.planes * LANES * 2 * first.matrix.half
     for tile in range(first.matrix.tiles):
         for start in range(0, frame_step, LANES):
             running = zeros(LANES)

@@ -33,7 +33,7 @@ Bytes = NDArray[np.uint8]
 Function = TypeVar("Function", bound=Callable[..., Any])
 Struct = TypeVar("Struct")
 
-_ELEMENTS = {Floats: types.float32, Longs: types.int64, Shorts: types.uint16, Bytes: types.uint8}
+ELEMENTS = {Floats: types.float32, Longs: types.int64, Shorts: types.uint16, Bytes: types.uint8}
 
 
 def kernel(function: Function) -> Function:
@@ -104,9 +104,9 @@ def to_words(struct: Any) -> Longs:
     words: list[int] = []
     for field in fields(struct):
         value = getattr(struct, field.name)
-        if field.type in _ELEMENTS:
-            if value.dtype.name != _ELEMENTS[field.type].name or not value.flags.c_contiguous:
-                raise TypeError(f"{field.name} must be contiguous {_ELEMENTS[field.type]}")
+        if field.type in ELEMENTS:
+            if value.dtype.name != ELEMENTS[field.type].name or not value.flags.c_contiguous:
+                raise TypeError(f"{field.name} must be contiguous {ELEMENTS[field.type]}")
             words.append(value.ctypes.data)
         else:
             words.extend([value] if field.type in (int, bool) else to_words(value))
@@ -134,8 +134,8 @@ class _StructPointer(types.Type):  # type: ignore[misc]
         self.members: dict[str, tuple[Any, int]] = {}  # each one's type, and its first word
         self.words = 0
         for field in fields(struct):
-            if field.type in _ELEMENTS:
-                member = Pointer(_ELEMENTS[field.type])
+            if field.type in ELEMENTS:
+                member = Pointer(ELEMENTS[field.type])
             else:
                 member = types.int64 if field.type in (int, bool) else _StructPointer(field.type)
             self.members[field.name] = member, self.words

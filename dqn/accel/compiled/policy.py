@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from dqn.accel.compiled.cache import kernels
+from dqn.accel.compiled import passes
+from dqn.accel.compiled.cache import compiled
 from dqn.accel.compiled.layout import Layout
 from dqn.accel.compiled.network import CompiledNetwork
 from dqn.accel.compiled.workspace import Workspace
@@ -21,7 +22,7 @@ class CompiledPolicy(Policy):
 
     def __init__(self, policy: Policy) -> None:
         super().__init__(policy.info, policy.network, policy.device)
-        kernels()  # now, and not in several threads at once
+        compiled(passes.forward)  # now, and not in several threads at once
         self._layout = Layout(self.network, self.info.spaces.frame_shape)
         self._own = threading.local()
 
@@ -31,9 +32,9 @@ class CompiledPolicy(Policy):
             self._own.network = CompiledNetwork(self.network, workspace)
         network: CompiledNetwork = self._own.network
         frames = np.ascontiguousarray(observations).reshape(-1, *observations.shape[2:])
+        indices = np.arange(len(frames)).reshape(observations.shape[:2])
         with torch.inference_mode():
-            hidden = network.hidden(frames, np.arange(len(frames)).reshape(observations.shape[:2]))
+            outputs = network.outputs(frames, indices)
             # Here torch's last bits depend on the batch's size.
-            batches = in_batches(hidden.swapaxes(0, 1))
-            q_values = [network.finish(list(batch.unbind(1))).q_values for batch in batches]
+            q_values = [network.read_out(batch).q_values for batch in in_batches(outputs)]
         return torch.cat(q_values)[: len(observations)].numpy()

@@ -1,6 +1,6 @@
 """A queue of memory that a thread will soon need, fetched a little at a time while it computes.
 
-The wide layer is far larger than a core's caches, and skipping rows defeats the CPU's own
+The hidden layer is far larger than a core's caches, and skipping rows defeats the CPU's own
 prefetcher. Nothing here changes a result.
 """
 

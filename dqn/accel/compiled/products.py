@@ -28,7 +28,8 @@ WINDOW = 1  # where its window starts, in the sums or their gradients
 OWN = 2  # where its own gradient goes
 LINE = 3  # which row of windows it is in
 
-HALVES = tuple(half for half in (16, 32, 48, 64, 96) if half <= widest_half())
+_ALL_HALVES = (16, 32, 48, 64, 96)
+HALVES = tuple(half for half in _ALL_HALVES if half <= widest_half())
 _DOTS = LANES * QUAD  # of one row
 _AHEAD = 12  # rows that are prefetched
 
@@ -176,19 +177,22 @@ def _for_none(*_: Any) -> None:
     pass
 
 
-def _for_any_half(
-    make: Callable[[int], Callable[..., None]], halves: tuple[int, ...] = HALVES
-) -> Callable[..., None]:
-    """Vectors have constant lengths, so there is a function for each, and a chain of tests."""
-    last, for_last = halves[-1], make(halves[-1])
-    for_others = _for_any_half(make, halves[:-1]) if len(halves) > 1 else _for_none
+def _for_any_half(make: Callable[[int], Callable[..., None]]) -> Callable[..., None]:
+    """Vectors have constant lengths, so there is a function for each."""
+    a, b, c, d, e = (make(half) if half in HALVES else _for_none for half in _ALL_HALVES)
 
     @kernel
     def choose(half: int, *arguments: Any) -> None:
-        if half == last:
-            for_last(*arguments)
+        if half == 16:
+            a(*arguments)
+        elif half == 32:
+            b(*arguments)
+        elif half == 48:
+            c(*arguments)
+        elif half == 64:
+            d(*arguments)
         else:
-            for_others(half, *arguments)
+            e(*arguments)
 
     return choose
 

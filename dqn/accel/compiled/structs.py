@@ -16,13 +16,23 @@ BACKGROUND = 0  # its slot in a map; the observations' come after
 
 
 @dataclass(frozen=True)
+class Norm:
+    """LayerNorm over each cell's channels, before the ReLU."""
+
+    is_used: bool
+    channels: int
+    filters: int  # the channels that are not padding
+    normalized: Floats  # [cells, channels], the sums at a mean of 0 and a variance of 1
+    inverse_deviations: Floats  # [cells]
+
+
+@dataclass(frozen=True)
 class Map:
     """A layer's activations: the background's, and each observation's differences from those."""
 
     height: int  # in cells
     width: int
     channels: int
-    filters: int  # the channels that are not padding
     words: int  # in a mask of channels
     is_whole: bool  # the last map has whole activations in place of differences
     touched: Longs  # [slots, height], a bit for each cell that may differ; no other is stored
@@ -35,10 +45,7 @@ class Map:
     padded_height: int
     padded_width: int
     gradients: Floats  # [slots, padded cells, channels]
-    # LayerNorm over each cell's channels, before the ReLU.
-    is_normalized: bool
-    normalized: Floats  # as `values`: the sums at a mean of 0 and a variance of 1
-    inverse_deviations: Floats  # [slots, cells]
+    norm: Norm  # over the cells of every slot
     norm_gradients: Floats  # [height, 2, channels]: each line's part of the gain's and the shift's
 
 
@@ -62,7 +69,9 @@ class Convolution:
     result: Map
     matrix: Matrix  # a phase for each place that a cell can have within the stride
     bias_start: int  # of [channels], which any norm's gain and shift follow
-    stride: int  # 1 or 2
+    stride: int
+    inverse_stride: int  # 2**16 / stride, rounded up, since dividing is slow
+    every_stride: int  # a mask with every stride-th bit set
     taps: int  # output cells along a window's side
     top: int  # cells of padding
     left: int
@@ -70,17 +79,13 @@ class Convolution:
 
 @dataclass(frozen=True)
 class Pixels:
-    """Frames are drawn on *canvases* [colours, canvas_height, canvas_width], which pad them."""
+    """Frames are drawn on *canvases* [planes, canvas_height, canvas_width], which pad them."""
 
     stack: int
-    colours: int
-    height: int
-    width: int
-    colour_step: int  # bytes, in a frame
-    row_step: int
-    pixel_step: int
-    top: int  # pixels of padding
-    left: int
+    planes: int  # one for each colour, or two where the first layer's cells are 5x5 pixels
+    frame_bytes: int
+    places: Longs  # [frame_bytes], where each goes on a canvas
+    run_bytes: int  # so many of those in a row are always consecutive
     canvas_height: int
     canvas_width: int
     # The network's input is (pixels - centre) * scale.
@@ -94,8 +99,8 @@ class Pixels:
 
 
 @dataclass(frozen=True)
-class Wide:
-    """The hidden layer: one stream, or a dueling head's two."""
+class Head:
+    """The hidden layer, with one stream or a dueling head's two, and the network's outputs."""
 
     features: Map  # the last
     cells: int  # of that
@@ -107,11 +112,31 @@ class Wide:
     row_step: int  # in `outputs`
     stream_step: int
     rows: int  # in the matrix; the noise scales come after it, in the same layout
-    input_noise: Floats  # [draws, streams, cells, channels]; an update has one draw
-    output_noise: Floats  # [draws, streams, units]
+    # For each stream in turn: that of the features, of the units twice, and of the outputs.
+    noise: Floats  # [draws, noise_step]; an update has one draw
+    noise_step: int
+    stream_noise_step: int
     capacity: int  # observations
-    outputs: Floats  # [streams, capacity + threads, row_step], before any norm and the ReLU
+    outputs: Floats  # [streams, capacity + threads, row_step]
     gradients: Floats  # as `outputs`
+    columns: int  # the outputs of the network
+    results: Floats  # [capacity, columns]
+    errors: Floats  # their gradients
+
+
+@dataclass(frozen=True)
+class Output:
+    """One stream's norm and output layer. The starts are in the flat weights, but the noise's."""
+
+    stream: int
+    count: int  # of its outputs
+    first_column: int  # among the network's
+    weight_start: int  # of [count, units], which the noise scales follow
+    bias_start: int  # of [count], likewise
+    trains_bias: bool
+    gain_start: int  # of the norm's [units], which its shifts follow
+    noise_start: int  # of the output layer's inputs, in a draw
+    norm: Norm
 
 
 @dataclass(frozen=True)
@@ -133,27 +158,31 @@ class Scratch:
     block_inputs: Floats  # [BLOCK_ROWS, LANES]
     columns: Longs  # [LANES], a bit for each row of the block
     dots: Floats  # [BLOCK_ROWS, LANES, QUAD]; zero
-    noisy_weights: Floats  # a tile of the wide matrix, or a group's rows of every tile
-    wide_gradients: Floats  # [tiles, LANES, 2 * half]; zero
+    noisy_weights: Floats  # a tile of the hidden matrix, or a group's rows of every tile
+    hidden_gradients: Floats  # [tiles, LANES, 2 * half]; zero
     sigma_gradients: Floats  # [2 * half]; zero
+    noisy_units: Floats  # [4, units], times their noise
 
 
 @dataclass(frozen=True)
-class Seat:
-    """All that one thread needs for a forward pass."""
+class ThreadState:
+    """All that one thread needs: the shared layers, and its own scratch memory."""
 
     pixels: Pixels
     first: Convolution
     second: Convolution
-    third: Convolution
-    wide: Wide
+    third: Convolution  # the second again, where there are only two
+    layers: int
+    head: Head
+    advantage: Output  # or the only one
+    value: Output
     threads: int
     scratch: Scratch
 
 
 @dataclass(frozen=True)
 class Optimizer:
-    """The flat weights hold the *small* ones first, and then the wide layer's *rows*."""
+    """The flat weights hold the *small* ones first, and then the hidden layer's *rows*."""
 
     is_adam: bool
     clips: bool
@@ -163,7 +192,7 @@ class Optimizer:
     row_length: int
     means: Floats  # the first moments of all the weights
     squares: Floats  # the second
-    squared_norms: Floats  # [1 + cells]: of the small gradients, and of each cell's wide ones
+    squared_norms: Floats  # [1 + cells]: of the small gradients, and of each cell's hidden weights
     # A feature that is off throughout a batch has no gradient, and its moments only decay.
     owed_decays: Longs  # [rows], steps for which that was put off
     at_rest: Longs  # [rows], whether Adam's momentum is known to be zero

@@ -5,6 +5,7 @@ import torch
 from dqn.accel.choice import first_obstacle
 from dqn.config.settings import NetworkConfig, PreprocessConfig
 from dqn.environments.spec import Spaces, has_channels_last
+from dqn.networks.encoders import CONVOLUTIONAL_TRUNKS
 
 # A line of cells, each 4 pixels wide, has to fit a 64-bit mask with its margins.
 MAX_SIDE = 240
@@ -23,7 +24,7 @@ def obstacle(
         f"device={device}": device.type != "cpu",
         "network.custom": network.custom is not None,
         "vector observations": preprocess.flatten,
-        f"network.trunk={network.trunk}": network.trunk != "nature",
+        f"network.trunk={network.trunk}": network.trunk not in CONVOLUTIONAL_TRUNKS,
         "frames that are not bytes": spaces.dtype != "uint8",
         f"frames over {MAX_SIDE} pixels a side": max(sides) > MAX_SIDE,
     }

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
-from dqn.accel.compiled.cache import kernels
+from dqn.accel.compiled import passes
 from dqn.accel.compiled.pointers import Longs
 from dqn.accel.compiled.workspace import Frames, Workspace
 from dqn.networks.edits import global_hooks, hooks_of, plain_class
@@ -59,7 +59,7 @@ class CompiledTrunk:
         layout, given = self._workspace.layout, errors.contiguous().numpy().ravel()
         self._gradients.fill(0)
         arguments = (self._weights, self._gradients, given, np.zeros(0, np.int64), len(errors))
-        self._workspace.team.run(kernels().backward, *arguments)
+        self._workspace.team.run(passes.backward, *arguments)
         return [layout.take(self._gradients, name) for name in layout.names]
 
 
@@ -81,8 +81,8 @@ class _Function(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, errors: Tensor) -> tuple[Tensor | None, ...]:
-        (trunk, passes, network, frames, indices), weights = ctx.inputs, ctx.saved_tensors
-        if passes == trunk.passes and not torch.is_grad_enabled():
+        (trunk, number, network, frames, indices), weights = ctx.inputs, ctx.saved_tensors
+        if number == trunk.passes and not torch.is_grad_enabled():
             return (*[None] * 5, *trunk.backward(errors))
         # The kernels keep only their last pass, and have no second derivative. torch does both.
         flat = torch.from_numpy(indices.ravel())

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from typing import Any, cast
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 
+from dqn.accel.compiled import output, passes
 from dqn.accel.compiled.arena import Arena
-from dqn.accel.compiled.cache import kernels
-from dqn.accel.compiled.layout import ConvSizes, Layout, Shape, round_up
-from dqn.accel.compiled.pixels import SPAN_BYTES
+from dqn.accel.compiled.cache import compiled
+from dqn.accel.compiled.layout import ConvSizes, Layout, Shape
 from dqn.accel.compiled.pointers import Bytes, Floats, Longs, to_words
 from dqn.accel.compiled.prefetching import QUEUE_LENGTH
 from dqn.accel.compiled.products import ROW
@@ -22,12 +22,14 @@ from dqn.accel.compiled.structs import (
     QUAD,
     WORD_BITS,
     Convolution,
+    Head,
     Map,
     Matrix,
+    Norm,
+    Output,
     Pixels,
     Scratch,
-    Seat,
-    Wide,
+    ThreadState,
 )
 from dqn.accel.compiled.team import Team
 from dqn.networks.input_layers import PixelConv
@@ -49,20 +51,21 @@ class Workspace:
         for number, sizes in enumerate(layout.convs, start=1):
             self._convs.append(self._convolution(number, sizes, source))
             source = self._convs[-1].result
-        self.pixels, self.wide = self._pixels(), self._wide(threads)
-        first, second, third = self._convs
-        self._seats = [
-            Seat(self.pixels, first, second, third, self.wide, threads, self._scratch(slot))
+        self.pixels, self.head = self._pixels(), self._head(threads)
+        convs = (self._convs[0], self._convs[1], self._convs[-1], len(self._convs))
+        head = (self.head, self._output(0), self._output(layout.streams // 2))
+        self._states = [
+            ThreadState(self.pixels, *convs, *head, threads, self._scratch(slot))
             for slot in range(1, 1 + threads)
         ]
-        self._seat_words = [to_words(seat) for seat in self._seats]
-        self.team = Team(self._seat_words)
+        self._state_words = [to_words(state) for state in self._states]
+        self.team = Team(self._state_words)
 
     def read_pixel_scale(self, network: QNetwork) -> None:
         first = cast(PixelConv, network.conv1)
         self.pixels.scale[0] = first.scale if first.standardizes else 1 / 255
         if first.standardizes:
-            self.pixels.centre[..., : first.background.shape[2]] = first.background.numpy()
+            self.pixels.centre.ravel()[self.layout.padded_places] = first.background.numpy()
 
     def parts(self, frames: Frames, indices: Longs, learns: bool) -> list[slice]:
         """The rows of `frames[indices]` for each forward pass, from int64 [B, stack]."""
@@ -82,18 +85,18 @@ class Workspace:
         """One of `parts`. In training its last bits depend on the background that it shares."""
         flat = weights[:0] if features is None else features.numpy().ravel()
         arguments = (weights, _sources(frames, indices).ravel(), flat, len(indices))
-        self.team.run(kernels().forward, *arguments, self.batch_size > 0, learns, separate_noise)
+        self.team.run(passes.forward, *arguments, self.batch_size > 0, learns, separate_noise)
 
     def unpack(self, flat: Floats, tensors: Mapping[str, Tensor]) -> None:
         """The inverse of `Layout.pack`, into contiguous tensors."""
-        layout, seat = self.layout, self._seat_words[0]
-        for name in layout.names:
+        layout, state = self.layout, self._state_words[0]
+        for name in tensors:
             tensor = tensors[name].detach()
-            if (stream := layout.wide_streams.get(name)) is None:
+            if (stream := layout.hidden_streams.get(name)) is None:
                 tensor.copy_(layout.take(flat, name))
             else:
                 rows, weight = flat[layout.starts[name] :], tensor.view(-1).numpy()
-                kernels().unpack_wide(seat, rows, stream, weight, len(tensor))
+                compiled(passes.unpack_hidden)(state, rows, stream, weight, len(tensor))
 
     def _check(self, frames: Frames, indices: Longs, learns: bool) -> None:
         """The kernels check no bounds."""
@@ -125,13 +128,11 @@ class Workspace:
         is_whole = made_by is self.layout.convs[-1]
         slots, words = 1 + self.capacity if is_whole else self._slots, -(-channels // WORD_BITS)
         padded = made_by.padded_result if made_by else (0, 0)  # pixels need no gradient
-        is_normalized = made_by is not None and self.layout.is_normalized
-        norm_slots = slots * is_normalized
+        cells, filters = slots * height * width, made_by.filters if made_by else channels
         return Map(
             height,
             width,
             channels,
-            made_by.filters if made_by else channels,
             words,
             is_whole,
             touched=self.allocate(slots, height, dtype=np.int64),
@@ -143,11 +144,14 @@ class Workspace:
             padded_height=padded[0],
             padded_width=padded[1],
             gradients=self.allocate(1 + self.batch_size, *padded, channels),
-            is_normalized=is_normalized,
-            normalized=self.allocate(norm_slots, *shape),
-            inverse_deviations=self.allocate(norm_slots, height, width),
+            norm=self._norm(cells if made_by else 0, channels, filters),
             norm_gradients=self.allocate(height, 2, channels),
         )
+
+    def _norm(self, cells: int, channels: int, filters: int) -> Norm:
+        cells *= self.layout.is_normalized
+        arrays = (self.allocate(cells, channels), self.allocate(cells))
+        return Norm(cells > 0, channels, filters, *arrays)
 
     def _convolution(self, number: int, sizes: ConvSizes, source: Map) -> Convolution:
         result, starts = self._map(sizes.result, sizes), self.layout.starts
@@ -157,67 +161,85 @@ class Workspace:
         output_lines = ((1 << result.height) - 1) << result.margin
         reach = np.bitwise_or.reduce(output_lines >> lines, axis=1)
         matrix = Matrix(starts[f"conv{number}.weight"], sizes.tiles, sizes.half, offsets, reach)
-        geometry = (sizes.stride, sizes.taps, sizes.top, sizes.left)
+        every_stride = sum(1 << bit for bit in range(0, WORD_BITS - 1, sizes.stride))
+        strides = (sizes.stride, -(-(2**16) // sizes.stride), every_stride)
+        geometry = (*strides, sizes.taps, sizes.top, sizes.left)
         return Convolution(source, result, matrix, starts[f"conv{number}.bias"], *geometry)
 
     def _pixels(self) -> Pixels:
         layout, first = self.layout, self._convs[0]
-        colours, height, width = layout.colours, layout.height, layout.width
-        left, right, top, bottom = layout.padding
-        canvas = (colours, top + height + bottom, round_up(left + width + right, SPAN_BYTES))
-        steps = (
-            (1, width * colours, colours) if layout.is_channels_last else (height * width, width, 1)
-        )
+        canvas, frame_bytes = layout.canvas, len(layout.places)
         matrix = (first.matrix.tiles, first.source.channels, 2 * first.matrix.half)
         return Pixels(
             layout.stack,
-            colours,
-            height,
-            width,
-            *steps,
-            top,
-            left,
+            canvas[0],
+            frame_bytes,
+            layout.places,
+            layout.run_bytes,
             canvas_height=canvas[1],
             canvas_width=canvas[2],
             centre=self.allocate(*canvas, dtype=np.uint8),
             scale=self.allocate(1),
             background=self.allocate(*canvas, dtype=np.uint8),
-            votes=self.allocate(2, colours * height * width, dtype=np.uint8),
+            votes=self.allocate(2, frame_bytes, dtype=np.uint8),
             weights=self.allocate(*matrix),
             gradients=self.allocate(*matrix),
         )
 
-    def _wide(self, threads: int) -> Wide:
+    def _head(self, threads: int) -> Head:
         layout, rows = self.layout, self.capacity + threads
         height, width, channels = layout.features
-        halves = np.arange(2 * layout.wide_tiles).reshape(-1, 2) * layout.wide_half
+        halves = np.arange(2 * layout.hidden_tiles).reshape(-1, 2) * layout.hidden_half
         streams, units = np.divmod(halves, layout.units)
         # An odd number of tiles, or one tile of every row would fall in the same few cache sets.
-        row_step = (layout.units // (2 * layout.wide_half) | 1) * 2 * layout.wide_half
+        row_step = (layout.units // (2 * layout.hidden_half) | 1) * 2 * layout.hidden_half
         offsets, reach = streams * rows * row_step + units, np.full(len(halves), -1)
-        draws = self.capacity if layout.is_noisy else 1
-        return Wide(
+        counts = [head.output.out_features for head in layout.heads]
+        stream_noise = height * width * layout.convs[-1].filters + 2 * layout.real_units
+        # Vectors of the padded units reach past the last of the noise.
+        noise_step = layout.streams * stream_noise + sum(counts) + 2 * LANES
+        return Head(
             self._convs[-1].result,
             height * width,
-            Matrix(layout.small_count, layout.wide_tiles, layout.wide_half, offsets, reach),
+            Matrix(layout.small_count, layout.hidden_tiles, layout.hidden_half, offsets, reach),
             layout.hidden_bias_start,
             layout.units,
             layout.streams,
             layout.is_noisy,
             row_step=row_step,
             stream_step=rows * row_step,
-            rows=height * width * layout.wide_tiles * channels,
-            input_noise=self.allocate(draws, layout.streams, height * width, channels),
-            output_noise=self.allocate(draws, layout.streams, layout.units),
+            rows=height * width * layout.hidden_tiles * channels,
+            noise=self.allocate(self.capacity if layout.is_noisy else 1, noise_step),
+            noise_step=noise_step,
+            stream_noise_step=stream_noise + sum(counts[:1]),
             capacity=self.capacity,
             outputs=self.allocate(layout.streams, rows, row_step),
             gradients=self.allocate(layout.streams, rows, row_step),
+            columns=sum(counts),
+            results=self.allocate(self.capacity, sum(counts)),
+            errors=self.allocate(self.batch_size, sum(counts)),
+        )
+
+    def _output(self, stream: int) -> Output:
+        layout = self.layout
+        norm = self._norm(self.capacity, layout.units, layout.real_units)
+        if not layout.heads:
+            return Output(0, 0, 0, 0, 0, False, 0, 0, norm)
+        layer, features = layout.heads[stream].output, layout.heads[stream].hidden.in_features
+        return Output(
+            stream,
+            count=layer.out_features,
+            first_column=stream * layout.heads[0].output.out_features,
+            trains_bias=isinstance(layer.bias, nn.Parameter),
+            noise_start=stream * self.head.stream_noise_step + features + layout.real_units,
+            norm=norm,
+            **layout.head_starts[stream],
         )
 
     def _scratch(self, slot: int) -> Scratch:
         layout, blocks = self.layout, self._convs[0].source
         results = [conv.result for conv in self._convs]
-        tile_length, channels = 2 * layout.wide_half, layout.features[2]
+        tile_length, channels = 2 * layout.hidden_half, layout.features[2]
         longs: dict[str, Any] = {"dtype": np.int64}
         return Scratch(
             slot,
@@ -239,9 +261,10 @@ class Workspace:
             block_inputs=self.allocate(BLOCK_ROWS, LANES),
             columns=self.allocate(LANES, **longs),
             dots=self.allocate(BLOCK_ROWS, LANES, QUAD),
-            noisy_weights=self.allocate(max(channels, layout.wide_tiles * LANES), tile_length),
-            wide_gradients=self.allocate(layout.wide_tiles, LANES, tile_length),
+            noisy_weights=self.allocate(max(channels, layout.hidden_tiles * LANES), tile_length),
+            hidden_gradients=self.allocate(layout.hidden_tiles, LANES, tile_length),
             sigma_gradients=self.allocate(tile_length),
+            noisy_units=self.allocate(output.ROWS, layout.units),
         )
 
 

@@ -8,8 +8,8 @@ from dqn.accel.choice import first_obstacle
 from dqn.accel.triton.probe import why_no_kernel_runs
 from dqn.config.settings import TrainConfig
 from dqn.environments.spec import Spaces
+from dqn.networks.encoders import CONVOLUTIONAL_TRUNKS
 
-_TRUNKS = ("nature", "mnih2013", "data_efficient")
 _MAX_ELEMENTS = 2**31  # of a tensor, since the kernels' offsets are int32
 
 
@@ -20,7 +20,7 @@ def obstacle(config: TrainConfig, spaces: Spaces) -> str | None:
         f"device={device}": device.type != "cuda",
         "network.custom": network.custom is not None,
         "vector observations": config.preprocess.flatten,
-        f"network.trunk={network.trunk}": network.trunk not in _TRUNKS,
+        f"network.trunk={network.trunk}": network.trunk not in CONVOLUTIONAL_TRUNKS,
         "network.head=iqn": network.head == "iqn",
         "frames that are not bytes": spaces.dtype != "uint8",
         "precision=float32": config.precision == "float32",

@@ -1,5 +1,7 @@
 """The objectives of later agents. Each takes a target rule, and any sensible pair combines."""
 
+from collections.abc import Callable
+
 from torch import Tensor, nn
 
 from dqn.algorithm.extensions import losses, target_rules
@@ -9,13 +11,17 @@ from dqn.networks import custom
 from dqn.networks.heads import Prediction
 from dqn.replay.buffer import Transitions
 
+QuantileLoss = Callable[[Tensor, Tensor, Tensor], Tensor]
 
-def make_objective(config: TrainConfig) -> Objective:
+
+def make_objective(
+    config: TrainConfig, quantile_loss: QuantileLoss = losses.quantile_loss
+) -> Objective:
     agent, head = config.agent, config.network.head
     rule = target_rules.make_target_rule(agent)
     objective: Objective
     if head != "scalar":
-        objective = Categorical(rule) if head == "c51" else Quantile(rule)
+        objective = Categorical(rule) if head == "c51" else Quantile(rule, quantile_loss)
     elif agent.loss != "huber":
         objective = SquaredError(rule, scale={"mse": 1.0, "half_mse": 0.5}[agent.loss])
     else:
@@ -64,10 +70,16 @@ class Categorical(WithTargetRule):
 class Quantile(WithTargetRule):
     """QR-DQN and IQN (Dabney et al. 2018)."""
 
+    def __init__(
+        self, rule: target_rules.TargetRule, loss: QuantileLoss = losses.quantile_loss
+    ) -> None:
+        super().__init__(rule)
+        self._loss = loss
+
     def losses(self, prediction: Prediction, actions: Tensor, targets: Tensor) -> Tensor:
         assert prediction.support is not None
         quantiles = gather_actions(prediction.outputs, actions)
-        return losses.quantile_loss(quantiles, prediction.support, targets)
+        return self._loss(quantiles, prediction.support, targets)
 
     def priorities(self, q_taken: Tensor, targets: Tensor, losses: Tensor) -> Tensor:
         return losses

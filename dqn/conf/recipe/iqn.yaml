@@ -3,7 +3,6 @@
 # Origin: [zoo], DeepMind's dqn_zoo, iqn. docs/recipes.md lists the departures.
 defaults: [c51, _self_]
 recipe: iqn
-precision: fastest                  # torch does most of the work, and bfloat16 speeds it up [ours]
 
 network:
   head: iqn                         # [zoo]
