@@ -1,5 +1,6 @@
 """Many copies of one game, stepped and preprocessed together in C++ threads."""
 
+import threading
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -18,6 +19,9 @@ from dqn.environments.vector.interface import IDLE, Episode, StepResult
 # bootstrap. So that limit is put out of reach, and steps are counted here.
 _UNREACHABLE_FRAMES = 2**30
 _NO_SEED = -1  # with which ale-py's generators go on from where they are
+# Making an emulator holds Python's lock, and its first reset does not. Threads that take turns to
+# make theirs overlap the two. Otherwise they would all make one, and then all reset it.
+_MAKING = threading.Lock()
 
 
 def can_run(setup: GameSetup) -> bool:
@@ -98,7 +102,7 @@ class NativeEnvironments:
                 continue
             if group not in self._emulators:
                 threads = min(self._threads, len(envs))
-                with loading_rom(self._game):
+                with _MAKING, loading_rom(self._game):
                     self._emulators[group] = self._make(len(envs), num_threads=threads)
                 if not mask.all():  # it refuses to begin with a partial reset
                     self._emulators[group].reset()
