@@ -125,7 +125,7 @@ def loading_rom(game: str) -> Iterator[None]:
         yield
     except OSError as error:
         folder = os.environ.get("ALE_ROMS_DIR")
-        fix = f"Put the original in ALE_ROMS_DIR={folder}, or unset that to use ale-py's own."
+        fix = f"Put the original in ALE_ROMS_DIR={folder}, or unset it to use ale-py's own ROMs."
         raise UserError(
             f"The ROM of {games.title(game)} cannot be used ({' '.join(str(error).split())}). "
             f"{fix if folder else 'Install ale-py again.'}"

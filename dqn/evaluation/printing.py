@@ -62,7 +62,7 @@ def table(results: Sequence[Result], folder: Path) -> str:
     return "\n".join(
         [
             tabulate(rows, "keys", disable_numparse=True, colalign=["left"] * 2 + ["right"] * 8),
-            f"\nEach row is {_episodes(first)}; 'truncated' counts those that reached the limit.",
+            f"\nEach row has {_episodes(first)}. 'truncated' is how many reached the time limit.",
             f"'human' is normalised against {baselines.TABLE_NAMES[first['baseline']]}; "
             "a game that is not in it has a dash.",
             *(
