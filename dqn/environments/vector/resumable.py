@@ -34,10 +34,8 @@ class RewindableEnvironments:
         self._longest_log = reseed_after_vector_steps(config)
         self._actions: list[NDArray[np.int32]] = []  # [E] a vector step, as far back as any seed
         # For each environment: its seed, and what has happened since.
-        self._seeds, self._vector_steps, self._episodes_ended = np.zeros(
-            (3, envs.num_envs), np.int64
-        )
-        self._rewards = np.zeros(envs.num_envs)
+        self._seeds, self._vector_steps = np.zeros((2, envs.num_envs), np.int64)
+        self._episodes_ended, self._rewards = np.zeros_like(self._seeds), np.zeros(envs.num_envs)
 
     def start(self) -> Array:
         """Begins a new episode in every environment. Returns frames [E, *frame_shape]."""
@@ -63,10 +61,7 @@ class RewindableEnvironments:
             "seeds": self._seeds,
             "turns": self._vector_steps,
             "actions": np.array(self._actions, np.int32).reshape(-1, self.num_envs),
-            # These three tell whether playing the actions again led to the same place.
-            "games": self._episodes_ended,
-            "rewards": self._rewards,
-            "pictures": self._frames,
+            **self._outcome(),
         }
 
     def load_state_dict(self, state: dict[str, Any], on_step: Callable[[], object]) -> bool:
@@ -91,12 +86,11 @@ class RewindableEnvironments:
                 self._envs.send(np.where(first_vector_steps <= vector_step, actions, IDLE))
                 self._recv()
                 on_step()
-        rebuilt = {
-            "games": self._episodes_ended,
-            "rewards": self._rewards,
-            "pictures": self._frames,
-        }
-        return all(np.array_equal(value, state[key]) for key, value in rebuilt.items())
+        return all(np.array_equal(value, state[key]) for key, value in self._outcome().items())
+
+    def _outcome(self) -> dict[str, Array]:
+        """What tells whether playing the actions again has led to the same place."""
+        return {"games": self._episodes_ended, "rewards": self._rewards, "pictures": self._frames}
 
     def _recv(self) -> StepResult:
         result = self._envs.recv()
