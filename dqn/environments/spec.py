@@ -16,7 +16,6 @@ from dqn.config.settings import GameSetup
 from dqn.config.validation import PositiveCount, Settings
 from dqn.environments import factory
 from dqn.environments.generators import spare_generators
-from dqn.environments.observation_spaces import has_channels_last as has_channels_last
 from dqn.errors import UserError
 from dqn.system.arrays import Array
 

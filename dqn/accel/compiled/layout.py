@@ -14,7 +14,7 @@ from dqn.accel.compiled.pixels import SPAN_BYTES
 from dqn.accel.compiled.pointers import Floats
 from dqn.accel.compiled.products import HALVES
 from dqn.accel.compiled.structs import BLOCK_SIDE, LANES
-from dqn.environments.spec import has_channels_last
+from dqn.environments.observation_spaces import has_channels_last
 from dqn.networks.heads import DuelingHead, Head
 from dqn.networks.layers import NoisyLinear
 from dqn.networks.q_network import QNetwork

@@ -4,7 +4,8 @@ import torch
 
 from dqn.accel.choice import first_obstacle
 from dqn.config.settings import NetworkConfig, PreprocessConfig
-from dqn.environments.spec import Spaces, has_channels_last
+from dqn.environments.observation_spaces import has_channels_last
+from dqn.environments.spec import Spaces
 from dqn.networks.encoders import CONVOLUTIONAL_TRUNKS
 
 # A line of cells, each 4 pixels wide, has to fit a 64-bit mask with its margins.
