@@ -1,7 +1,7 @@
 """The online and target networks, and the gradient step."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from dqn.algorithm.backend import Backend
 from dqn.algorithm.extensions.objectives import make_objective
 from dqn.algorithm.extensions.own_optimizer import OwnOptimizer
-from dqn.algorithm.objective import gather_actions
+from dqn.algorithm.objective import Predict, gather_actions
 from dqn.callbacks.callback import Callback
 from dqn.callbacks.user_code import UserCode
 from dqn.config.settings import TrainConfig
@@ -46,6 +46,8 @@ class Agent:
         self.optimizer = (own or self.backend.make_optimizer)(list(self.trained_weights().values()))
         self.user = UserCode(self, callbacks, config)
         self._batch_size = config.agent.batch_size
+        is_random = config.network.noisy or config.network.head == "iqn" or config.network.custom
+        self._is_target_online = config.agent.target_tau == 1 and not is_random
 
     def q_values(self, indices: Tensor, after_step: bool = False) -> Tensor:
         """Q_online(s, .) for acting, float32 [E, actions] on the host.
@@ -107,9 +109,10 @@ class Agent:
     @torch.no_grad()
     def targets(self, batch: Transitions) -> Tensor:
         """y for each transition: [B], or [B, N] for a distribution."""
-        online, target = (
-            partial(self.backend.predict, each) for each in (self.online, self.target)
-        )
+        online: Predict = partial(self.backend.predict, self.online)
+        target: Predict = partial(self.backend.predict, self.target)
+        if self._is_target_online and not self.user.has_access:  # as in DrQ
+            online = target = cache(target)  # so Double DQN needs no second pass
         with self.user.acting():
             return self.objective.targets(batch, online, target)
 
