@@ -32,16 +32,24 @@ class RandomShift(Callback):
         """[B, stack, *frame_shape], as bytes or floats, to floats on the scale of [0, 1]."""
         if observations.ndim < 4:
             raise UserError("RandomShift needs images. Leave it out: callbacks.NAME._target_=null")
-        count, device, margin = len(observations), observations.device, self.pixels
+        return self.apply(observations, *self.draw(len(observations), observations.device))
+
+    def draw(self, count: int, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
+        """For each observation, how far down and right its crop lies, and its brightness: [B]."""
+        limits = (-self.pixels, self.pixels + 1)
+        down, right = (torch.randint(*limits, (count,), device=device) for _ in range(2))
+        return down, right, 1 + self.intensity * torch.randn(count, device=device).clamp(-2, 2)
+
+    def apply(
+        self, observations: Tensor, down: Tensor, right: Tensor, brightness: Tensor
+    ) -> Tensor:
         channels_last = self._is_grid or has_channels_last(observations.shape[2:])
         images = observations.movedim(-1, 2) if channels_last else observations
-        height, width = images.shape[-2:]
+        (height, width), margin = images.shape[-2:], self.pixels
         padded = F.pad(images.flatten(1, -3), [margin] * 4, mode="replicate")
         crops = padded.unfold(2, height, 1).unfold(3, width, 1)  # a view of every possible one
-        top, left = (torch.randint(2 * margin + 1, (count,), device=device) for _ in range(2))
-        images = crops[torch.arange(count, device=device), :, top, left].view(images.shape)
+        rows = torch.arange(len(images), device=images.device)
+        images = crops[rows, :, margin + down, margin + right].view(images.shape)
         shifted = images.movedim(2, -1) if channels_last else images
-
-        noise = torch.randn(count, *[1] * (shifted.ndim - 1), device=device).clamp(-2, 2)
-        brightness = 1 + self.intensity * noise
+        brightness = brightness.view(-1, *[1] * (shifted.ndim - 1))
         return shifted * (brightness if shifted.is_floating_point() else brightness / 255)

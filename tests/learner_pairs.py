@@ -73,8 +73,8 @@ def fill_replay(frames, config, is_sparse=False):
 
 
 class Pair:
-    def __init__(self, changes=(), kind="pong", shape=(44, 52), backend=FusedBackend):
-        self._backend = backend
+    def __init__(self, changes=(), kind="pong", shape=(44, 52), backend=FusedBackend, callbacks=()):
+        self._backend, self._callbacks = backend, callbacks
         self.config = config = override(tiny("learner=torch"), dict(changes))
         configure_torch(CPU, threads=1)
         frames = self._frames = make_frames(kind, shape)
@@ -87,14 +87,14 @@ class Pair:
                 weight.data += 0.3 * torch.randn(weight.shape, generator=torch.manual_seed(0))
         if config.network.standardize_pixels:
             self._network.calibrate(torch.from_numpy(frames))
-        self.torch = Agent(copy.deepcopy(self._network), self.replay, config)
+        self.torch = Agent(copy.deepcopy(self._network), self.replay, config, callbacks=callbacks)
         self.compiled = self.another_compiled()
         self._rng = np.random.default_rng(0)
 
     def another_compiled(self, is_sparse=False, **changes):
         config = override(self.config, changes)
         replay = fill_replay(self._frames, config, is_sparse) if is_sparse else self.replay
-        return Agent(copy.deepcopy(self._network), replay, config, self._backend)
+        return Agent(copy.deepcopy(self._network), replay, config, self._backend, self._callbacks)
 
     def learn(self, *learners, updates=1):
         """Each learns from the same transitions, unequal weights and noise. By default, both."""

@@ -10,6 +10,8 @@ from dqn.accel.compiled.backends import FusedBackend, LayerBackend
 from dqn.accel.compiled.quantiles import QuantileLoss, fits_iqn_kernels, predict_iqn
 from dqn.accel.compiled.support import MAX_SIDE
 from dqn.algorithm.extensions.losses import quantile_loss
+from dqn.augmentation import RandomShift
+from dqn.callbacks.callback import Callback
 from tests.learner_pairs import ADAM, RMSPROP, Pair, assert_near, cases, moments, restore, snapshot
 
 NATURE = {"network.channels": [32, 64, 64], "network.hidden_units": 512, "agent.batch_size": 32}
@@ -287,3 +289,51 @@ def test_a_hook_on_a_layer_of_iqn_is_called(layer):
     hooked.register_forward_hook(lambda *_: calls.append(layer))
     pair.learn(pair.compiled)
     assert calls == [layer]
+
+
+class SeesBatches(Callback):
+    affects_result = False
+
+    def __init__(self):
+        self.seen = []
+
+    def after_update(self, update):
+        self.seen.append((update.batch.observations, update.batch.next_observations))
+
+
+@pytest.mark.parametrize(
+    ("changes", "pixels"),
+    [
+        ({"network.padding": "same", "agent.double": True, "agent.batch_size": 70}, 4),
+        (DER | {"threads": 2}, 1),
+        ({"network.layer_norm": True}, 60),  # further than the frame is wide
+    ],
+)
+def test_the_kernels_shift_a_batch_as_the_callback_does(changes, pixels):
+    watcher = SeesBatches()
+    pair = Pair(changes, "mixed", callbacks=[RandomShift(pixels, intensity=0.2), watcher])
+    torch.testing.assert_close(*pair.learn(updates=2), atol=1e-5, rtol=1e-4)
+    assert_near(moments(pair.compiled, 0), moments(pair.torch, 0), share=2e-3)
+    torch.testing.assert_close(watcher.seen[:2], watcher.seen[2:], atol=0, rtol=0)
+
+
+def test_a_target_that_is_copied_after_each_update_spares_double_dqn_a_pass():
+    agent = Pair({"agent.double": True, "agent.target_tau": 1.0}).torch
+    batch, passes = agent.replay.transitions(agent.replay.draw(8, np.random.default_rng(0))), []
+    for network in (agent.online, agent.target):
+        network.register_forward_hook(lambda *_: passes.append(1))
+    spared = agent.targets(batch)
+    agent.user.grant_access()  # after which a callback might change one network alone
+    assert torch.equal(spared, agent.targets(batch))
+    assert len(passes) == 1 + 2
+
+
+def test_a_target_that_follows_every_update_is_saved_and_restored():
+    pair = Pair({"agent.double": True, "agent.target_tau": 1.0})
+    for _ in range(3):
+        torch.testing.assert_close(*pair.learn(), atol=1e-5, rtol=1e-4)
+        for agent in (pair.compiled, pair.torch):
+            agent.backend.move_target(1.0)
+        state = snapshot(pair.compiled)
+        torch.testing.assert_close(state["target"], state["online"], atol=0, rtol=0)
+        restore(pair.compiled, state)

@@ -10,13 +10,14 @@ import torch
 from dqn.accel.compiled.policy import CompiledPolicy
 from dqn.accel.triton import support as triton_support
 from dqn.augmentation import RandomShift
+from dqn.callbacks.callback import Callback
 from dqn.errors import UserError
 from dqn.evaluation.rollouts import on_learner, play
 from dqn.policies.policy import load_policy
 from dqn.storage.run_dir import read_config
 from dqn.system import devices
 from dqn.system.seeding import RngStream
-from dqn.training import build
+from dqn.training import build, paths
 from dqn.training.resume_rules import Request, continue_settings
 from tests.helpers import CPU, settings, train
 from tests.learner_pairs import make_frames
@@ -59,11 +60,11 @@ def test_anything_else_runs_on_torch_and_is_refused_the_kernels(options, reason)
             "compiled learner as a layer of torch (network.head=iqn has no fused kernels)",
         ),
         ("precision=bfloat16", "compiled learner as a layer of torch (the head is in bfloat16)"),
-        ("recipe=drq", "the torch learner (the compiled one does not support augmented batches)"),
+        ("recipe=drq precision=bfloat16", "the compiled one does not support RandomShift with"),
     ],
 )
 def test_the_opening_line_says_which_and_why(tmp_path, capsys, option, words):
-    train(tmp_path, option, "steps=4")
+    train(tmp_path, *option.split(), "steps=4")
     assert words in capsys.readouterr().out
 
 
@@ -204,3 +205,29 @@ def test_a_compiled_policy_plays_each_episode_alike_in_any_company(policy):
     seen.clear()
     assert played(num_envs=12) == alone
     assert len(alone[1]) == sum(steps for _, steps in alone[0]) > 100
+
+
+class OwnDraws(RandomShift):
+    def draw(self, count, device):
+        return super().draw(count, device)
+
+
+class OwnTransform(RandomShift):
+    def transform_batch(self, batch):
+        return batch
+
+
+@pytest.mark.parametrize(
+    ("callbacks", "option", "path"),
+    [
+        ([RandomShift()], "seed=0", "fused"),
+        ([OwnDraws()], "seed=0", "fused"),
+        ([OwnTransform()], "seed=0", "torch"),
+        ([RandomShift(), RandomShift()], "seed=0", "torch"),
+        ([RandomShift(), Callback()], "seed=0", "torch"),
+        ([RandomShift()], "network.standardize_pixels=true", "torch"),
+    ],
+)
+def test_the_kernels_stand_in_for_a_plain_random_shift_alone(callbacks, option, path):
+    config = build.resolve(composed("game=Pong", "device=cpu", option), callbacks)
+    assert paths.choose_path(config, callbacks).name == path

@@ -68,6 +68,10 @@ class Backend:
         """From what `observations` and `transitions` give, to [B, stack, *frame_shape]."""
         return observations
 
+    def shift(self, callback: object, batch: Transitions) -> Transitions | None:
+        """The batch as a `RandomShift` would transform it, if this backend does that itself."""
+        return None
+
     # What a backend with CUDA graphs, or with weights of its own, has to do.
 
     def run(self, function: Callable[..., Result], *arguments: Any, learns: bool = False) -> Result:

@@ -131,6 +131,8 @@ class UserCode:
             unpacked = {} if extras is None else self._agent.replay.extras.unpack(extras)
             batch = Batch.of(batch, unpacked)
         if self._transforms:
+            if shifted := self._agent.backend.shift(self._transforms[0], batch):
+                return shifted
             batch = self._with_frames(batch)
         for callback in self._transforms:
             batch = self.call(callback, "transform_batch", batch)

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import torch
 
 from dqn.accel.choice import choose_learner
-from dqn.accel.compiled.support import obstacle
+from dqn.accel.compiled.support import can_shift, obstacle
 from dqn.accel.torch_backend import TorchBackend
 from dqn.accel.triton.support import obstacle as triton_obstacle
 from dqn.algorithm.backend import Backend
@@ -63,14 +63,17 @@ def _why_not_kernels(config: TrainConfig, callbacks: Collection[Callback]) -> st
     spaces = probe(config.setup)
     if _kernels_for(config) == "triton":
         return triton_obstacle(config, spaces)
-    if any(isinstance(each, RandomShift) for each in callbacks):
-        return "does not support augmented batches"  # which share no background
+    if shifts := [each for each in callbacks if isinstance(each, RandomShift)]:
+        is_supported = len(shifts) == 1 and can_shift(shifts[0], config.network, spaces)
+        if not is_supported or _why_not_fused(config, callbacks):
+            return "does not support RandomShift with these settings or callbacks"
     return obstacle(config.network, config.preprocess, spaces, torch.device(config.device))
 
 
 def _why_not_fused(config: TrainConfig, callbacks: Collection[Callback]) -> str | None:
     """The fused kernels own the weights, so nothing else may change or add to those."""
-    if names := [type(each).__name__ for each in callbacks if each.affects_result]:
+    others = [each for each in callbacks if not isinstance(each, RandomShift)]
+    if names := [type(each).__name__ for each in others if each.affects_result]:
         return f"{' and '.join(names)} may change the networks"
     if config.optimizer.custom:
         return "optimizer.custom steps the weights"

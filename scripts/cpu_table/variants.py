@@ -1,5 +1,6 @@
 """Two details of the published agents that the recipes, which follow the papers, do not have."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -15,7 +16,6 @@ def huber_loss(q_values: Tensor, actions: Tensor, targets: Tensor, delta: float)
 class OneShift(RandomShift):
     """One shift for the whole minibatch, as Dopamine's DrQ had in 2021."""
 
-    def __call__(self, observations: Tensor) -> Tensor:
-        as_one_stack = observations.flatten(0, 1)[None]
-        shifted = RandomShift(self.pixels, intensity=0)(as_one_stack).view_as(observations)
-        return RandomShift(pixels=0, intensity=self.intensity)(shifted)
+    def draw(self, count: int, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
+        down, right, brightness = super().draw(count, device)
+        return down[:1].expand(count), right[:1].expand(count), brightness

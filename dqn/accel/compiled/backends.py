@@ -11,6 +11,7 @@ from dqn.accel.compiled.layout import Layout
 from dqn.accel.compiled.linear import LinearOnKernels
 from dqn.accel.compiled.network import CompiledNetwork
 from dqn.accel.compiled.optimizer import FusedOptimizer, TensorOptimizer
+from dqn.accel.compiled.pixels import SHIFT
 from dqn.accel.compiled.quantiles import QuantileLoss, fits_iqn_kernels, predict_iqn
 from dqn.accel.compiled.trunk import CompiledTrunk
 from dqn.accel.compiled.workspace import Frames, Workspace
@@ -18,6 +19,7 @@ from dqn.accel.cpu_layers import adapt_to_cpu
 from dqn.accel.space_to_depth import accelerate
 from dqn.algorithm.backend import Backend
 from dqn.algorithm.optimizers import Optimizer
+from dqn.augmentation import RandomShift
 from dqn.config.settings import TrainConfig
 from dqn.errors import UserError
 from dqn.networks.edits import all_hooks
@@ -134,8 +136,26 @@ class FusedBackend(_ReadsFramesInPlace):
         }
 
     def predict(self, network: QNetwork, observations: Tensor) -> Prediction:
-        compiled = self._compiled[network]
-        return compiled.predict(self._frames, observations.numpy(), self._is_watched)
+        compiled, indices, shifts = self._compiled[network], observations.numpy(), None
+        if observations.is_floating_point():
+            indices, shifts = indices[:, :-SHIFT].astype(np.int64), indices[:, -SHIFT:]
+        return compiled.predict(self._frames, indices, self._is_watched, shifts)
+
+    def shift(self, callback: object, batch: Transitions) -> Transitions:
+        """Observations become float64 [B, stack + 3]: the frames' indices, and the random draws."""
+        self._shift = cast(RandomShift, callback)  # any other transform would take another path
+        first, following = (
+            torch.column_stack([each.double(), *self._shift.draw(len(each), self._device)])
+            for each in (batch.observations, batch.next_observations)
+        )
+        return batch._replace(observations=first, next_observations=following)
+
+    def as_frames(self, observations: Tensor) -> Tensor:
+        if not observations.is_floating_point():
+            return super().as_frames(observations)
+        down, right, brightness = observations[:, -SHIFT:].T
+        frames = super().as_frames(observations[:, :-SHIFT].long())
+        return self._shift.apply(frames, down.long(), right.long(), brightness.float())
 
     def make_optimizer(self, weights: list[Tensor]) -> Optimizer:
         self._optimizer = FusedOptimizer(self._compiled[self._online], self._config.optimizer)
@@ -143,7 +163,9 @@ class FusedBackend(_ReadsFramesInPlace):
 
     def move_target(self, tau: float) -> None:
         target, online = self._compiled[self._target], self._compiled[self._online]
-        if tau == 1:
+        if self._config.agent.target_tau == 1 and not self._is_watched:
+            target.weights = online.weights  # they differ only inside an update, after the targets
+        elif tau == 1:
             target.weights[:] = online.weights
         else:
             torch.from_numpy(target.weights).lerp_(torch.from_numpy(online.weights), tau)

@@ -12,6 +12,7 @@ from dqn.accel.compiled.workspace import Frames, Workspace
 from dqn.networks.heads import Head, Prediction, dueling, record_hidden
 from dqn.networks.layers import NoisyLinear, signed_root
 from dqn.networks.q_network import QNetwork
+from dqn.system.arrays import Array
 
 
 class CompiledNetwork:
@@ -40,13 +41,16 @@ class CompiledNetwork:
             self.workspace.unpack(self.weights, dict(self.network.named_parameters()))
         self.is_written = True
 
-    def predict(self, frames: Frames, indices: Longs, is_watched: bool = False) -> Prediction:
+    def predict(
+        self, frames: Frames, indices: Longs, is_watched: bool = False, shifts: Array | None = None
+    ) -> Prediction:
         """For `frames[indices]`, from uint8 [N, *frame_shape] and int64 [B, stack].
 
         For a callback that watches, it also gives the features and records the hidden layer.
+        `shifts` [B, 3] are the draws of a `RandomShift`.
         """
         features = torch.empty(len(indices), self.network.num_features) if is_watched else None
-        outputs = torch.from_numpy(self.outputs(frames, indices, features))
+        outputs = torch.from_numpy(self.outputs(frames, indices, features, shifts))
         self.last_outputs = outputs.requires_grad_(torch.is_grad_enabled())
         if not is_watched:
             return self.read_out(outputs)
@@ -54,7 +58,13 @@ class CompiledNetwork:
             record_hidden(torch.tensor(stream[: len(indices), : self.workspace.layout.real_units]))
         return self.read_out(outputs)._replace(features=features)
 
-    def outputs(self, frames: Frames, indices: Longs, features: Tensor | None = None) -> Floats:
+    def outputs(
+        self,
+        frames: Frames,
+        indices: Longs,
+        features: Tensor | None = None,
+        shifts: Array | None = None,
+    ) -> Floats:
         """Those of the output layers side by side, [B, outputs]. It also fills `features`."""
         workspace, head, learns = self.workspace, self.workspace.head, torch.is_grad_enabled()
         normals = [layer.draw_normal() for layer in self._noisy]
@@ -64,7 +74,8 @@ class CompiledNetwork:
             own_noise = noise[rows] if len(noise) > 1 else noise
             head.noise[: len(own_noise), : noise.shape[1]] = own_noise
             part = None if features is None else features[rows]
-            workspace.forward(self.weights, frames, indices[rows], learns, part, len(noise) > 1)
+            options = (part, len(noise) > 1, None if shifts is None else shifts[rows])
+            workspace.forward(self.weights, frames, indices[rows], learns, *options)
             outputs[rows] = head.results[: rows.stop - rows.start]
         return outputs
 

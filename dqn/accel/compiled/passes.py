@@ -23,6 +23,7 @@ _TENSOR_TASK = 65_536  # and in one of `step`
 _DENSE_TASK = 512  # rows of the result in one task of `multiply`
 _HIDDEN_TASK = 3  # cells in one task of the hidden layer
 _RECORD_BYTES = 512  # that are prefetched of a sparse frame
+_ONE = np.float32(1)
 _read_state, _read_optimizer = reader(ThreadState), reader(Optimizer)
 
 
@@ -32,6 +33,7 @@ def forward(
     weights_array: Floats,
     sources_array: Longs,
     features_array: Floats,
+    shifts_array: Floats,
     count: int,
     shares_background: bool,
     keeps_maps: bool,
@@ -40,6 +42,7 @@ def forward(
     """From `count` stacks of frames, as `records` finds them, to the network's outputs.
 
     Unless it is empty, `features_array` gets the trunk's features too, in torch's order.
+    Likewise `shifts_array` has each observation's augmentation, and the background is then black.
     """
     state = _read_state(state_words)
     progress, weights = pointer(progress_array), pointer(weights_array)
@@ -54,17 +57,22 @@ def forward(
         pixels.accumulate_over_frames(
             source, state.first, weights[state.first.matrix.start :], source.weights, False
         )
-        pixels.subtract(source, blocks, BACKGROUND, background, 0, source.centre)
+        pixels.subtract(source, blocks, BACKGROUND, background, 0, source.centre, _ONE)
         _convolve(state, weights, BACKGROUND, BACKGROUND)
 
     for task in tasks(progress, 1, count):
+        shift = pointer(shifts_array)[task * pixels.SHIFT :]
         for frame in range(source.stack):
             at = (task * source.stack + frame) * SOURCE
             whole = frame_of(sources[at:], source.frame_bytes, scratch.frame)
+            if len(shifts_array):
+                pixels.shift(source, whole, int(shift[0]), int(shift[1]), scratch.shifted)
+                whole = scratch.shifted
             pixels.draw(source, whole, scratch.canvases[frame * canvas_bytes :])
         _expect_next(state, sources, task, count)
         slot = 1 + task if keeps_maps else scratch.slot
-        pixels.subtract(source, blocks, slot, scratch.canvases, canvas_bytes, background)
+        gain = shift[2] if len(shifts_array) else _ONE
+        pixels.subtract(source, blocks, slot, scratch.canvases, canvas_bytes, background, gain)
         _convolve(state, weights, slot, 1 + task)
         if len(features_array):
             features.write(state.head.features, task, pointer(features_array))

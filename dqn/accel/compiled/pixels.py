@@ -29,6 +29,7 @@ from dqn.accel.compiled.vectors import (
 
 SPAN_BYTES = 32  # that are copied or compared at once
 _SPAN_BLOCKS = SPAN_BYTES // BLOCK_SIDE
+SHIFT = 3  # numbers that augment an observation, as `RandomShift.draw` gives them
 _VOTERS = 15
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _SPAN = ir.VectorType(_I32, _SPAN_BLOCKS)
@@ -90,6 +91,22 @@ def draw(pixels: Pixels, frame: Bytes, canvas: Bytes) -> None:
 
 
 @kernel
+def shift(pixels: Pixels, frame: Bytes, down: int, right: int, shifted: Bytes) -> None:
+    """Crops a grey frame whose edges repeat."""
+    width = pixels.frame_width
+    height, right = pixels.frame_bytes // width, min(max(right, -width), width)
+    first, stop = max(0, -right), min(width, width - right)
+    for y in range(height):
+        source, target = frame[min(max(y + down, 0), height - 1) * width :], shifted[y * width :]
+        for x in range(first):
+            target[x] = source[0]
+        for x in range(first, stop):
+            target[x] = source[x + right]
+        for x in range(stop, width):
+            target[x] = source[width - 1]
+
+
+@kernel
 def vote(pixels: Pixels, sources: Longs, count: int, spare: Longs) -> None:
     """Makes the background of what most of some newest frames show (Boyer and Moore's vote).
 
@@ -111,9 +128,15 @@ def vote(pixels: Pixels, sources: Longs, count: int, spare: Longs) -> None:
 
 @kernel
 def subtract(
-    pixels: Pixels, blocks: Map, slot: int, canvases: Bytes, canvas_step: int, last: Bytes
+    pixels: Pixels,
+    blocks: Map,
+    slot: int,
+    canvases: Bytes,
+    canvas_step: int,
+    last: Bytes,
+    gain: np.float32,
 ) -> None:
-    """Fills a slot with each canvas minus the next, and the newest minus `last`."""
+    """Fills a slot with each canvas minus the next, and the newest minus `last`, times `gain`."""
     row_step = pixels.canvas_width
     plane_step = pixels.canvas_height * row_step
     lines, height, width = blocks.touched[slot * blocks.height :], blocks.height, blocks.width
@@ -148,7 +171,7 @@ def subtract(
                 for plane in range(pixels.planes):
                     at = plane * plane_step + (y * row_step + x) * BLOCK_SIDE
                     difference = _block(this[at:], row_step) - _block(following[at:], row_step)
-                    store(values[group * LANES :], difference)
+                    store(values[group * LANES :], difference * gain)
                     listed[group >> 2] |= positive_bits(absolute(difference)) << (group & 3) * LANES
                     group += 1
 

@@ -84,6 +84,7 @@ class Pixels:
     stack: int
     planes: int  # one for each colour, or two where the first layer's cells are 5x5 pixels
     frame_bytes: int
+    frame_width: int  # of a grey frame
     places: Longs  # [frame_bytes], where each goes on a canvas
     run_bytes: int  # so many of those in a row are always consecutive
     canvas_height: int
@@ -145,6 +146,7 @@ class Scratch:
 
     slot: int  # for observations that no backward pass will need
     frame: Longs  # one that was stored sparse, rebuilt
+    shifted: Bytes  # a frame
     canvases: Bytes  # [stack] of them
     sums: Floats  # [padded cells, filters] of any convolution; zero
     reached: Longs  # [padded height], a bit for each cell of `sums`; zero

@@ -34,6 +34,7 @@ from dqn.accel.compiled.structs import (
 from dqn.accel.compiled.team import Team
 from dqn.networks.input_layers import PixelConv
 from dqn.networks.q_network import QNetwork
+from dqn.system.arrays import Array
 
 Frames = Bytes | SparseFrames
 
@@ -81,11 +82,14 @@ class Workspace:
         learns: bool,
         features: Tensor | None = None,
         separate_noise: bool = False,
+        shifts: Array | None = None,
     ) -> None:
         """One of `parts`. In training its last bits depend on the background that it shares."""
         flat = weights[:0] if features is None else features.numpy().ravel()
-        arguments = (weights, _sources(frames, indices).ravel(), flat, len(indices))
-        self.team.run(passes.forward, *arguments, self.batch_size > 0, learns, separate_noise)
+        draws = weights[:0] if shifts is None else shifts.astype(np.float32).ravel()
+        arguments = (weights, _sources(frames, indices).ravel(), flat, draws, len(indices))
+        shares_background = self.batch_size > 0 and shifts is None  # each has its own brightness
+        self.team.run(passes.forward, *arguments, shares_background, learns, separate_noise)
 
     def unpack(self, flat: Floats, tensors: Mapping[str, Tensor]) -> None:
         """The inverse of `Layout.pack`, into contiguous tensors."""
@@ -174,6 +178,7 @@ class Workspace:
             layout.stack,
             canvas[0],
             frame_bytes,
+            layout.frame_shape[-1],
             layout.places,
             layout.run_bytes,
             canvas_height=canvas[1],
@@ -244,6 +249,7 @@ class Workspace:
         return Scratch(
             slot,
             frame=self.allocate(-(-math.prod(layout.frame_shape) // WORD_BYTES), **longs),
+            shifted=self.allocate(len(layout.places), dtype=np.uint8),
             canvases=self.allocate(layout.stack, *self.pixels.centre.shape, dtype=np.uint8),
             sums=self.allocate(max(result.gradients[0].size for result in results)),
             reached=self.allocate(max(result.padded_height for result in results), **longs),

@@ -4,7 +4,6 @@
 # docs/recipes.md lists the departures.
 defaults: [dopamine, _self_]
 recipe: drq
-precision: fastest                  # torch does most of the work, and bfloat16 speeds it up [ours]
 steps: 100_000                      # steps, or two hours of play [gin]
 
 callbacks:
