@@ -24,7 +24,7 @@ ORDER = [
     ["environments.vector"],
     ["networks", "replay"],
     ["algorithm", "callbacks.callback", "callbacks.user_code"],
-    ["accel.space_to_depth", "accel.cpu_layers", "augmentation"],
+    ["accel.space_to_depth", "augmentation"],
     ["policies"],
     ["accel.compiled", "accel.triton", "accel.torch_backend", "accel.graphed_policy"],
     ["evaluation", "conversion"],

@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 
 from torch import Tensor
 
-from dqn.accel.cpu_layers import adapt_to_cpu
 from dqn.accel.space_to_depth import accelerate
 from dqn.algorithm.backend import Backend, Result
 from dqn.algorithm.optimizers import Optimizer
@@ -82,5 +81,3 @@ class TorchBackend(Backend):
 
     def prepare(self, network: QNetwork) -> None:
         accelerate(network)
-        if self._device.type == "cpu":
-            adapt_to_cpu(network)

@@ -15,7 +15,6 @@ from dqn.accel.compiled.pixels import SHIFT
 from dqn.accel.compiled.quantiles import QuantileLoss, fits_iqn_kernels, predict_iqn
 from dqn.accel.compiled.trunk import CompiledTrunk
 from dqn.accel.compiled.workspace import Frames, Workspace
-from dqn.accel.cpu_layers import adapt_to_cpu
 from dqn.accel.space_to_depth import accelerate
 from dqn.algorithm.backend import Backend
 from dqn.algorithm.optimizers import Optimizer
@@ -76,7 +75,6 @@ class LayerBackend(_ReadsFramesInPlace):
 
     def prepare(self, network: QNetwork) -> None:
         accelerate(network)
-        adapt_to_cpu(network)
 
     def predict(self, network: QNetwork, observations: Tensor) -> Prediction:
         layout = self._replay.layout
