@@ -17,6 +17,7 @@ NOTICE = "Compiling the CPU kernels"
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2"}
 GENERIC = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
 LOAD = (
+    "import pathlib, sys; sys.path.append(pathlib.Path());"  # as people do
     "from dqn.accel.compiled import cache, processor, records;"
     "cache.compiled(records.encode); cache.compile_for_training(); print(processor.widest_half())"
 )

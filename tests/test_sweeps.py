@@ -274,6 +274,17 @@ def test_jobs_that_share_a_composition_get_the_settings_that_they_would_alone(sw
         assert job.environment in ({}, {"SEED": str(job.request.config.seed)})
 
 
+def test_a_trial_keeps_a_searched_value_that_the_first_job_did_not_have():
+    fixed = ["game=Pong", "optimizer.name=adam"]
+    with own_hydra():
+        loader = GlobalHydra.instance().config_loader()
+        search = [*fixed, "optimizer.eps=interval(1e-4,1e-2)"]
+        planner = Planner(loader.load_configuration("train", search, MULTIRUN), loader)
+        planner.job(fixed)
+        trial = planner.job([*fixed, "optimizer.eps=0.004"])
+    assert trial.request.config.optimizer.eps == 0.004
+
+
 def test_the_sets_of_games():
     assert {name: len(set(map(identify, games))) for name, games in GAME_SETS.items()} == {
         f"atari{count}": count for count in (5, 26, 49, 57)

@@ -77,7 +77,8 @@ class Planner:
         """The job's settings and its `hydra` node, which last until the next call."""
         plain = [each for each in overrides if each.partition("=")[0] in self._plain]
         plain = [each for each in plain if "={" not in each]  # a dict would merge with the last
-        rest = tuple(each for each in overrides if each not in plain)
+        # A composition records which keys were typed, so only the plain values may differ.
+        rest = tuple(each.partition("=")[0] if each in plain else each for each in overrides)
         if rest not in self._compositions:
             composed = self._loader.load_sweep_config(self.master, list(overrides))
             with open_dict(composed):

@@ -17,6 +17,11 @@ from typing import Any
 from dqn.system.signals import masking_stop_signals
 
 
+def child_environment() -> dict[str, str]:
+    """With this, another Python finds the same modules. People put `Path`s in `sys.path` too."""
+    return os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+
+
 class Channel:
     """Carries Python objects both ways."""
 
@@ -60,7 +65,7 @@ class Child(Channel):
                 self.process = subprocess.Popen(
                     [sys.executable, "-m", module, *map(str, handles)],
                     stdin=subprocess.DEVNULL,
-                    env={**os.environ, **environment, "PYTHONPATH": os.pathsep.join(sys.path)},
+                    env=child_environment() | dict(environment),
                     **inheritance,
                     **options,
                 )

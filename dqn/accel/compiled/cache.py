@@ -5,7 +5,6 @@ folder: the first that can be written to. A cache that is damaged or full only c
 """
 
 import hashlib
-import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -20,6 +19,7 @@ from numba import types
 from dqn.accel.compiled import passes, processor
 from dqn.accel.compiled.pointers import ELEMENTS
 from dqn.system.seals import is_sealed, seal
+from dqn.system.spawn import child_environment
 
 Entry = Callable[..., None]
 
@@ -33,10 +33,11 @@ def compile_for_training() -> None:
     with ExitStack() as stack:
         backward = _cached(passes.backward)
         if backward.stats.cache_path and not _files_of(backward):
-            environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
             command, silent = [sys.executable, "-P", "-m", __name__], subprocess.DEVNULL
-            helper = subprocess.Popen(command, env=environment, stdout=silent, stderr=silent)
-            stack.enter_context(helper)
+            with suppress(OSError):  # this process then compiles both
+                stack.enter_context(
+                    subprocess.Popen(command, env=child_environment(), stdout=silent, stderr=silent)
+                )
         compiled(passes.forward)
     compiled(passes.backward)
 
