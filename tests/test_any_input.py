@@ -148,5 +148,5 @@ def test_the_preview_applies_overrides(tmp_path):
     result = command(tmp_path, "dqn.preview", "game=Pong", "out=new/a b.png", *options)
     assert (result.returncode, result.stderr) == (0, "")
     sheet = np.array(Image.open(tmp_path / "new/a b.png"))
-    assert sheet.shape == (306, 10 + 170 + 2 * 178, 3)
-    assert sheet[170, -100].tolist() == [144, 72, 17]  # Pong's brown, in the newest frame
+    assert sheet.shape[:2] == (312 + 52, 3 * 234)  # one row: the screen and two frames
+    assert sheet[170, -100, :3].tolist() == [144, 72, 17]  # Pong's brown, in the newest frame

@@ -1,10 +1,10 @@
 """One labelled image of what the agent sees under each preset."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from matplotlib.figure import Figure
 
 from dqn import wrappers
 from dqn.config import games
@@ -18,15 +18,8 @@ from dqn.preprocessing import presets
 from dqn.storage.atomic import prepare_output
 from dqn.system.arrays import Array
 
-_GAP_PIXELS = 10
-_LINE_PIXELS = 22
-_ZOOMED_PIXELS = 210  # frames are enlarged by a whole factor, to about the height of a screen
-
-
-@dataclass(frozen=True)
-class _Row:
-    label: str
-    tiles: dict[str, Image.Image]  # by caption
+_TILE_INCHES = (1.8, 2.4)
+_Row = tuple[str, dict[str, Array]]  # its label, and its images by caption
 
 
 def draw_presets(config: PreviewConfig, typed: Collection[str]) -> None:
@@ -48,7 +41,7 @@ def draw_presets(config: PreviewConfig, typed: Collection[str]) -> None:
     title = f"{games.title(game)} after {config.steps} random steps"
     changes = "".join(f", {key}={value}" for key, value in options.items())
     prepare_output(config.out)
-    _lay_out(title + changes, rows).save(config.out)
+    _lay_out(title + changes, rows).savefig(config.out, dpi=130)
     print(f"Wrote {config.out}")
 
 
@@ -65,37 +58,18 @@ def _play(setup: GameSetup, steps: int, seed: int) -> _Row:
     shape = f"{stack.shape}, flattened to {stack.size}" if config.flatten else stack.shape
     captions = [f"t - {back}" if back else "t" for back in reversed(range(config.stack))]
     tiles = {"raw screen": info["raw_frame"], **dict(zip(captions, stack, strict=True))}
-    return _Row(
-        f"{config.name}: {stack.dtype} {shape}",
-        {caption: _enlarged(frame) for caption, frame in tiles.items()},
-    )
+    return f"{config.name}: {stack.dtype} {shape}", tiles
 
 
-def _enlarged(frame: Array) -> Image.Image:
-    if frame.dtype != np.uint8:
-        frame = np.rint(frame * 255).astype(np.uint8)
-    zoom = max(1, _ZOOMED_PIXELS // max(frame.shape[:2]))
-    return Image.fromarray(frame.repeat(zoom, axis=0).repeat(zoom, axis=1))
-
-
-def _lay_out(title: str, rows: list[_Row]) -> Image.Image:
-    large, small = ImageFont.load_default(17), ImageFont.load_default(13)
-    heights = [2 * _LINE_PIXELS + max(t.height for t in row.tiles.values()) for row in rows]
-    widths = [sum(tile.width + _GAP_PIXELS for tile in row.tiles.values()) for row in rows]
-    widths += [
-        round(large.getlength(text)) + _GAP_PIXELS for text in (title, *(r.label for r in rows))
-    ]
-    top = _LINE_PIXELS + 2 * _GAP_PIXELS
-    size = (_GAP_PIXELS + max(widths), top + sum(heights) + len(rows) * _GAP_PIXELS)
-    sheet = Image.new("RGB", size, "white")
-    draw = ImageDraw.Draw(sheet)
-    draw.text((_GAP_PIXELS, _GAP_PIXELS), title, "black", large)
-    for row, height in zip(rows, heights, strict=True):
-        left = _GAP_PIXELS
-        draw.text((left, top), row.label, "black", large)
-        for caption, tile in row.tiles.items():
-            draw.text((left, top + _LINE_PIXELS + 3), caption, "dimgray", small)
-            sheet.paste(tile, (left, top + 2 * _LINE_PIXELS))
-            left += tile.width + _GAP_PIXELS
-        top += height + _GAP_PIXELS
-    return sheet
+def _lay_out(title: str, rows: list[_Row]) -> Figure:
+    (width, height), columns = _TILE_INCHES, max(len(tiles) for _, tiles in rows)
+    figure = Figure((width * columns, height * len(rows) + 0.4), layout="constrained")
+    figure.suptitle(title, wrap=True)
+    strips = figure.subfigures(len(rows), squeeze=False).flat
+    for (label, tiles), strip in zip(rows, strips, strict=True):
+        strip.suptitle(label, x=0.01, ha="left")
+        for column, (caption, frame) in enumerate(tiles.items(), start=1):
+            axes = strip.add_subplot(1, columns, column, xticks=[], yticks=[], xlabel=caption)
+            white = 255 if frame.dtype == np.uint8 else 1
+            axes.imshow(frame, "gray", vmin=0, vmax=white, interpolation="nearest")
+    return figure
