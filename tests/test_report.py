@@ -451,6 +451,14 @@ def test_a_metric_is_plotted_over_seeds(tmp_path):
         study(tmp_path, metrics="loss")
 
 
+def test_of_two_equal_runs_the_one_with_a_watchers_metric_counts(tmp_path):
+    make_run(tmp_path / "a")
+    watched = make_run(tmp_path / "b", summary={"watchers": ["gap"]})
+    (watched / run_dir.METRICS).write_text("step,name,value\n1000,gap,3\n")
+    [line] = drawn(tmp_path, "metric_gap", metrics="gap").axes[0].lines
+    assert line.get_xydata().tolist() == [[4000, 3]]
+
+
 def test_against_hours_dopamine_is_not_drawn(tmp_path):
     make_run(tmp_path / "a", games=[(500, 1)], steps=10**6, summary={"seconds": 7200})
     by_hours = {"x": "hours", "reference": "rainbow"}

@@ -14,10 +14,10 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import DictConfig, open_dict
 
 from dqn.config.limits import check_values
+from dqn.config.settings import UNDER_OWN_CODE
 from dqn.config.validation import as_dict, flatten
 
 _LOCK = threading.Lock()
-_TAKE_ANY_KEY = ("callbacks.", "network.custom.", "agent.custom_loss.", "optimizer.custom.")
 
 
 @contextmanager
@@ -55,7 +55,7 @@ def as_arguments(settings: Mapping[str, Any]) -> list[str]:
     check_values(settings, "The dict of settings")
     values = {key.lstrip("+"): value for key, value in flatten(settings).items()}
     return [
-        f"{'++' * key.startswith(_TAKE_ANY_KEY)}{key}={_typed(value)}"
+        f"{'++' * key.startswith(UNDER_OWN_CODE)}{key}={_typed(value)}"
         for key, value in values.items()
         if not isinstance(value, Mapping)  # an empty group
     ]

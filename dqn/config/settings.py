@@ -47,6 +47,9 @@ SHARES_OF_STEPS = (
 )
 TARGET = "_target_"
 OBJECT = "_object_"  # replaces TARGET for a callback that was made in Python and passed in
+# The settings that name a user's own code. They take any keys under them.
+OWN_CODE_KEYS = ("network.custom", "agent.custom_loss", "optimizer.custom", "callbacks")
+UNDER_OWN_CODE = tuple(f"{key}." for key in OWN_CODE_KEYS)
 VARIANT_KEYS = ("mode", "difficulty", "full_action_space")
 
 

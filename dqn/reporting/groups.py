@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from dqn.config.differences import ignored_keys, is_result_independent
+from dqn.config.settings import OWN_CODE_KEYS
 from dqn.config.validation import dotted
 from dqn.reporting.labels import IGNORED, label_groups
 from dqn.reporting.runs import RunRecord
 
 _LEFT_TO_THE_MACHINE = ("auto", "fastest")
-# These are keys only while null or empty; otherwise each has keys under it.
-_SECTIONS = ("network.custom", "agent.custom_loss", "optimizer.custom", "callbacks")
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ def group_runs(runs: Sequence[RunRecord]) -> list[Group]:
 
 
 def _settings(run: RunRecord) -> dict[str, Any]:
-    left_out = ("game", "seed", *_SECTIONS)
+    left_out = ("game", "seed", *OWN_CODE_KEYS)  # those are keys only while null or empty
     watchers = tuple(f"callbacks.{name}." for name in run.summary.watchers)
     learning = {
         key: value
@@ -91,10 +90,12 @@ def _as_asked(run: RunRecord, settings: dict[str, Any]) -> dict[str, Any]:
 def _without_repeats(
     runs: Sequence[RunRecord],
 ) -> tuple[list[RunRecord], list[tuple[RunRecord, RunRecord]]]:
-    """A copied folder is no second seed. The copy that got furthest counts."""
+    """A copied folder is no second seed. The one that got furthest counts."""
 
-    def progress(run: RunRecord) -> tuple[bool, bool, int]:
-        return run.is_finished, "evaluation" in run.finals, run.summary.steps
+    def progress(run: RunRecord) -> tuple[int, ...]:
+        # Between equals, take the one with watchers, since it may have logged more metrics.
+        summary = run.summary
+        return run.is_finished, "evaluation" in run.finals, summary.steps, len(summary.watchers)
 
     kept: dict[tuple[str, int], RunRecord] = {}
     repeats = []

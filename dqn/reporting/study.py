@@ -49,7 +49,8 @@ def study_runs(config: ReportConfig) -> Study:
     for root in config.runs:
         damaged |= unreadable_below(root)
     groups = _relabelled(group_runs(runs) if runs else [], config.labels)
-    known = sorted({name for run in runs for name in run.metrics}) if config.metrics else []
+    counted = (run for group in groups for run in group.runs)
+    known = sorted({name for run in counted for name in run.metrics}) if config.metrics else []
     for name in set(config.metrics) - set(known):
         raise UserError(
             f"metrics={name}: no run has logged this. They have {', '.join(known) or 'none'}."

@@ -5,12 +5,10 @@ import re
 from pathlib import Path
 
 from dqn.config.differences import is_result_independent, overrides_of
-from dqn.config.settings import TARGET, TrainConfig
+from dqn.config.settings import TARGET, UNDER_OWN_CODE, TrainConfig
 from dqn.config.validation import dotted
 
 _MAX_LENGTH = 120
-# The values of these keys may be anything.
-_USERS_OWN = ("callbacks.", "network.custom.", "agent.custom_loss.", "optimizer.custom.")
 
 
 def run_name(config: TrainConfig, recipe: TrainConfig) -> str:
@@ -30,7 +28,9 @@ def run_name(config: TrainConfig, recipe: TrainConfig) -> str:
                 text = "_".join([*(each[TARGET] for each in value), _digest(repr(value))])
             elif key in ("init_from", "offline.source"):  # a name cannot hold a whole path
                 text = f"{Path(value).stem}_{_digest(value)}"
-            elif key.startswith(_USERS_OWN) and not key.endswith("_") and not _fits_a_name(value):
+            elif (
+                key.startswith(UNDER_OWN_CODE) and not key.endswith("_") and not _fits_a_name(value)
+            ):
                 text += f"_{_digest(repr(value))}"
             parts.append(f"{key}_{text.lower().replace('%', 'percent')}")
     name = re.sub(r"[^\w.-]", "", "-".join(parts))
