@@ -26,10 +26,7 @@ _VIDEOS = Path("runs/videos")  # for `window=true` with no display
 
 def score_checkpoint(config: EvaluateConfig) -> None:
     _check_outputs(config)
-    found = find_policies(config.checkpoint, config.which)
-    paths = found.files
-    for note in found.notes:
-        print(f"Note: {note}")
+    paths = find_policies(config.checkpoint, config.which)
     device = devices.pick_device(config.device)
     devices.configure_torch(device, devices.auto_threads())
     devices.keep_freed_memory()

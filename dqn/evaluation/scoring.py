@@ -1,6 +1,5 @@
 """One policy's score under a protocol, with all that a result says of it."""
 
-import time
 from dataclasses import replace
 from typing import Any
 
@@ -15,8 +14,6 @@ from dqn.errors import UserError
 from dqn.evaluation import rollouts
 from dqn.policies.policy import Policy
 from dqn.system.seeding import RngStream
-
-_LINE_EVERY_SECONDS = 30.0  # of progress, where there is no terminal for a bar
 
 
 def set_protocol(policy: Policy, config: EvaluateConfig, is_alone: bool) -> None:
@@ -41,15 +38,6 @@ def set_protocol(policy: Policy, config: EvaluateConfig, is_alone: bool) -> None
 
 def score(policy: Policy, config: EvaluateConfig) -> dict[str, Any]:
     num_envs = rollouts.auto_num_envs() if config.env.num_envs == "auto" else config.env.num_envs
-    shown_at = time.monotonic()
-
-    def show_progress(played: int) -> None:
-        nonlocal shown_at
-        bar.update(played - bar.n)
-        if bar.disable and time.monotonic() - shown_at > _LINE_EVERY_SECONDS:
-            print(f"{played} of {config.episodes} episodes played", flush=True)
-            shown_at = time.monotonic()
-
     with tqdm(total=config.episodes, unit="episode", leave=False, miniters=0, disable=None) as bar:
         episodes = rollouts.play(
             policy,
@@ -57,7 +45,7 @@ def score(policy: Policy, config: EvaluateConfig) -> dict[str, Any]:
             seed=config.seed,
             stream=RngStream.EVALUATION,
             num_envs=num_envs,
-            on_step=show_progress,
+            on_step=lambda played: bar.update(played - bar.n),
         )
     info, statistics = policy.info, rollouts.summarize(episodes)
     normalized = baselines.human_normalized(info.game, statistics["mean"], config.human)

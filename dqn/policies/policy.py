@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Collection, Mapping
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ from dqn.config.settings import (
 from dqn.config.targets import resolve
 from dqn.config.validation import Count, Probability, Settings, parse, to_plain
 from dqn.environments import factory
-from dqn.environments.observation_spaces import can_convolve
+from dqn.environments.observation_spaces import MIN_CONVOLVED_SIDE, can_convolve
 from dqn.environments.spec import Spaces, probe
 from dqn.errors import UserError
 from dqn.networks.edits import load_weights
@@ -224,7 +224,6 @@ def open_policy(path: Path, device: torch.device, networks: Collection[str | Edi
             weights = file.get_tensors()
         version = int(metadata.pop("format_version"))
     except (OSError, SafetensorError, KeyError, ValueError, TypeError) as error:
-        refuse_lfs_pointer(path)
         raise UserError(
             f"{path} is not a policy file, or it is cut off ({error}). Give a .safetensors file "
             "that dqn.train wrote. To use weights from another library, run dqn.convert on them."
@@ -275,19 +274,20 @@ def is_policy_file(path: Path) -> bool:
         return False
 
 
-def refuse_lfs_pointer(path: Path) -> None:
-    with suppress(OSError), path.open("rb") as file:
-        if file.read(30).startswith(b"version https://git-lfs"):
-            raise UserError(f"{path} is a Git LFS pointer, not the file itself. Run git lfs pull.")
+def check_frames(network: NetworkConfig, preprocess: PreprocessConfig, spaces: Spaces) -> None:
+    is_convolved = not (preprocess.flatten or network.custom or network.trunk == "grid")
+    if is_convolved and not can_convolve(spaces.frame_shape):
+        key = "stride" if preprocess.resize == "stride" else "size"
+        raise UserError(
+            f"Frames of shape {list(spaces.frame_shape)} do not fit the convolutions, which "
+            f"need {MIN_CONVOLVED_SIDE} pixels each way. Change preprocess.{key}, or use "
+            "preprocess.flatten=true for a network without them."
+        )
 
 
 def _checked(info: PolicyInfo) -> PolicyInfo:
     # A Gymnasium id is not looked up, since the script that registers it may not have run.
     if not games.gym_suffix(info.game) and games.identify(info.game) != info.game:
         raise UserError(f"game={info.game}: this is neither a ROM id nor a Gymnasium id.")
-    is_convolved = not (
-        info.preprocess.flatten or info.network.custom or info.network.trunk == "grid"
-    )
-    if is_convolved and not can_convolve(info.spaces.frame_shape):
-        raise UserError(f"Frames of shape {info.spaces.frame_shape} do not fit its convolutions.")
+    check_frames(info.network, info.preprocess, info.spaces)
     return info

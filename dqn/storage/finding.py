@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from dqn.errors import UserError
@@ -11,12 +10,6 @@ from dqn.storage.run_dir import BEST_POLICY, LAST_POLICY, SNAPSHOTS
 
 _PRETRAINED = Path(__file__).parent.parent / "pretrained"
 _RECORDS = (run_dir.CONFIG, run_dir.SUMMARY, run_dir.EPISODES)
-
-
-@dataclass(frozen=True)
-class FoundPolicies:
-    files: list[Path]
-    notes: list[str] = field(default_factory=list)  # on all that was passed over
 
 
 def has_run_files(path: Path) -> bool:
@@ -55,20 +48,20 @@ def find_policy(path: Path, key: str) -> Path:
     raise _nothing_at(path, key)
 
 
-def find_policies(path: Path, which: str) -> FoundPolicies:
+def find_policies(path: Path, which: str) -> list[Path]:
     """The file itself; or the `best`, `last` or `snapshots` of each run at or below a folder.
 
     A folder with no run in it stands for the policy files that it holds.
     """
     if not path.is_dir():
-        return FoundPolicies([find_policy(path, "checkpoint")])
+        return [find_policy(path, "checkpoint")]
     runs = runs_below(path)
     # A name like a run's does not make a run of a folder of policy files.
     if not runs or (
         runs == [path] and not run_dir.is_run(path) and not (path / LAST_POLICY).exists()
     ):
         if files := _policies_in(path):
-            return FoundPolicies(files)
+            return files
         raise _nothing_at(path, "checkpoint")
 
     by_run = {run: _policies_of(run, which) for run in runs}
@@ -86,7 +79,9 @@ def find_policies(path: Path, which: str) -> FoundPolicies:
         if not is_of_a_run and (files := _policies_in(folder)):
             names = ", ".join(file.name for file in files)
             notes.append(f"{folder} is not a run, so these files are left out: {names}")
-    return FoundPolicies([file for files in by_run.values() for file in files], notes)
+    for note in notes:
+        print(f"Note: {note}")
+    return [file for files in by_run.values() for file in files]
 
 
 def _folders_below(root: Path, on_error: Callable[[OSError], None] | None = None) -> Iterator[Path]:

@@ -4,12 +4,11 @@ import numpy as np
 import torch
 
 from dqn.config.settings import TrainConfig
-from dqn.environments.observation_spaces import MIN_CONVOLVED_SIDE, can_convolve
 from dqn.environments.spec import Spaces
 from dqn.environments.vector.interface import Environments
-from dqn.errors import UserError
 from dqn.networks import custom
 from dqn.networks.q_network import QNetwork, initialize
+from dqn.policies.policy import check_frames
 from dqn.replay.buffer import Replay
 from dqn.system.seeding import RngStream, draw_seed, generator
 from dqn.training import placement
@@ -20,7 +19,7 @@ _CALIBRATION_ENVS = 16
 
 def build_network(config: TrainConfig, spaces: Spaces) -> QNetwork:
     if not config.network.custom:
-        _check_frames(config, spaces)
+        check_frames(config.network, config.preprocess, spaces)
         placement.check_network_fits(config, spaces)
     seed = seed_own_layers(config)
     network = QNetwork(config.network, config.preprocess, spaces)
@@ -41,17 +40,6 @@ def _try_own_code(network: QNetwork, config: TrainConfig, spaces: Spaces) -> Non
         targets = torch.ones_like(prediction.outputs[:, 0])
         prediction = prediction._replace(outputs=prediction.outputs.clone().requires_grad_())
         loss(prediction, torch.zeros(2, dtype=torch.int64), targets)
-
-
-def _check_frames(config: TrainConfig, spaces: Spaces) -> None:
-    is_convolved = not config.preprocess.flatten and config.network.trunk != "grid"
-    if is_convolved and not can_convolve(spaces.frame_shape):
-        key = "stride" if config.preprocess.resize == "stride" else "size"
-        raise UserError(
-            f"The frames would have shape {list(spaces.frame_shape)}, and the convolutions "
-            f"need {MIN_CONVOLVED_SIDE} pixels each way. Change preprocess.{key}, or use "
-            "preprocess.flatten=true for a network without them."
-        )
 
 
 def seed_own_layers(config: TrainConfig) -> int:
