@@ -62,11 +62,7 @@ def test_every_override_in_the_manual_is_a_setting():
 
 
 def test_the_public_names_are_documented():
-    wrappers = [
-        name
-        for name, value in vars(dqn.wrappers).items()
-        if isinstance(value, type) and value.__module__ == "dqn.wrappers"
-    ]
+    wrappers = dqn.wrappers.__all__
     members = [name for name in (*wrappers, *vars(dqn.Callback)) if not name.startswith("_")]
     wanted = [f"dqn.{name}" for name in dqn.__all__] + [f"`{name}" for name in members]
     assert [name for name in wanted if name not in MANUAL] == []
