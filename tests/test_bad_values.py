@@ -66,7 +66,7 @@ def test_a_small_grid_keeps_its_codes(tmp_path):
 def test_a_run_says_so_if_and_only_if_it_will_make_no_update(tmp_path, capsys, setting, learns):
     updates = train(tmp_path, "steps=120", setting, base=VECTORS)["updates"]
     assert (updates > 0) == learns
-    assert ("ended before its first update" in capsys.readouterr().out) != learns
+    assert (f"{setting}, so it will learn nothing" in capsys.readouterr().out) != learns
 
 
 def test_a_batch_that_cannot_fit_is_refused_at_once(tmp_path):

@@ -15,6 +15,7 @@ from dqn.environments.spec import probe
 from dqn.errors import UserError
 from dqn.replay.layout import ReplayLayout
 from dqn.system import cgroups, devices
+from dqn.system.gpu_errors import is_users_gpu_error
 from dqn.training import placement
 from tests.helpers import CPU, catch_loop, settings
 from tests.support.networks import calibrated
@@ -118,7 +119,7 @@ def test_the_fastest_precision_takes_bfloat16_only_where_it_is_native(
     monkeypatch, features, precision
 ):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: features)
-    assert settings.__wrapped__("game=Pong", "device=cpu", "recipe=drq").precision == precision
+    assert settings.__wrapped__("game=Pong", "device=cpu", "recipe=btr").precision == precision
     assert settings.__wrapped__("game=Pong", "device=cpu").precision == "float32"
     assert settings.__wrapped__("game=Pong", "precision=float32").precision == "float32"
 
@@ -128,7 +129,7 @@ def test_the_fastest_precision_takes_bfloat16_only_where_it_is_native(
     [
         ("The NVIDIA driver on your system is too old (found version 12020).", "whl/cu126"),
         ("CUDA error: no kernel image is available for execution on the device", "whl/cu126"),
-        ("CUDA error: CUDA-capable device(s) is/are busy or unavailable", "nvidia-smi"),
+        ("CUDA error: CUDA-capable device(s) is/are busy or unavailable", "Another process"),
         ("CUDA error: out of memory", "nvidia-smi"),
     ],
 )
@@ -140,6 +141,8 @@ def test_a_gpu_that_is_counted_but_cannot_run_a_kernel_gets_its_fix(monkeypatch,
     monkeypatch.setattr(torch, "ones", ones)
     with pytest.raises(UserError, match=f"(?s){re.escape(said)}.*{fix}.*device=cpu"):
         devices.pick_device("auto")
+    assert is_users_gpu_error(RuntimeError(said))
+    assert not is_users_gpu_error(RuntimeError("CUDA error: an illegal memory access"))
 
 
 def test_an_error_of_the_gpu_is_not_blamed_on_a_policy_file(monkeypatch):

@@ -4,6 +4,9 @@ import argparse
 import io
 import os
 import re
+import shlex
+import subprocess
+import sys
 from pathlib import Path, PureWindowsPath
 
 import av
@@ -16,6 +19,7 @@ from dqn.cli.lazy_help import accept_lazy_help
 from dqn.errors import UserError
 from dqn.evaluation.video.window import has_display
 from dqn.storage import run_dir
+from dqn.system.shell import path_argument
 from dqn.system.spawn import Channel
 from tests.processes import ROOT
 from tests.support.policies import evaluate
@@ -65,6 +69,15 @@ def test_a_windows_path_keeps_its_meaning(monkeypatch, typed):
         patch.setattr(os, "sep", "\\")
         value = as_hydra_reads(f"run_dir={typed}")
     assert PureWindowsPath(value) == PureWindowsPath(typed)
+
+
+@pytest.mark.parametrize("name", ["runs/a", "my runs/it's a=b, é & (c)"])
+def test_a_printed_path_survives_the_shell_and_hydra(name):
+    echo = "import sys; print(ascii(sys.argv[1:]))"
+    join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    line = f"{join([sys.executable, '-Sc', echo])} {path_argument('runs', Path(name))}"
+    [argument] = eval(subprocess.check_output(line, shell=True))
+    assert as_hydra_reads(argument) == name
 
 
 def test_a_folder_whose_files_windows_could_not_open_is_refused(tmp_path, monkeypatch):

@@ -101,14 +101,11 @@ def test_smoothing_changes_no_score_or_statistic(runs):
     ("changes", "message"),
     [
         ({"figure": {"font": "DejaVu Serf"}}, "font=DejaVu Serf: .*no such font.*DejaVu Serif"),
-        ({"figure": {"width_inches": 0}}, "width_inches=0: should be greater than 0"),
-        ({"figure": {"height_inches": -1}}, "height_inches=-1: should be greater than 0"),
-        ({"figure": {"width_inches": 418}}, "width_inches=418: should be less than or equal to 50"),
+        ({"figure": {"width_inches": 0}}, "width_inches=0: give a length above 0"),
+        ({"figure": {"height_inches": -1}}, "height_inches=-1: give a length above 0"),
+        ({"figure": {"width_inches": 418}}, "width_inches=418: .*72.27 pt"),
         ({"figure": {"width_inches": 3, "font_size_points": 16}}, "=3: .*at least 5,"),
-        (
-            {"figure": {"font_size_points": 0}},
-            "font_size_points=0: should be greater than or equal to 4",
-        ),
+        ({"figure": {"font_size_points": 0}}, "font_size_points=0: give a size from 4 to 36"),
         ({"smoothing_frames": -1}, "smoothing_frames=-1: should be greater"),
         ({"smoothing_frames": 0.9}, "smoothing_frames=0.9: should be a valid integer"),
     ],

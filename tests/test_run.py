@@ -104,7 +104,7 @@ def test_the_best_policy_is_kept(tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_a_run_that_ends_within_the_warm_up_says_so(tmp_path, capsys):
     assert train(tmp_path, "steps=100")["updates"] == 0
-    assert "ended before its first update" in capsys.readouterr().out
+    assert "it will learn nothing" in capsys.readouterr().out
 
 
 def test_a_log_file_gets_plain_lines(tmp_path, monkeypatch, capsys):

@@ -1,5 +1,7 @@
 """Sparse frames against whole ones, and memory that runs short."""
 
+import re
+import shlex
 import tracemalloc
 
 import numpy as np
@@ -108,8 +110,9 @@ def test_short_of_memory_a_run_saves_and_can_go_on_smaller(tmp_path, monkeypatch
     assert read_summary(tmp_path)["status"] == "interrupted"
     assert read_state(tmp_path)["loop"]["steps"] == 2000
 
-    assert "a replay.capacity below" in str(stop.value)
-    assert train(tmp_path, *options, "replay.capacity=1000")["steps"] == 2400
+    advice = shlex.split(re.search("Or add (.*) to go on", str(stop.value))[1])
+    assert advice == ["replay.capacity=1000", f"run_dir={tmp_path}"]
+    assert train(tmp_path, *options, advice[0])["steps"] == 2400
     assert "replay.capacity was 5000 and is 1000" in capsys.readouterr().out
     assert len(read_state(tmp_path)["loop"]["sampler"]["weights"]) == 1000
     with pytest.raises(UserError, match="capacity: 1000 in the run, 5000 now"):

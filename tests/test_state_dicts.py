@@ -8,6 +8,7 @@ import torch
 from stable_baselines3 import DQN
 from torch import nn
 
+import dqn
 from dqn.errors import UserError
 from tests.support.conversion import assert_same_q_values, converted, sb3_env
 
@@ -137,3 +138,11 @@ def test_what_is_ambiguous_or_unknown_is_never_guessed(tmp_path, tensors, option
     torch.save(tensors(), tmp_path / "a.pt")
     with pytest.raises(UserError, match=message):
         converted(tmp_path / "a.pt", "Pong", **{"preprocess": "sb3"} | options)
+
+
+def test_a_git_lfs_pointer_is_recognised(tmp_path):
+    path = tmp_path / "a.safetensors"
+    path.write_text("version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n")
+    for read in (dqn.load_policy, lambda path: converted(path, "Pong")):
+        with pytest.raises(UserError, match="git lfs pull"):
+            read(path)

@@ -21,15 +21,18 @@ def read(tmp_path):
 @pytest.mark.parametrize(
     "text",
     [
-        "step;score\n16;21,5\n1168;1,234\n",
-        "step;score\n16;21.5\n1168;1.234\n",
-        "step;score;seconds\n16;2,15E+01;0,5\n1168;1,234;1.000\n",
-        'step,score\n16,"21,5"\n1168,"1,234"\n',
-        "step,score\n16.000,21.500\n1168.000,1.234\n",
+        "step;score\n16;21,5\n1.168;1.234\n",
+        "step;score\n16;21,5\n1 168;1\u00a0234,00\n",
+        "step;score\n16;21.5\n1'168;1'234\n",
+        "step;score\n16;21.5\n1,168;1,234\n",
+        "step;score;seconds\n16;2,15E+01;0,5\n1.168;1.234,0;1.000\n",
+        'step,score\n16,21.5\n"1,168","1,234.0"\n',
+        'step,score\n16,"21,5"\n1.168,1234\n',
+        "step,score\n16.000,21.500\n1168.000,1234.000\n",
     ],
 )
 def test_the_other_cells_tell_a_decimal_mark_from_a_thousands_separator(read, text):
-    np.testing.assert_array_equal(read(text), [[16, 1168], [21.5, 1.234]])
+    np.testing.assert_array_equal(read(text), [[16, 1168], [21.5, 1234]])
 
 
 @pytest.mark.parametrize(
@@ -37,10 +40,6 @@ def test_the_other_cells_tell_a_decimal_mark_from_a_thousands_separator(read, te
     [
         ("step;score\n1.168;21\n", "line 2, column step: 1.168 is ambiguous"),
         ("step;score\n1.000;21.5\n", "line 2, column step: 1.000 is ambiguous"),
-        ("step;score\n8;0,5\n16;1.168\n", "line 3, column score: 1.168 is ambiguous"),
-        ("step;score\n8;0.5\n16;1,168\n", "line 3, column score: 1,168 is ambiguous"),
-        ("step;score\n8;1.234,5\n", "line 2, column score: '1.234,5' is not a number"),
-        ("step;score\n1 168;1\n", "line 2, column step: '1 168' is not a number"),
         ("step;score\n16;1,168\n", "line 2, column score: 1,168 is ambiguous"),
         ("step;score\n8;0,5\n9;0.5\n16;1.168\n", "line 4, column score: 1.168 is ambiguous"),
         ("step,score\n1.168,21\n", "line 2, column step: 1.168 is not a whole number"),
@@ -64,7 +63,7 @@ def test_a_last_line_with_no_end_counts_only_once_the_table_is_closed(read, endi
 
 
 def test_every_metric_and_every_salvaged_row_goes_by_the_whole_files_decimal_mark(tmp_path):
-    (tmp_path / "metrics.csv").write_text("step;name;value\n16;a;0,5\n1168;b;1,250\n")
+    (tmp_path / "metrics.csv").write_text("step;name;value\n16;a;0,5\n1.168;b;1,250\n")
     assert read_metrics(tmp_path)["b"].tolist() == [[1168], [1.25]]
-    salvaged = salvage_columns(b"step;score\n16;0,5\n32;#DIV/0!\n1168;1,250\n", COLUMNS)
+    salvaged = salvage_columns(b"step;score\n16;0,5\n32;#DIV/0!\n1.168;1,250\n", COLUMNS)
     assert salvaged.tolist() == [[16, 1168], [0.5, 1.25]]

@@ -26,6 +26,7 @@ from dqn.config.suggestions import suggestion
 from dqn.config.validation import as_dict, flatten, keys_of, parse
 from dqn.errors import DISK_ERRORS, UserError
 from dqn.system.garbage import collect_for_exit
+from dqn.system.gpu_errors import explain_gpu_error, is_users_gpu_error
 from dqn.system.output import outlast_lost_output
 from dqn.system.signals import Stopped
 
@@ -110,6 +111,8 @@ def explain(error: Exception, schema: type) -> str | None:
         return str(error)
     if isinstance(error, HydraException | OmegaConfBaseException):
         return f"{_reworded(error, schema)}\n--help lists the settings."
+    if isinstance(error, RuntimeError) and is_users_gpu_error(error):
+        return f"the GPU failed. {explain_gpu_error(error)}"
     if isinstance(error, OSError) and error.errno in DISK_ERRORS:
         place = f" {error.filename}" if error.filename else ""
         return f"cannot write{place}: {error.strerror}. Free some space, or choose another path."

@@ -7,7 +7,7 @@ from dqn.config import games
 from dqn.config.settings import ConvertConfig
 from dqn.conversion.importing import import_policy
 from dqn.errors import UserError
-from dqn.policies.policy import Policy, is_policy_file, load_policy
+from dqn.policies.policy import Policy, is_policy_file, load_policy, refuse_lfs_pointer
 from dqn.storage.atomic import prepare_output
 from dqn.storage.finding import find_policy
 
@@ -45,6 +45,7 @@ def _read(config: ConvertConfig) -> Policy:
         if config.game is not None:
             policy.check_game(config.game)
         return policy
+    refuse_lfs_pointer(source)
     if config.game is None:
         raise UserError(f"game must be given, as in game=Pong. {source} does not name one.")
     game = games.identify(config.game)

@@ -1,5 +1,6 @@
 """One policy's score under a protocol, with all that a result says of it."""
 
+import time
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +15,8 @@ from dqn.errors import UserError
 from dqn.evaluation import rollouts
 from dqn.policies.policy import Policy
 from dqn.system.seeding import RngStream
+
+_LINE_EVERY_SECONDS = 30.0  # of progress, where there is no terminal for a bar
 
 
 def set_protocol(policy: Policy, config: EvaluateConfig, is_alone: bool) -> None:
@@ -38,6 +41,15 @@ def set_protocol(policy: Policy, config: EvaluateConfig, is_alone: bool) -> None
 
 def score(policy: Policy, config: EvaluateConfig) -> dict[str, Any]:
     num_envs = rollouts.auto_num_envs() if config.env.num_envs == "auto" else config.env.num_envs
+    shown_at = time.monotonic()
+
+    def show_progress(played: int) -> None:
+        nonlocal shown_at
+        bar.update(played - bar.n)
+        if bar.disable and time.monotonic() - shown_at > _LINE_EVERY_SECONDS:
+            print(f"{played} of {config.episodes} episodes played", flush=True)
+            shown_at = time.monotonic()
+
     with tqdm(total=config.episodes, unit="episode", leave=False, miniters=0, disable=None) as bar:
         episodes = rollouts.play(
             policy,
@@ -45,7 +57,7 @@ def score(policy: Policy, config: EvaluateConfig) -> dict[str, Any]:
             seed=config.seed,
             stream=RngStream.EVALUATION,
             num_envs=num_envs,
-            on_step=lambda played: bar.update(played - bar.n),
+            on_step=show_progress,
         )
     info, statistics = policy.info, rollouts.summarize(episodes)
     normalized = baselines.human_normalized(info.game, statistics["mean"], config.human)

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Collection, Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -224,6 +224,7 @@ def open_policy(path: Path, device: torch.device, networks: Collection[str | Edi
             weights = file.get_tensors()
         version = int(metadata.pop("format_version"))
     except (OSError, SafetensorError, KeyError, ValueError, TypeError) as error:
+        refuse_lfs_pointer(path)
         raise UserError(
             f"{path} is not a policy file, or it is cut off ({error}). Give a .safetensors file "
             "that dqn.train wrote. To use weights from another library, run dqn.convert on them."
@@ -272,6 +273,12 @@ def is_policy_file(path: Path) -> bool:
             return _METADATA_KEY in (file.metadata() or {})
     except (OSError, SafetensorError):
         return False
+
+
+def refuse_lfs_pointer(path: Path) -> None:
+    with suppress(OSError), path.open("rb") as file:
+        if file.read(30).startswith(b"version https://git-lfs"):
+            raise UserError(f"{path} is a Git LFS pointer, not the file itself. Run git lfs pull.")
 
 
 def check_frames(network: NetworkConfig, preprocess: PreprocessConfig, spaces: Spaces) -> None:

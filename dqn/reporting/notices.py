@@ -10,6 +10,9 @@ from dqn.reporting import words
 from dqn.reporting.results import Result, ours
 from dqn.reporting.study import Study
 
+_ENOUGH_SEEDS = 5
+_MOST_NAMED = 4
+
 
 @dataclass(frozen=True)
 class Notice:
@@ -92,10 +95,13 @@ def _remarks_on(reference: Result, beside: Sequence[Result], study: Study) -> It
             f"It has {reference.kind} scores, so it appears only among the {reference.kind} "
             f"curves. Give scores={reference.kind} to have it in the tables too."
         )
+    our_frames = max(result.frames for result in beside)
     if reference.caveat:
         yield reference.caveat
     if reference.curves and study.config.x == "hours":
         yield "Its wall times are not published, so its curves are drawn only with x=frames."
+    elif reference.curves and (first := reference.curves["pong"].frames[0]) > our_frames:
+        yield f"Its curves begin at {words.compact(first)} frames, after ours end."
     if missing := set().union(*(result.games for result in beside)) - reference.games:
         yield f"It has no scores on {words.titles(missing)}."
 
@@ -117,6 +123,11 @@ def _machines(study: Study) -> Iterator[Notice]:
         text = "These groups were trained in different precisions, which can affect their scores."
         used = [f"{group.label}: {group.settings['precision']}" for group in study.groups]
         yield Notice("Different precisions", text, used)
+    hardware = (run.summary.hardware for run in study.runs)
+    machines = {repr([each.get(key) for key in ("processor", "cores", "gpu")]) for each in hardware}
+    if study.config.x == "hours" and len(machines) > 1:
+        text = f"The wall times come from {len(machines)} kinds of machine."
+        yield Notice("Different hardware", text)
 
 
 def _seeds(study: Study) -> Iterator[Notice]:
@@ -127,6 +138,13 @@ def _seeds(study: Study) -> Iterator[Notice]:
     if details := [f"{label}: {words.titles(games)}" for label, games in lone.items() if games]:
         text = "These games have one seed, so no statistic that includes them has an interval."
         yield Notice("Single seeds", text, details)
+    seeds = (len(scores) for result in ours(study.scored) for scores in result.finals.values())
+    if study.comparisons and any(1 < number < _ENOUGH_SEEDS for number in seeds):
+        text = (
+            f"Some games have fewer than {_ENOUGH_SEEDS} seeds. With so few, bootstrap intervals "
+            "tend to be too narrow."
+        )
+        yield Notice("Few seeds", text)
 
 
 def _without_baseline(study: Study) -> Iterator[Notice]:
@@ -164,4 +182,8 @@ def _differences(
     for result, values in zip(results, conditions, strict=True):
         keys = [key for key in values if any(other[key] != values[key] for other in conditions)]
         labels[" ".join(as_override(key, values[key]) for key in keys)].append(result.label)
-    return [f"{', '.join(names)}: {values}" for values, names in labels.items() if values]
+    return [f"{_name(names)}: {values}" for values, names in labels.items() if values]
+
+
+def _name(labels: Sequence[str]) -> str:
+    return ", ".join(labels) if len(labels) <= _MOST_NAMED else words.count(len(labels), "agent")

@@ -37,13 +37,18 @@ def write(out: Path, files: Mapping[str, bytes]) -> None:
     """Takes paths within `out`. What an earlier report left there is replaced or removed."""
     check(out, files)
     earlier = _written(out)
-    out.mkdir(parents=True, exist_ok=True)
-    _record(out, earlier | files.keys())  # first, so that a crash orphans no file
-    for name, content in files.items():
-        write_whole(out / name, content)
-    for name in earlier - files.keys():
-        (out / name).unlink(missing_ok=True)
-    _record(out, files)
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        _record(out, earlier | files.keys())  # first, so that a crash orphans no file
+        for name, content in files.items():
+            write_whole(out / name, content)
+        for name in earlier - files.keys():
+            (out / name).unlink(missing_ok=True)
+        _record(out, files)
+    except OSError as error:
+        raise UserError(
+            f"out={out}: cannot write there ({error.strerror}). Give another folder."
+        ) from None
 
 
 def _written(out: Path) -> set[str]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydantic import FiniteFloat
@@ -45,6 +46,7 @@ class Summary:
     seconds: FiniteFloat
     last_eval: Evaluation | None
     left_open: dict[str, str]
+    hardware: dict[str, Any]
     error: str = ""
     episodes: int = 0
     stopped_early: bool = False

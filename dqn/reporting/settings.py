@@ -3,10 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
-from pydantic import Field
-
 from dqn.baselines import Table
-from dqn.config.validation import ONE_OR_MORE, Count, Number, Positive, Settings, UserPath
+from dqn.config.validation import ONE_OR_MORE, Count, Number, Settings, UserPath
 from dqn.errors import UserError
 
 ScoreKind = Literal["evaluation", "training"]
@@ -31,24 +29,38 @@ Reference = Literal[
 
 
 _USUAL_POINTS = 8
+_POINTS_RANGE = (4, 36)
 _LEAST_WIDTH_INCHES = 2.5  # at the usual font size
-_Inches = Annotated[Positive, Field(le=50)]  # more is a length in another unit
+_MOST_INCHES = 50  # more is a length in another unit
 
 
 @dataclass(frozen=True)
 class FigureConfig(Settings):
-    width_inches: _Inches | None = None
+    width_inches: Number | None = None
     """The width of every figure. Give the document's text width, and include the PDFs unscaled.
     With null, each is as wide as its content needs."""
-    height_inches: _Inches | None = None
+    height_inches: Number | None = None
     """The height of every figure of curves, with its legend. With null, each is as high as its
     content needs. The aggregates and the probability of improvement always are."""
     font: str = "sans-serif"
     """serif, sans-serif, monospace, or the name of an installed font, such as STIXGeneral."""
-    font_size_points: Annotated[Number, Field(ge=4, le=36)] = _USUAL_POINTS
+    font_size_points: Number = _USUAL_POINTS
     """The size of tick labels and legends. Titles are an eighth larger."""
 
     def __post_init__(self) -> None:
+        least, most = _POINTS_RANGE
+        if not least <= self.font_size_points <= most:
+            raise UserError(
+                f"figure.font_size_points={self.font_size_points:g}: give a size from {least} to "
+                f"{most} points."
+            )
+        for key in ("width_inches", "height_inches"):
+            inches = getattr(self, key)
+            if inches is not None and not 0 < inches <= _MOST_INCHES:
+                raise UserError(
+                    f"figure.{key}={inches:g}: give a length above 0 and up to {_MOST_INCHES} "
+                    "inches, or null to fit the content. An inch is 25.4 mm, or 72.27 pt in LaTeX."
+                )
         self.require("width_inches", _LEAST_WIDTH_INCHES)
 
     @property

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -17,8 +18,15 @@ from dqn.system.arrays import Array
 
 _SEPARATORS = ",;\t|"
 _BLANK = f'{_SEPARATORS} "'
-_FRACTION = re.compile(r"[-+]?\d*([.,])\d+([eE][-+]?\d+)?")
-_AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # its mark may come between thousands
+# By decimal mark. The other mark, a space or an apostrophe may come between thousands.
+_NUMBERS = {
+    mark: re.compile(
+        rf"[-+]?(?=[{mark}]?\d)(\d*|[1-9]\d{{0,2}}([{other}\s'\u2019]\d{{3}})+)"
+        rf"([{mark}]\d*)?([eE][-+]?\d+)?"
+    )
+    for mark, other in (".,", ",.")
+}
+_NOT_DIGITS = {mark: re.compile(rf"[^-+\deE{mark}]") for mark in _NUMBERS}
 
 
 def read_columns(file: Path, columns: Sequence[str], is_closed: bool = True) -> Array:
@@ -58,7 +66,7 @@ def _parse(content: bytes, columns: Sequence[str], is_closed: bool, salvage: boo
     fields = np.dtype([(column, object if column == "name" else float) for column in columns])
     rows = _as_we_write_it(text, columns, fields, is_closed)
     if rows is None:
-        rows = np.array(list(_from_a_spreadsheet(text, columns, is_closed, salvage)), fields)
+        rows = np.array(list(_Spreadsheet(text, columns, is_closed).rows(salvage)), fields)
     return rows[rows[columns[0]].argsort(kind="stable")]
 
 
@@ -80,57 +88,73 @@ def _as_we_write_it(
     return None
 
 
-def _from_a_spreadsheet(
-    text: str, columns: Sequence[str], is_closed: bool, salvage: bool
-) -> Iterator[tuple[float | str, ...]]:
-    every_line = re.split(r"\r\n?|\n", text)
-    lines = {number: line for number, line in enumerate(every_line, 1) if line.strip(_BLANK)}
-    if len(lines) < 2 and "\0" not in text:
-        return
-    first, separator, header = _find_header(lines, columns)
-    below = (number for number in lines if number > first and lines[number] != lines[first])
-    rows = {number: _split(lines[number], separator) for number in below}
-    if not is_closed or every_line[-1].count(separator) < len(header) - 1:
-        rows.pop(len(every_line), None)
-    mark = _decimal_mark([cell for row in rows.values() for cell in row], separator)
+class _Spreadsheet:
+    def __init__(self, text: str, columns: Sequence[str], is_closed: bool) -> None:
+        every_line = re.split(r"\r\n?|\n", text)
+        lines = {number: line for number, line in enumerate(every_line, 1) if line.strip(_BLANK)}
+        self._columns = columns
+        self._cells: dict[int, list[str]] = {}  # by line number
+        if len(lines) < 2 and "\0" not in text:
+            return
+        first, self._separator, self._header = _find_header(lines, columns)
+        for number, line in lines.items():
+            if number > first and line != lines[first]:
+                self._cells[number] = _split(line, self._separator)
+        if not is_closed or every_line[-1].count(self._separator) < len(self._header) - 1:
+            self._cells.pop(len(every_line), None)
 
-    def value(line: int, column: str) -> float | str:
-        cells, is_count = rows[line], column == columns[0]
-        if any(cell[:1].isdigit() for cell in cells[len(header) :]):
-            raise ValueError(f"line {line} has more cells than the header")
-        cell = dict(zip(header, cells, strict=False)).get(column, "")
-        # A spreadsheet may have put marks in the counts alone, and left the rest as text.
-        known_mark = None if is_count and separator != "," else mark
-        try:
-            return cell if column == "name" else _number(cell, known_mark, is_count)
-        except ValueError as error:
-            raise ValueError(f"line {line}, column {column}: {error}") from None
+    def rows(self, salvage: bool) -> Iterator[tuple[float | str, ...]]:
+        for line, cells in self._cells.items():
+            with suppress(*[ValueError] * salvage):
+                yield self._row(line, cells)
 
-    for line in rows:
-        with suppress(*[ValueError] * salvage):
-            yield tuple(value(line, column) for column in columns)
+    def _row(self, line: int, cells: list[str]) -> tuple[float | str, ...]:
+        if any(map(_readings, cells[len(self._header) :])):
+            raise ValueError(
+                f"line {line} has more cells than the header; take any {self._separator!r} out of "
+                "its numbers"
+            )
+        values: list[float | str] = []
+        for column in self._columns:
+            index, is_count = self._header.index(column), column == self._columns[0]
+            cell = cells[index] if index < len(cells) else ""
+            try:
+                values.append(cell if column == "name" else self._number(cell, is_count))
+            except ValueError as error:
+                raise ValueError(f"line {line}, column {column}: {error}") from None
+        return tuple(values)
+
+    def _number(self, cell: str, is_count: bool) -> float:
+        readings = _readings(cell)
+        if not readings:
+            raise ValueError(f"{cell!r:.40} is not a number" if cell else "the cell is empty")
+        if len(set(readings.values())) > 1:
+            mark = self._decimal_mark
+            # A spreadsheet may have put marks in the counts alone, and left the rest as text.
+            if not mark or (is_count and mark in cell and self._separator != ","):
+                raise ValueError(f"{cell} is ambiguous; write it without a thousands separator")
+            value = readings[mark]
+        else:
+            value = next(iter(readings.values()))
+        if is_count and value % 1:
+            raise ValueError(f"{cell} is not a whole number")
+        return value
+
+    @cached_property
+    def _decimal_mark(self) -> str | None:
+        """Which one 1.168 or 1,168 has, if the cells that can be read only one way agree."""
+        cells = [cell for row in self._cells.values() for cell in row]
+        marks = {next(iter(each)) for each in map(_readings, cells) if len(each) == 1}
+        if not marks and self._separator == "," and not any("," in cell for cell in cells):
+            return "."
+        return marks.pop() if len(marks) == 1 else None
 
 
-def _number(cell: str, decimal_mark: str | None, is_count: bool) -> float:
-    if _AMBIGUOUS.fullmatch(cell) and cell[-4] != decimal_mark:
-        raise ValueError(f"{cell} is ambiguous; write it without a thousands separator")
-    value = math.nan
-    with suppress(ValueError):
-        value = float(cell.replace(",", "."))
-    if not math.isfinite(value):
-        raise ValueError(f"{cell!r:.40} is not a number" if cell else "the cell is empty")
-    if is_count and value % 1:
-        raise ValueError(f"{cell} is not a whole number")
-    return value
-
-
-def _decimal_mark(cells: list[str], separator: str) -> str | None:
-    """Which one the table has, if the cells that can be read only one way agree."""
-    clear = (_FRACTION.fullmatch(cell) for cell in cells if not _AMBIGUOUS.fullmatch(cell))
-    marks = {match[1] for match in clear if match}
-    if not marks and separator == "," and not any("," in cell for cell in cells):
-        return "."
-    return marks.pop() if len(marks) == 1 else None
+def _readings(cell: str) -> dict[str, float]:
+    """Its value by each decimal mark with which it is a finite number."""
+    marks = (mark for mark, pattern in _NUMBERS.items() if pattern.fullmatch(cell))
+    values = {mark: float(_NOT_DIGITS[mark].sub("", cell).replace(",", ".")) for mark in marks}
+    return {mark: value for mark, value in values.items() if math.isfinite(value)}
 
 
 def _split(line: str, separator: str) -> list[str]:

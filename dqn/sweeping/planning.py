@@ -18,6 +18,8 @@ from dqn.config.validation import keys_of
 from dqn.errors import UserError
 from dqn.sweeping.job import Job, Record
 
+_MANY_JOBS = 50  # checking this many may take a noticeable time
+
 
 class Planner:
     def __init__(self, master: DictConfig, loader: ConfigLoader) -> None:
@@ -49,7 +51,9 @@ class Planner:
         return Job(label or "job", request, dict(hydra.job.env_set))
 
     def grid(self) -> list[Job | Record]:
-        self.count_grid()
+        count = self.count_grid()
+        if count >= _MANY_JOBS:
+            print(f"Checking the settings of {count:,} jobs...", flush=True)
         values = {key: [value] for key, value in self.fixed.items()}
         values |= {key: list(each.sweep_string_iterator()) for key, each in self.swept.items()}
         axes = [[f"{key}={value}" for value in values[key]] for key in self._keys]

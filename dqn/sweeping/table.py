@@ -1,13 +1,13 @@
 """How a sweep's jobs are reported."""
 
 import os
-import shlex
 from collections.abc import Collection
 from pathlib import Path
 
 from tabulate import tabulate
 
 from dqn.sweeping.job import Record
+from dqn.system.shell import path_argument
 
 
 def news(record: Record) -> str:
@@ -42,5 +42,6 @@ def summary(records: Collection[Record], best_trial: str | None) -> str:
 
 def _runs(parents: list[Path]) -> str:
     root = Path(os.path.commonpath(parents))
-    root = root.relative_to(Path.cwd()) if root.is_relative_to(Path.cwd()) else root
-    return shlex.quote(f"runs={root.as_posix()}")
+    return path_argument(
+        "runs", root.relative_to(Path.cwd()) if root.is_relative_to(Path.cwd()) else root
+    )

@@ -12,6 +12,7 @@ import torch
 
 from dqn.errors import UserError
 from dqn.system.cgroups import free_memory_bytes, usable_cores
+from dqn.system.gpu_errors import explain_gpu_error
 from dqn.system.job_resources import current_resources
 from dqn.system.torch_state import make_cuda_exact
 
@@ -60,13 +61,7 @@ def _try_a_kernel(device: torch.device) -> None:
     try:
         torch.ones(1, device=device).add_(1).item()
     except (RuntimeError, AssertionError) as error:
-        said = str(error).strip().partition("\n")[0]
-        raise UserError(
-            f"device={device} cannot be used. torch says: {said}\nIf the GPU is busy or full, "
-            "nvidia-smi shows what is using it. If it or its driver is old, run: pip install "
-            "--force-reinstall torch --index-url https://download.pytorch.org/whl/cu126\n"
-            "Or use device=cpu."
-        ) from None
+        raise UserError(f"device={device} cannot be used. {explain_gpu_error(error)}") from None
 
 
 def has_native_bfloat16(device: torch.device) -> bool:

@@ -122,8 +122,6 @@ class Launch:
             with suppress(OSError):  # a full disk fails this too
                 self._end("failed", error=cause)
             raise
-        if not loop.updates:
-            self._progress.say("Note: the run ended before its first update. Raise steps.")
         return self._end("finished")
 
     def close(self) -> None:

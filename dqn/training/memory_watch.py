@@ -5,6 +5,7 @@ import math
 from dqn.algorithm.loop import TrainingLoop
 from dqn.errors import UserError
 from dqn.system.cgroups import free_memory_bytes
+from dqn.system.shell import path_argument
 
 _EVERY_BYTES = 15_000_000  # of new frames between checks: on Atari, a little over 2,000 steps
 _MOST_STEPS_APART = 2_000
@@ -18,14 +19,21 @@ class OutOfMemory(UserError):
 
 def check_memory(loop: TrainingLoop) -> None:
     period_steps = min(_EVERY_BYTES // loop.replay.layout.frame_bytes or 1, _MOST_STEPS_APART)
-    if loop.passed_multiple_of(period_steps) and (free := free_memory_bytes()) < _needed_bytes(
-        loop
-    ):
-        raise OutOfMemory(
-            f"Only {free / 1e6:.0f} MB of memory are free, so the run was saved and stopped at "
-            f"step {loop.steps:,}. Free some, then run the same command to continue. Or add its "
-            f"run_dir, and a replay.capacity below the {len(loop.replay)} transitions it has now."
-        )
+    if not loop.passed_multiple_of(period_steps):
+        return
+    if (free := free_memory_bytes()) >= (needed := _needed_bytes(loop)):
+        return
+    # The advised capacity frees the memory that is lacking, and `needed` more as a margin.
+    kept_share = min(0.75, 1 - (2 * needed - free) / loop.replay.nbytes)
+    capacity = int(len(loop.replay) * kept_share) // 1000 * 1000
+    fix = "Free some, then run the same command to continue."
+    if loop.replay.device.type != "cuda" and capacity >= max(1, loop.config.replay.warmup_steps):
+        place = path_argument("run_dir", loop.config.run_dir)
+        fix += f" Or add replay.capacity={capacity} {place} to go on with a smaller replay buffer."
+    raise OutOfMemory(
+        f"Only {free / 1e6:.0f} MB of memory are free, so the run was saved and stopped at step "
+        f"{loop.steps:,}. {fix}"
+    )
 
 
 def _needed_bytes(loop: TrainingLoop) -> int:

@@ -5,9 +5,10 @@ from tqdm import tqdm
 from dqn.algorithm.loop import TrainingLoop
 from dqn.config import games
 from dqn.config.settings import TrainConfig
-from dqn.environments.spec import Spaces
+from dqn.environments.spec import Spaces, gives_screens
 from dqn.replay.frames import DenseFrames
 from dqn.replay.layout import likely_share
+from dqn.system.cgroups import free_memory_bytes
 from dqn.system.job_resources import current_resources
 from dqn.training.paths import Path
 
@@ -29,12 +30,22 @@ def opening_lines(loop: TrainingLoop, path: Path) -> str:
         f"The network sees each {_observations(config, loop.envs.spaces)}. "
         f"Writing to {config.run_dir}"
     ]
+    if size - replay.nbytes > (free := free_memory_bytes()):
+        lines.append(
+            f"Note: only {tqdm.format_sizeof(free, 'B')} are free for replay. If memory runs "
+            "short, the run saves and stops, and can go on with a smaller replay.capacity."
+        )
     if config.offline.source:
         lives = "at a lost life too" if config.env.terminal_on_life_loss else "only at game over"
         lines.append(
             f"It learns offline, from the {len(replay):,} transitions of {config.offline.source}. "
             f"Their returns stop {lives}, as that run's env.terminal_on_life_loss decided."
         )
+    if cause := _why_no_update(config):
+        lines.append(f"Note: {cause}, so it will learn nothing. Raise steps, or lower it.")
+    is_vector = len(loop.envs.spaces.frame_shape) == 1
+    if is_vector and not gives_screens(config.game) and config.recipe != "vector":
+        lines.append(f"Note: recipe={config.recipe} is made for Atari. Try recipe=vector.")
     return "\n".join(lines)
 
 
@@ -55,3 +66,18 @@ def _path(loop: TrainingLoop, path: Path) -> str:
         why = f"capturable is False in {' and '.join(names)}"
         return f"{path.description} and no CUDA graphs, which is several times slower ({why})"
     return path.description
+
+
+def _why_no_update(config: TrainConfig) -> str | None:
+    agent, num_envs = config.agent, int(config.env.num_envs)
+    steps_each = -(-config.steps // num_envs)
+    learning_steps = steps_each * num_envs - config.replay.warmup_steps
+    if learning_steps <= 0:
+        return f"the run ends within replay.warmup_steps={config.replay.warmup_steps}"
+    if length := agent.rollout_steps:
+        return f"the run ends within agent.rollout_steps={length}" if steps_each < length else None
+    if steps_each <= agent.n_step:
+        return f"each environment takes {steps_each} steps, too few for agent.n_step={agent.n_step}"
+    if learning_steps < agent.update_every_steps:
+        return f"the run ends within the first agent.update_every_steps={agent.update_every_steps}"
+    return None
