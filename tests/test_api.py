@@ -1,6 +1,7 @@
 """`dqn.Trainer`, `dqn.load_run` and `dqn.evaluate_policy`, from a program."""
 
 import signal
+import weakref
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -40,6 +41,20 @@ def test_it_is_the_commands_run_and_leaves_the_process_as_it_was(tmp_path):
     assert (loaded.summary, loaded.config.optimizer.lr) == (run.summary, 2.5e-4)
     assert len(loaded.episodes["score"]) == run.summary["episodes"] > 0
     assert loaded.evaluations["step"].tolist() == [160]
+
+
+def test_a_loop_over_seeds_frees_each_run_before_the_next(tmp_path):
+    networks, alive = weakref.WeakSet(), []
+
+    class Counts(dqn.Callback):
+        def on_start(self, trainer):
+            networks.add(trainer.agent.online)
+            alive.append(len(networks))
+
+    for seed in range(3):
+        overrides = {"steps": 8, "seed": seed, "eval.episodes": 0, "run_dir": tmp_path / str(seed)}
+        dqn.Trainer("CartPole-v1", "vector", overrides, [Counts()]).fit()
+    assert alive == [1, 1, 1]
 
 
 def test_in_a_thread_and_inside_another_hydra_application(tmp_path):

@@ -1,5 +1,6 @@
 """`dqn.Trainer`"""
 
+import gc
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -45,6 +46,7 @@ class Trainer(Controls):
 
     def fit(self) -> Run:
         """Starts the run, continues it, or finds it finished. Ctrl-C saves it, and then raises."""
+        gc.collect()  # an earlier run has cycles, and its replay buffer may fill the memory
         with switches_restored():
             start.train(self._request, self)
         return Run(self._request.config.run_dir, self._request.config)
