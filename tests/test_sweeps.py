@@ -258,6 +258,7 @@ def test_a_job_gets_hydras_env_set_and_a_bug_in_it_is_named(tmp_path):
     "sweep",
     [
         "game=Pong,CartPole-v1 seed=0,1 run_dir=${game}${seed} +hydra.job.env_set.SEED=${seed}",
+        "game=Pong seed=0,1 hydra.job.name=${seed} +hydra.job.env_set.SEED=${hydra.job.name}",
         "game=Pong optimizer.name=adam,rmsprop recipe=nature,quick preprocess.size=[40,50],64",
         "game=Pong network.custom={_target_:a.B},null seed=0,1",
     ],

@@ -4,12 +4,12 @@ import itertools
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, RangeSweep
-from omegaconf import DictConfig, ListConfig, OmegaConf, open_dict
+from omegaconf import DictConfig, ListConfig, OmegaConf, flag_override, open_dict
 
 from dqn.cli.compose import training_request
 from dqn.config.limits import MAX_JOBS
@@ -38,17 +38,23 @@ class Planner:
         self._plain = {
             key for key in plain & set(self.swept) if key.partition(".")[0] not in by_key
         }
-        self._compositions: dict[tuple[str, ...], tuple[DictConfig, Any]] = {}
+        self._compositions: dict[tuple[str, ...], DictConfig] = {}
 
     def job(self, overrides: Sequence[str]) -> Job | Record:
         """A job with a refused value has failed already, and is only a record."""
         label = " ".join(each for each in overrides if each.partition("=")[0] in self.swept)
-        composed, hydra = self._compose(overrides)
+        composed = self._compose(overrides)
+        environment = dict(composed.hydra.job.env_set)
+        with open_dict(composed):
+            hydra = composed.pop("hydra")
         try:
             request = training_request(composed, hydra)
         except UserError as error:
             return Record(label or "job", "failed", error=str(error))
-        return Job(label or "job", request, dict(hydra.job.env_set))
+        finally:
+            with open_dict(composed), flag_override(composed, "no_deepcopy_set_nodes", True):
+                composed.hydra = hydra  # for the next job that shares this composition
+        return Job(label or "job", request, environment)
 
     def grid(self) -> list[Job | Record]:
         count = self.count_grid()
@@ -73,20 +79,18 @@ class Planner:
         refuse_too_many(count, " ".join(str(each.input_line)[:60] for each in self.swept.values()))
         return count
 
-    def _compose(self, overrides: Sequence[str]) -> tuple[DictConfig, Any]:
-        """The job's settings and its `hydra` node, which last until the next call."""
+    def _compose(self, overrides: Sequence[str]) -> DictConfig:
+        """The job's config, which lasts until the next call."""
         plain = [each for each in overrides if each.partition("=")[0] in self._plain]
         plain = [each for each in plain if "={" not in each]  # a dict would merge with the last
         # A composition records which keys were typed, so only the plain values may differ.
         rest = tuple(each.partition("=")[0] if each in plain else each for each in overrides)
         if rest not in self._compositions:
-            composed = self._loader.load_sweep_config(self.master, list(overrides))
-            with open_dict(composed):
-                self._compositions[rest] = composed, composed.pop("hydra")
-        composed, hydra = self._compositions[rest]
+            self._compositions[rest] = self._loader.load_sweep_config(self.master, list(overrides))
+        composed = self._compositions[rest]
         for each in self._parser.parse_overrides(plain):
             OmegaConf.update(composed, each.key_or_group, each.value())
-        return composed, hydra
+        return composed
 
     def _refuse_shared_folders(self, jobs: Sequence[Job | Record]) -> None:
         owners: dict[Path, int] = {}
