@@ -65,4 +65,5 @@ def test_generic_code_that_two_jobs_compile_in_a_read_only_install_equals_torch(
         assert output.startswith(NOTICE)
         assert output.endswith("\n16\n" if platform.machine() == "x86_64" else "\n32\n")
     assert any((tmp_path / "home").rglob("*.nbc"))
-    assert NOTICE not in compare_with_torch(tmp_path, environment)
+    assert NOTICE not in output_of(start(tmp_path, environment, "-c", LOAD))
+    compare_with_torch(tmp_path, environment)
