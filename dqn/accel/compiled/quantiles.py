@@ -1,6 +1,6 @@
 """The kernels of QR-DQN and IQN, as functions that torch can differentiate."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import cv2
@@ -12,6 +12,7 @@ from dqn.accel.compiled import iqn, passes
 from dqn.accel.compiled.cache import compiled
 from dqn.accel.compiled.pointers import Floats
 from dqn.accel.compiled.team import Team
+from dqn.accel.compiled.trunk import torch_gradients
 from dqn.algorithm.extensions import losses
 from dqn.algorithm.objective import check_same_shape
 from dqn.networks.edits import hooks_of, plain_class
@@ -32,8 +33,9 @@ class QuantileLoss(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, errors: Tensor) -> tuple[Tensor | None, ...]:
-        if torch.is_grad_enabled():
-            return _plain_gradients(losses.quantile_loss, ctx.saved_tensors, errors)
+        if torch.is_grad_enabled():  # for a second derivative, which the kernel does not have
+            saved = ctx.saved_tensors
+            return torch_gradients(losses.quantile_loss(*saved), saved, errors)
         return ctx.slopes * errors[:, None], None, None
 
 
@@ -90,9 +92,10 @@ class _IqnHidden(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, errors: Tensor) -> tuple[Tensor | None, ...]:
-        if torch.is_grad_enabled():
-            return *_plain_gradients(_IqnHidden.plain, ctx.saved_tensors, errors), None, None
-        features, cosines, embedding, weight, _ = ctx.saved_tensors
+        saved = ctx.saved_tensors
+        if torch.is_grad_enabled():  # for a second derivative, which the kernels do not have
+            return *torch_gradients(_IqnHidden.plain(*saved), saved, errors), None, None
+        features, cosines, embedding, weight, _ = saved
         by_tile = errors.reshape(*ctx.sizes, -1, iqn.TILE).transpose(1, 2)
         of_features, of_embedding = torch.zeros(features.shape), torch.zeros(embedding.shape)
         of_tiles = torch.zeros(len(weight) // iqn.TILE, len(embedding), iqn.TILE)
@@ -124,12 +127,3 @@ def _each_transposed(matrices: Tensor) -> Tensor:
 def _flat(tensor: Tensor) -> Floats:
     """It shares the memory of a contiguous float32 tensor."""
     return tensor.detach().float().contiguous().numpy().ravel()
-
-
-def _plain_gradients(
-    function: Callable[..., Tensor], inputs: Sequence[Tensor], errors: Tensor
-) -> tuple[Tensor | None, ...]:
-    """From torch, for a second derivative, which the kernels do not have."""
-    wanted = [each for each in inputs if each.requires_grad]
-    found = iter(torch.autograd.grad(function(*inputs), wanted, errors, create_graph=True))
-    return tuple(next(found) if each.requires_grad else None for each in inputs)

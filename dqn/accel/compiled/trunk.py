@@ -1,5 +1,6 @@
 """The convolutions on the kernels, as a differentiable function of torch's own weights."""
 
+from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -89,12 +90,18 @@ class _Function(torch.autograd.Function):
         pixels = (
             torch.from_numpy(frames)[flat] if isinstance(frames, np.ndarray) else frames.read(flat)
         )
-        is_differentiable = torch.is_grad_enabled()
         with torch.enable_grad():
             features = network.features(pixels.unflatten(0, indices.shape))
-        wanted = [each for each in weights if each.requires_grad]
-        found = iter(torch.autograd.grad(features, wanted, errors, create_graph=is_differentiable))
-        return (*[None] * 5, *(next(found) if each.requires_grad else None for each in weights))
+        return (*[None] * 5, *torch_gradients(features, weights, errors))
+
+
+def torch_gradients(
+    outputs: Tensor, inputs: Sequence[Tensor], errors: Tensor
+) -> tuple[Tensor | None, ...]:
+    """For a `backward` that the kernels cannot do. An input that needs no gradient gets None."""
+    wanted = [each for each in inputs if each.requires_grad]
+    found = iter(torch.autograd.grad(outputs, wanted, errors, create_graph=torch.is_grad_enabled()))
+    return tuple(next(found) if each.requires_grad else None for each in inputs)
 
 
 def _describe(layers: list[nn.Module]) -> list[object]:
