@@ -20,6 +20,7 @@ class SparseFrames:
     def __init__(self, layout: ReplayLayout) -> None:
         self.shape = (layout.size, *layout.frame_shape)
         self._layout = layout
+        self._encode, self._decode, self._vote = map(compiled, (encode, decode, vote))
         self._words = words = -(-layout.frame_bytes // WORD_BYTES)
         self._frames, self._leaders, self._leads = np.zeros((3, layout.num_envs, words), np.int64)
         self._records = np.zeros(layout.num_envs * words + words // WORD_BITS + 1, np.int64)
@@ -43,7 +44,7 @@ class SparseFrames:
         if first_index < self._layout.ring_size:
             self._follow_backgrounds()
         backgrounds, ends = self._backgrounds, np.zeros(1 + count, np.int64)
-        compiled(encode)(self._frames.ravel(), backgrounds.ravel(), words, self._records, ends[1:])
+        self._encode(self._frames.ravel(), backgrounds.ravel(), words, self._records, ends[1:])
 
         records, lengths = self._records[: ends[-1]].copy(), np.diff(ends)
         own_backgrounds = backgrounds.ctypes.data + WORD_BYTES * words * np.arange(count)
@@ -56,7 +57,7 @@ class SparseFrames:
 
     def read(self, indices: Tensor) -> Tensor:
         frames = np.empty((len(indices), self._words), np.int64)
-        compiled(decode)(self.sources(indices.numpy()).ravel(), self._words, frames.ravel())
+        self._decode(self.sources(indices.numpy()).ravel(), self._words, frames.ravel())
         whole = np.ascontiguousarray(frames.view(np.uint8)[:, : self._layout.frame_bytes])
         return torch.from_numpy(whole.reshape(len(indices), *self.shape[1:]))
 
@@ -66,7 +67,7 @@ class SparseFrames:
 
     def _follow_backgrounds(self) -> None:
         votes = (self._frames, self._leaders, self._leads)
-        compiled(vote)(*(each.ravel().view(np.uint8) for each in votes))
+        self._vote(*(each.ravel().view(np.uint8) for each in votes))
         if self._rows % _BACKGROUND_ROWS == 0:
             self._backgrounds = self._leaders.copy()
         self._rows += 1
