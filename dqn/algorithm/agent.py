@@ -45,6 +45,7 @@ class Agent:
         own = config.optimizer.custom and partial(OwnOptimizer, config=config.optimizer)
         self.optimizer = (own or self.backend.make_optimizer)(list(self.trained_weights().values()))
         self.user = UserCode(self, callbacks, config)
+        self.backend.is_watched = self.user.sees_updates
         self._batch_size = config.agent.batch_size
         is_random = config.network.noisy or config.network.head == "iqn" or config.network.custom
         self._is_target_online = config.agent.target_tau == 1 and not is_random

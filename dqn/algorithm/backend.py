@@ -21,6 +21,7 @@ Result = TypeVar("Result")
 
 class Backend:
     keeps_gradients = True  # in each weight's `grad`
+    is_watched = False  # a callback sees the updates, so a pass has to give its features too
     quantile_loss: QuantileLoss = staticmethod(losses.quantile_loss)
 
     def __init__(

@@ -2,6 +2,7 @@
 
 import math
 
+from dqn.config.schedules import linear_schedule
 from dqn.config.settings import ExplorationConfig
 
 
@@ -14,9 +15,7 @@ def epsilon_at(steps: int, config: ExplorationConfig, warmup_steps: int) -> floa
     elapsed = steps - warmup_steps if config.decay_after_warmup else steps
     if elapsed < 0:
         return config.initial_epsilon
-    fraction = elapsed / int(config.decay_steps) if config.decay_steps else math.inf
-    if config.schedule == "exponential":
-        fraction = 1 - math.exp(-fraction)
-    if fraction >= 1:
-        return config.final_epsilon
-    return config.initial_epsilon + fraction * (config.final_epsilon - config.initial_epsilon)
+    first, last, length = config.initial_epsilon, config.final_epsilon, int(config.decay_steps)
+    if config.schedule == "exponential" and length:
+        return last + (first - last) * math.exp(-elapsed / length)
+    return linear_schedule(first, last, elapsed, length)

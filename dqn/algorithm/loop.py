@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from dqn.algorithm.agent import Agent
 from dqn.algorithm.exploration import epsilon_at
-from dqn.algorithm.optimizers import scheduled_lr
+from dqn.config.schedules import linear_schedule
 from dqn.config.settings import TrainConfig
 from dqn.environments.vector.interface import Environments, Episode, StepResult
 from dqn.environments.vector.resumable import RewindableEnvironments
@@ -117,8 +117,11 @@ class TrainingLoop:
             seed_device(self.agent.device, draw_seed(self.noise_rng))
 
     def _schedule_lr(self) -> None:
-        if self.config.optimizer.final_lr is not None:
-            self.agent.optimizer.lr = scheduled_lr(self.steps, self.config.optimizer)
+        settings = self.config.optimizer
+        if settings.final_lr is not None:
+            self.agent.optimizer.lr = linear_schedule(
+                settings.lr, settings.final_lr, self.steps, int(settings.decay_steps)
+            )
 
     def _sync_target(self) -> None:
         self.agent.sync_target()

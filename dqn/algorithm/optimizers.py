@@ -185,12 +185,6 @@ def radam_terms(counts: Tensor, config: OptimizerConfig) -> tuple[Tensor, Tensor
     return gain.where(is_adaptive, 0), torch.where(is_adaptive, gain * config.eps, first)
 
 
-def scheduled_lr(steps: int, config: OptimizerConfig) -> float:
-    assert config.final_lr is not None
-    progress = min(1, steps / max(1, int(config.decay_steps)))
-    return config.lr + (config.final_lr - config.lr) * progress
-
-
 def _fits(state: dict[str, Tensor], weight: Tensor) -> bool:
     """It does not, once a user has given the weight data of another shape."""
     return all(each.shape == weight.shape for key, each in state.items() if key != "step")

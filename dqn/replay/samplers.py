@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dqn.config.schedules import linear_schedule
 from dqn.config.settings import ReplayConfig
 from dqn.replay.buffer import Replay
 from dqn.replay.sum_tree import SumTree
@@ -64,7 +65,7 @@ class PrioritizedSampler(UniformSampler):
 
     def beta(self, steps: int) -> float:
         first, last = self._config.initial_beta, self._config.final_beta
-        return first + (last - first) * min(1, steps / max(1, int(self._config.beta_steps)))
+        return linear_schedule(first, last, steps, int(self._config.beta_steps))
 
     def _draw(
         self, expired: Tensor, fresh: Tensor, randoms: Tensor, beta: Tensor

@@ -9,7 +9,7 @@ from typing import cast
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, RangeSweep
-from omegaconf import DictConfig, ListConfig, OmegaConf, flag_override, open_dict
+from omegaconf import DictConfig, ListConfig, OmegaConf, open_dict
 
 from dqn.cli.compose import training_request
 from dqn.config.limits import MAX_JOBS
@@ -38,22 +38,16 @@ class Planner:
         self._plain = {
             key for key in plain & set(self.swept) if key.partition(".")[0] not in by_key
         }
-        self._compositions: dict[tuple[str, ...], DictConfig] = {}
+        self._compositions: dict[tuple[str, ...], tuple[DictConfig, DictConfig]] = {}
 
     def job(self, overrides: Sequence[str]) -> Job | Record:
         """A job with a refused value has failed already, and is only a record."""
         label = " ".join(each for each in overrides if each.partition("=")[0] in self.swept)
-        composed = self._compose(overrides)
-        environment = dict(composed.hydra.job.env_set)
-        with open_dict(composed):
-            hydra = composed.pop("hydra")
+        composed, hydra, environment = self._compose(overrides)
         try:
             request = training_request(composed, hydra)
         except UserError as error:
             return Record(label or "job", "failed", error=str(error))
-        finally:
-            with open_dict(composed), flag_override(composed, "no_deepcopy_set_nodes", True):
-                composed.hydra = hydra  # for the next job that shares this composition
         return Job(label or "job", request, environment)
 
     def grid(self) -> list[Job | Record]:
@@ -79,18 +73,24 @@ class Planner:
         refuse_too_many(count, " ".join(str(each.input_line)[:60] for each in self.swept.values()))
         return count
 
-    def _compose(self, overrides: Sequence[str]) -> DictConfig:
-        """The job's config, which lasts until the next call."""
+    def _compose(self, overrides: Sequence[str]) -> tuple[DictConfig, DictConfig, dict[str, str]]:
+        """The job's settings, which last until the next call; its `hydra` node; its `env_set`."""
         plain = [each for each in overrides if each.partition("=")[0] in self._plain]
         plain = [each for each in plain if "={" not in each]  # a dict would merge with the last
         # A composition records which keys were typed, so only the plain values may differ.
         rest = tuple(each.partition("=")[0] if each in plain else each for each in overrides)
         if rest not in self._compositions:
-            self._compositions[rest] = self._loader.load_sweep_config(self.master, list(overrides))
-        composed = self._compositions[rest]
+            composed = self._loader.load_sweep_config(self.master, list(overrides))
+            environment = dict(composed.hydra.job.env_set)
+            with open_dict(composed):
+                hydra = composed.pop("hydra")
+            if environment:  # which may refer to any of the job's values
+                return composed, hydra, environment
+            self._compositions[rest] = composed, hydra
+        composed, hydra = self._compositions[rest]
         for each in self._parser.parse_overrides(plain):
             OmegaConf.update(composed, each.key_or_group, each.value())
-        return composed
+        return composed, hydra, {}
 
     def _refuse_shared_folders(self, jobs: Sequence[Job | Record]) -> None:
         owners: dict[Path, int] = {}

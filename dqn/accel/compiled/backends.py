@@ -34,7 +34,6 @@ class _ReadsFramesInPlace(Backend):
     """The kernels read frames where replay has them, so observations are indices [B, stack]."""
 
     quantile_loss = staticmethod(QuantileLoss.apply)
-    _is_watched = False  # whether a callback sees the updates, which is when sequences are read
 
     def observations(self, indices: Tensor) -> Tensor:
         return self._replay.stack_indices(indices)
@@ -43,7 +42,6 @@ class _ReadsFramesInPlace(Backend):
         return self._replay.indexed_transitions(indices)
 
     def sequences(self, indices: Tensor, steps: int) -> Sequences:
-        self._is_watched = True
         return self._replay.indexed_sequences(indices, steps)
 
     def as_frames(self, observations: Tensor) -> Tensor:
@@ -94,7 +92,7 @@ class LayerBackend(_ReadsFramesInPlace):
             indices = np.arange(len(frames)).reshape(observations.shape[:2])
             features = self._trunk(network, frames, indices)
         if is_iqn_on_kernels:
-            return predict_iqn(network.head, features, self._workspace.team, self._is_watched)
+            return predict_iqn(network.head, features, self._workspace.team, self.is_watched)
         with self._autocast(), self._linear:
             if torch.is_autocast_enabled("cpu"):  # as torch's trunk gives them, for IQN's product
                 features = features.to(torch.get_autocast_dtype("cpu"))
@@ -137,7 +135,7 @@ class FusedBackend(_ReadsFramesInPlace):
         compiled, indices, shifts = self._compiled[network], observations.numpy(), None
         if observations.is_floating_point():
             indices, shifts = indices[:, :-SHIFT].astype(np.int64), indices[:, -SHIFT:]
-        return compiled.predict(self._frames, indices, self._is_watched, shifts)
+        return compiled.predict(self._frames, indices, self.is_watched, shifts)
 
     def shift(self, callback: object, batch: Transitions) -> Transitions:
         """Observations become float64 [B, stack + 3]: the frames' indices, and the random draws."""
@@ -161,7 +159,7 @@ class FusedBackend(_ReadsFramesInPlace):
 
     def move_target(self, tau: float) -> None:
         target, online = self._compiled[self._target], self._compiled[self._online]
-        if self._config.agent.target_tau == 1 and not self._is_watched:
+        if self._config.agent.target_tau == 1 and not self.is_watched:
             target.weights = online.weights  # they differ only inside an update, after the targets
         elif tau == 1:
             target.weights[:] = online.weights

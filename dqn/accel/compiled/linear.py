@@ -69,8 +69,7 @@ class _Product(torch.autograd.Function):
     def forward(ctx: Any, mode: LinearOnKernels, inputs: Tensor, weight: Tensor) -> Tensor:
         ctx.save_for_backward(inputs, weight)
         ctx.mode = mode
-        outputs = mode.multiply(_array(weight), _transposed(inputs))
-        return torch.from_numpy(_transposed(outputs))
+        return transposed(mode.multiply(_array(weight), _array(transposed(inputs))))
 
     @staticmethod
     def backward(ctx: Any, errors: Tensor) -> tuple[Tensor | None, ...]:
@@ -79,8 +78,7 @@ class _Product(torch.autograd.Function):
             return None, errors @ weight, errors.T @ inputs
         multiply, for_inputs = ctx.mode.multiply, None
         if wants_inputs:
-            by_feature = multiply(_array(weight).T, _transposed(errors))
-            for_inputs = torch.from_numpy(_transposed(by_feature))
+            for_inputs = transposed(multiply(_array(weight).T, _array(transposed(errors))))
         for_weight = multiply(_array(errors).T, _array(inputs)) if wants_weight else None
         return None, for_inputs, for_weight
 
@@ -89,6 +87,14 @@ def _array(tensor: Tensor) -> Floats:
     return tensor.detach().contiguous().numpy()
 
 
-def _transposed(matrix: Tensor) -> Floats:
-    """A contiguous copy, which OpenCV makes four times as fast as numpy or torch."""
-    return np.asarray(cv2.transpose(_array(matrix)), np.float32)
+def transposed(matrices: Tensor) -> Tensor:
+    """A copy [..., N, M] of [..., M, N], which OpenCV makes four times as fast as NumPy or torch.
+
+    It is in torch's memory, where a vector does not straddle two cache lines as it may in NumPy's.
+    """
+    *leading, rows, columns = matrices.shape
+    results = torch.empty(*leading, columns, rows)
+    sources, targets = _array(matrices), results.numpy()
+    for index in np.ndindex(*leading):
+        cv2.transpose(sources[index], targets[index])
+    return results

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-import cv2
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dqn.accel.compiled import iqn, passes
 from dqn.accel.compiled.cache import compiled
+from dqn.accel.compiled.linear import transposed
 from dqn.accel.compiled.pointers import Floats
 from dqn.accel.compiled.team import Team
 from dqn.accel.compiled.trunk import torch_gradients
@@ -102,7 +102,7 @@ class _IqnHidden(torch.autograd.Function):
         arrays = map(_flat, (of_features, cosines, of_embedding, of_tiles, by_tile))
         settings = (ctx.spare, *ctx.sizes, ctx.visits_zeros)
         ctx.team.run(passes.iqn_backward, *ctx.arrays, *arrays, *settings)
-        of_weight = _each_transposed(of_tiles).flatten(0, 1)
+        of_weight = transposed(of_tiles).flatten(0, 1)
         return of_features, None, of_embedding, of_weight, errors.sum(dim=0), None, None
 
 
@@ -113,15 +113,7 @@ def _is_plain_linear(layer: Any) -> bool:
 
 def _tiles(weight: Tensor) -> Tensor:
     """[units, features] to [tiles, features, TILE]."""
-    return _each_transposed(weight.reshape(-1, iqn.TILE, weight.shape[1]))
-
-
-def _each_transposed(matrices: Tensor) -> Tensor:
-    """In torch's memory, where a vector does not straddle two cache lines as it may in NumPy's."""
-    results = torch.empty(len(matrices), matrices.shape[2], matrices.shape[1])
-    for matrix, result in zip(matrices.detach().contiguous().numpy(), results.numpy(), strict=True):
-        cv2.transpose(matrix, result)
-    return results
+    return transposed(weight.reshape(-1, iqn.TILE, weight.shape[1]))
 
 
 def _flat(tensor: Tensor) -> Floats:

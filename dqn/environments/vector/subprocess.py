@@ -42,7 +42,7 @@ class WorkerEnvironments:
         workers: int,
     ) -> None:
         self.num_envs, self.spaces = num_envs, spaces
-        self.description = f"Gymnasium wrappers in {workers} worker processes"
+        self.description = f"Gymnasium wrappers in {workers} worker process{'es' * (workers > 1)}"
         pickled = None if games.is_atari(setup.game) else registry.pickled_spec(setup.game)
         bounds = [num_envs * index // workers for index in range(workers + 1)]
         self._workers = [_Worker(range(start, stop)) for start, stop in pairwise(bounds)]
