@@ -11,8 +11,8 @@ import pytest
 from omegaconf import OmegaConf
 
 from dqn.cli.help import descriptions, register_help
-from dqn.cli.hydra_calls import own_hydra
 from dqn.config import settings
+from dqn.config.hydra_calls import own_hydra
 from dqn.config.suggestions import suggestion
 from dqn.config.validation import fields_of, keys_of
 from dqn.reporting.settings import ReportConfig

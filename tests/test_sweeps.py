@@ -18,8 +18,8 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.types import RunMode
 
 from dqn.cli.compose import compose_request
-from dqn.cli.hydra_calls import own_hydra
 from dqn.config.games import identify
+from dqn.config.hydra_calls import own_hydra
 from dqn.errors import UserError
 from dqn.storage.run_dir import read_summary
 from dqn.sweeping import resources, table

@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 from dqn.cli.common import raising_user_errors, read_settings
-from dqn.cli.hydra_calls import as_arguments, compose, own_hydra
+from dqn.config.hydra_calls import as_arguments, compose, own_hydra
 from dqn.config.settings import EvaluateConfig
 from dqn.errors import UserError
 from dqn.evaluation import rollouts, scoring

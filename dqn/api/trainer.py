@@ -11,7 +11,7 @@ from dqn.callbacks.callback import Callback
 from dqn.callbacks.controls import Controls
 from dqn.cli.common import raising_user_errors
 from dqn.cli.compose import compose_request
-from dqn.cli.hydra_calls import as_arguments
+from dqn.config.hydra_calls import as_arguments
 from dqn.config.settings import TrainConfig
 from dqn.config.validation import read_only
 from dqn.system import devices

@@ -20,8 +20,8 @@ from omegaconf.errors import OmegaConfBaseException
 
 from dqn.cli.config_file import adopt_config_file
 from dqn.cli.help import register_help
-from dqn.cli.hydra_calls import quoted
 from dqn.cli.lazy_help import accept_lazy_help
+from dqn.config.hydra_calls import quoted
 from dqn.config.suggestions import suggestion
 from dqn.config.validation import as_dict, flatten, keys_of, parse
 from dqn.errors import DISK_ERRORS, UserError

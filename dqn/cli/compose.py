@@ -11,10 +11,10 @@ from omegaconf import DictConfig
 
 from dqn.cli.common import read_settings, typed_keys
 from dqn.cli.config_file import STORED_RUN
-from dqn.cli.hydra_calls import compose, own_hydra, values_in
 from dqn.config import games
 from dqn.config.combinations import check_combinations
 from dqn.config.differences import overrides_of
+from dqn.config.hydra_calls import compose, own_hydra, values_in
 from dqn.config.settings import SHARES_OF_STEPS, TrainConfig
 from dqn.config.validation import dotted, override
 from dqn.environments.non_atari import fit_to_game

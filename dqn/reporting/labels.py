@@ -2,18 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import nullcontext
 from functools import cache
 from importlib.resources import files
-from typing import Any
-
-import hydra
-from hydra.core.global_hydra import GlobalHydra
-from omegaconf import OmegaConf
 
 from dqn.config import games
 from dqn.config.differences import Values
-from dqn.config.validation import as_override, flatten
+from dqn.config.hydra_calls import compose, own_hydra
+from dqn.config.validation import as_dict, as_override, flatten
 from dqn.preprocessing import presets
 
 _CHOICES = {"recipe": "recipe", "preprocess.name": "preprocess"}  # each implies many settings
@@ -64,10 +59,6 @@ def _recipe_values(recipe: str, preset: str) -> Values | None:
     recipes = [file.name for file in (files("dqn.conf") / "recipe").iterdir()]
     if f"{recipe}.yaml" not in recipes or preset not in presets.names():
         return None
-    in_job = GlobalHydra.instance().is_initialized()
-    with (
-        nullcontext() if in_job else hydra.initialize_config_module("dqn.conf", version_base="1.3")
-    ):
-        composed = hydra.compose("train", [f"recipe={recipe}", f"preprocess={preset}"])
-    values: Any = OmegaConf.to_container(composed)
-    return flatten(values)
+    with own_hydra():
+        composed, _ = compose("train", [f"recipe={recipe}", f"preprocess={preset}"])
+    return flatten(as_dict(composed))

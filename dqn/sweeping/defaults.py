@@ -12,7 +12,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from dqn.cli.common import typed_keys
-from dqn.cli.hydra_calls import values_in
+from dqn.config.hydra_calls import values_in
 from dqn.sweeping.planning import as_typed
 from dqn.sweeping.resources import launcher_kind
 

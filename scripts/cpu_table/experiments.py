@@ -58,6 +58,15 @@ def _atari100k(agent: str) -> dict[str, Mapping]:
     return {"published": published, "published_runs": runs}
 
 
+def _cleanrl_breakout() -> PublishedCurve:
+    """Its docs give three seeds each of dqn_atari.py and dqn_atari_jax.py, and a plot."""
+    scripts = PublishedCurve([40e6], [366.9], [39.9]), PublishedCurve([40e6], [377.8], [34.9])
+    end = _pooled(*scripts, seeds=3)
+    return PublishedCurve(
+        [8e6, 12e6, 17.2e6, 40e6], [110, 250, 350, *end.mean], [0, 0, 0, *end.std]
+    )
+
+
 _DOPAMINE = Experiment(
     "dopamine",
     ("breakout", "ms_pacman"),
@@ -181,11 +190,6 @@ EXPERIMENTS = [
         settings="recipe=cleanrl preprocess=cleanrl",
         kind="training",
         source="CleanRL, 6 seeds",
-        # Its docs give three seeds of dqn_atari.py, and three of dqn_atari_jax.py.
-        published={
-            "breakout": _pooled(
-                PublishedCurve([40e6], [366.9], [39.9]), PublishedCurve([40e6], [377.8], [34.9]), 3
-            )
-        },
+        published={"breakout": _cleanrl_breakout()},
     ),
 ]

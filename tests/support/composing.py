@@ -7,7 +7,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import OmegaConf
 
 from dqn.cli.compose import compose_settings, training_request
-from dqn.cli.hydra_calls import compose, own_hydra
+from dqn.config.hydra_calls import compose, own_hydra
 from dqn.config.validation import flatten
 
 _OF_REPLAY = ("agent.target_sync", "replay.capacity")  # which rollouts replace
