@@ -92,6 +92,7 @@ def test_overrides_may_be_nested_and_of_numpys_types():
     ("call", "message"),
     [
         (lambda: dqn.Trainer("Pong", overrides={"gamma": 1}), "Did you mean agent.discount"),
+        (lambda: dqn.Trainer("Pong", overrides={"env": "Pong"}), "a group .* Did you mean game"),
         (lambda: dqn.Trainer("Pong", "fast"), "quick"),
         (lambda: dqn.Trainer("Pong", overrides={"agent.target_tau": 2}), "target_tau=2"),
         (lambda: dqn.load_run("."), "is not a run"),

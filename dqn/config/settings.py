@@ -91,9 +91,9 @@ class PreprocessConfig(Settings):
     """With 0, an episode starts with 0 to env.noop_max - 1 no-op frames. With 1, it starts with 1
     to env.noop_max."""
     fire: Annotated[Literal["none", "once", "each_life", "if_present"], _OR_OFF]
-    """When FIRE is pressed for the agent. none never does, and once does after the no-ops.
-    each_life takes actions 1 and 2 as each life starts, and if_present does so only in games with
-    FIRE."""
+    """When FIRE is pressed for the agent. With `none` it never is, and with `once` it is pressed
+    after the no-ops. With `each_life`, actions 1 (usually FIRE) and 2 are taken as each life
+    starts. `if_present` is like `each_life`, but only in games that have FIRE."""
     frame_skip: SmallCount | tuple[SmallCount, SmallCount]
     """The frames in a step (action repeat), or a range [low,high] to draw the number from."""
     skip_action: Literal["repeat", "noop"]

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 # Ours, and what CleanRL, Stable-Baselines3 and Dopamine call it. Units may differ.
 PEER_NAMES = {
-    "game": "env_id env_name game_name",
+    "game": "env env_id env_name game_name",
     "steps": "total_timesteps n_timesteps timesteps num_steps",
     "device": "cuda",
     "env.num_envs": "n_envs",
@@ -17,6 +17,7 @@ PEER_NAMES = {
     "agent.target_sync_every_steps": (
         "target_network_frequency target_update_interval target_update_period"
     ),
+    "optimizer.name": "optimizer",
     "optimizer.lr": "learning_rate",
     "optimizer.max_gradient_norm": "max_grad_norm",
     "exploration.initial_epsilon": "start_e exploration_initial_eps",

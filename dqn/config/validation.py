@@ -17,6 +17,10 @@ from dqn.config.suggestions import suggestion
 from dqn.errors import UserError
 
 T = TypeVar("T")
+_NOT_A_SETTING = {  # by pydantic's type of error
+    "unexpected_keyword_argument": "there is no such setting",
+    "dataclass_type": "this is a group of settings, which takes no value of its own",
+}
 
 
 def _refuse_switch(value: object) -> object:
@@ -88,7 +92,7 @@ def parse(schema: type[T], values: Mapping[str, Any]) -> T:
             key = next((known for known in typed if f"{key}.".startswith(f"{known}.")), key)
             subject = f"{key}={typed[key]}" if key in typed else key
             complaints.setdefault(subject, []).append(_in_plain_words(problem))
-            if problem["type"] == "unexpected_keyword_argument":
+            if problem["type"] in _NOT_A_SETTING:
                 hints[subject] = suggestion(key, keys_of(schema))
         lines = (
             f"{subject}: {', or '.join(dict.fromkeys(wants))}.{hints.get(subject, '')}"
@@ -110,8 +114,8 @@ def keys_of(schema: type) -> list[str]:
 
 
 def _in_plain_words(problem: Mapping[str, Any]) -> str:
-    if problem["type"] == "unexpected_keyword_argument":
-        return "there is no such setting"
+    if problem["type"] in _NOT_A_SETTING:
+        return _NOT_A_SETTING[problem["type"]]
     message: str = problem["msg"].removeprefix("Value error, ")
     return message.removeprefix("Input ").replace("valid tuple", "list")
 

@@ -90,8 +90,8 @@ class ReportConfig(Settings):
     x: XAxis
     """The x axis of the curves: frames, steps, or hours of wall time."""
     human: Table | Literal["range"]
-    """The table of human and random scores to normalise by: atari57 or nature. For games with no
-    human score, give range, so that the lowest final score becomes 0 and the highest 1."""
+    """The table of human and random scores to normalise by: atari57 or nature. If your games have
+    none, give range. In every game, the lowest final score then becomes 0 and the highest 1."""
     reference: Annotated[list[Reference], ONE_OR_MORE]
     """Published agents to compare with, one or a list. Evaluation scores of Mnih et al. 2015:
     nature. Training curves of Dopamine: dqn_rmsprop, dqn_adam, dqn_adam_2024, rainbow. Evaluation
