@@ -138,6 +138,12 @@ def test_the_pretrained_policy_wins():
     assert dqn.load_policy("pretrained/pong").info.game == "pong"
 
 
+@pytest.mark.slow
+def test_the_pretrained_breakout_policy_scores_over_300():
+    # One episode can end early, and another processor's rounding gives other episodes.
+    assert evaluate("pretrained/breakout", "episodes=3", "out=a.json")["max"] > 300
+
+
 def test_a_window_shows_every_frame_and_none_early(monkeypatch, capsys):
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     monkeypatch.setattr("dqn.evaluation.video.window.has_display", lambda: True)

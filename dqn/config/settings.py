@@ -511,7 +511,7 @@ class EvaluateEnvConfig(Settings):
 @dataclass(frozen=True)
 class EvaluateConfig(Settings):
     checkpoint: UserPath
-    """A policy file, a run, a folder of either, or pretrained/pong."""
+    """A policy file, a run, a folder of either, pretrained/pong or pretrained/breakout."""
     which: Literal["best", "last", "snapshots"]
     """Which policy of each run to evaluate: the best, the last, or all snapshots. If a run has no
     best policy, its last is used."""
