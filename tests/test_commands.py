@@ -57,7 +57,10 @@ def test_train_then_evaluate_from_the_weights_alone(tmp_path):
         (["dqn.train", "game=Pong", "recipe=fast"], "quick"),
         (["dqn.train", "game=Pong", "lr=1"], "no setting 'lr'. Did you mean optimizer.lr?"),
         (["dqn.train", "game=Pong", "--seed", "1"], "key=value, with no dashes"),
-        (["dqn.evaluate", "checkpoint=pretrained/pnog"], "policies are breakout, pong"),
+        (
+            ["dqn.evaluate", "checkpoint=pretrained/pnog"],
+            "the pretrained policies are breakout, pong",
+        ),
         (["dqn.train", "game=Pong", "env.num_envs=0"], "env.num_envs=0"),
         (["dqn.train", "game=Pong", "device=cuda:99"], "device=auto"),
         (["dqn.train", "game=Pong", "steps=1e10", "replay.capacity=1e10"], "Use replay.capacity="),
