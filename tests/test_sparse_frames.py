@@ -20,6 +20,7 @@ from dqn.replay.layout import ReplayLayout, measured_shares
 from dqn.storage.run_dir import read_summary
 from dqn.training import memory_watch
 from dqn.training.checkpoint import read_state
+from scripts.frame_shares import measure_share
 from tests.helpers import CPU, train
 from tests.support.resuming import record
 
@@ -88,6 +89,12 @@ def test_what_leaves_the_ring_is_freed_and_the_count_of_bytes_is_true(moving_sha
 
 def test_every_game_has_an_estimate():
     assert list(measured_shares()) == games.playable_games()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("game", ["breakout", "air_raid"])
+def test_the_estimates_are_what_the_store_takes_now(game):
+    assert measure_share(game) == pytest.approx(measured_shares()[game], rel=0.03)
 
 
 @pytest.mark.slow

@@ -98,7 +98,7 @@ def steps_ahead(config: TrainConfig, sequence_steps: Iterable[int]) -> int:
 
 @cache
 def measured_shares() -> dict[str, float]:
-    """By game: what a sparse frame takes of its whole size, over 2,000 random steps."""
+    """By game: what a sparse frame takes of its whole size. See scripts/frame_shares.py."""
     text = (files("dqn.replay") / "frame_shares.csv").read_text(encoding="utf-8")
     return {row["game"]: float(row["share"]) for row in csv.DictReader(text.splitlines())}
 
