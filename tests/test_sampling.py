@@ -97,3 +97,10 @@ def test_drawing_and_updating_read_nothing_from_the_device():
         drawn, weights = sampler._draw(indices[:2], indices[:4], indices, torch.ones(()))
         sampler.update(drawn, weights)
     assert drawn.shape == weights.shape == (100,)
+
+
+def test_a_tree_in_host_memory_takes_priorities_from_a_gpu():
+    with FakeTensorMode():
+        _, sampler = make()
+        sampler.update(torch.zeros(4, dtype=torch.int64), torch.ones(4, device="cuda"))
+        assert sampler.state_dict()["largest"].device == CPU

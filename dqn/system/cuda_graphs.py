@@ -24,8 +24,7 @@ EAGER_CALLS = 2
 
 
 def eager(function: Callable[..., Result], device: torch.device) -> Callable[..., Result]:
-    if device.type == "cpu":
-        return function
+    """`function`, with its arguments moved to `device`."""
     return lambda *given: function(*_refill(given, (each.to(device) for each in _tensors(given))))
 
 
