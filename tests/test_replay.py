@@ -155,6 +155,16 @@ def test_a_million_steps_take_under_7_2_gb(num_envs):
     )
 
 
+def test_columns_stay_on_their_device_whatever_the_default_one():
+    """`Trainer.fit` makes the CPU the default, if its caller had chosen a GPU."""
+    replay = Replay(ReplayLayout(20, 2, (1, 2), 4, 3, 100), DISCOUNT, torch.device("meta"))
+    indices = torch.zeros(5, dtype=torch.int64, device="meta")
+    with torch.device("cpu"):
+        columns = [*replay.transitions(indices), *replay.sequences(indices, 2)]
+        columns += [*replay.last_observations(), replay.ends_episode(indices)]
+    assert all(column.is_meta for column in columns)
+
+
 @settings(max_examples=60)
 @given(layouts, st.integers(1, 80), st.integers(1, 9))
 def test_exported_vector_steps_restore_every_transition(layout, vector_steps, chunk_vector_steps):

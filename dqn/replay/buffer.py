@@ -35,6 +35,11 @@ def array_library(device: torch.device) -> Any:
     return np if device.type == "cpu" else torch
 
 
+def _as_tensor(column: Column) -> Tensor:
+    """In the same memory. `torch.as_tensor` would copy it to the default device, if one is set."""
+    return column if isinstance(column, Tensor) else torch.from_numpy(column)
+
+
 class Transitions(NamedTuple):
     """A batch of B transitions, each of up to n steps."""
 
@@ -107,6 +112,9 @@ class Replay:
     def _xp(self) -> Any:
         return array_library(self.device)
 
+    def _as_column(self, tensor: Tensor) -> Column:
+        return tensor.numpy() if self._xp is np else tensor
+
     @property
     def nbytes(self) -> int:
         columns = [*self._columns().values(), self._next_index]
@@ -138,7 +146,7 @@ class Replay:
     def last_observations(self) -> tuple[Tensor, Tensor]:
         """Before and after the newest vector step, each [E, stack, *frame_shape]."""
         newest = self.newest().to(self.device)
-        after = self.look_up(torch.as_tensor(self._stacks_after(self._xp.asarray(newest))))
+        after = self.look_up(_as_tensor(self._stacks_after(self._as_column(newest))))
         return self.observations(self._shift(newest, -1)), after
 
     def amend_newest(self, rewards: Tensor, extras: Mapping[str, Any]) -> None:
@@ -147,7 +155,7 @@ class Replay:
             raise UserError("A callback must give extras from the run's first step on, or never.")
         rows = self.extras.pack(extras, self.layout.num_envs)
         self.extras.column[self._newest_row] = rows
-        torch.as_tensor(self._rewards)[self._newest_row] = rewards.to(self.device)
+        _as_tensor(self._rewards)[self._newest_row] = rewards.to(self.device)
 
     def extras_of(self, indices: Tensor) -> Tensor | None:
         """As `Extras.pack` gives them, for the transitions that start at indices int64 [B]."""
@@ -199,23 +207,23 @@ class Replay:
 
     def stack_indices(self, indices: Tensor) -> Tensor:
         """int64 [B] to [B, stack]: the indices of the frames of each observation."""
-        return torch.as_tensor(self._stacks(self._xp.asarray(indices)))
+        return _as_tensor(self._stacks(self._as_column(indices)))
 
     def indexed_transitions(self, indices: Tensor) -> Transitions:
         """As `transitions`, with each stack as the indices int64 [B, stack] of its `frames`."""
-        first = self._xp.asarray(indices)
+        first = self._as_column(indices)
         window = self._shift(first[:, None], self._steps_ahead)  # [B, n]
         counts = self._is_reached(window) & self._within_horizon
         length = counts.sum(1)
         rewards = self._rewards[window] * counts * self._discount_powers[:-1]
-        returns = torch.as_tensor(rewards).sum(1)  # NumPy would round the sum differently
+        returns = _as_tensor(rewards).sum(1)  # NumPy would round the sum differently
 
         last = self._shift(first, length)
         # A truncation is not terminal: the episode could have gone on, so its value still counts.
         discounts = self._discount_powers[length] * ~self._terminal[last]
         actions = self._actions[window[:, 0]]
         columns = (self._stacks(first), actions, returns, discounts, self._stacks_after(last))
-        return Transitions(*map(torch.as_tensor, columns))
+        return Transitions(*map(_as_tensor, columns))
 
     def sequences(self, indices: Tensor, steps: int) -> Sequences:
         """Those of `steps` steps, at most the layout's `n_step`, from indices int64 [B]."""
@@ -224,15 +232,15 @@ class Replay:
 
     def indexed_sequences(self, indices: Tensor, steps: int) -> Sequences:
         """As `sequences`, with each stack as the indices of its `frames`."""
-        first = self._xp.asarray(indices)[:, None]
+        first = self._as_column(indices)[:, None]
         window = self._shift(first, self._steps_ahead[:steps])  # [B, K]
         stacks = self._xp.concat([self._stacks(first), self._stacks_after(window)], axis=1)
         columns = (self._actions[window], self._rewards[window], self._terminal[window])
-        return Sequences(*map(torch.as_tensor, (stacks, *columns, self._is_reached(window))))
+        return Sequences(*map(_as_tensor, (stacks, *columns, self._is_reached(window))))
 
     def ends_episode(self, indices: Tensor) -> Tensor:
         """bool [B]: whether the step from each of indices int64 [B] was its episode's last."""
-        return torch.as_tensor(self._episode_step[self._shift(self._xp.asarray(indices), 1)] == 0)
+        return _as_tensor(self._episode_step[self._shift(self._as_column(indices), 1)] == 0)
 
     def _stacks(self, indices: Column) -> Column:
         """[...] to [..., stack]. An episode's first frame is padded by itself, or by the blank."""
@@ -276,7 +284,7 @@ class Replay:
         they compress far better that way.
         """
         indices = self._indices_of(vector_steps)
-        next_index = torch.as_tensor(self._next_index)[indices]
+        next_index = _as_tensor(self._next_index)[indices]
         truncated = next_index > self._blank_index
         rows = {name: column[indices] for name, column in self._columns().items()}
         rows |= {"pictures": self.look_up(indices), "timed_out": truncated}
@@ -297,7 +305,7 @@ class Replay:
         for index, row in zip(indices[0].tolist(), tensors["pictures"].unbind(1), strict=True):
             self.frames.write(index, row)
         next_index = indices.masked_fill(tensors["ages"] == 0, self._blank_index)
-        torch.as_tensor(self._next_index)[indices] = next_index
+        _as_tensor(self._next_index)[indices] = next_index
         truncated = indices.T[tensors["timed_out"].T].tolist()
         for index, frame in zip(truncated, final_frames, strict=True):
             self._next_index[index] = self._store_final_frame(frame)
@@ -312,7 +320,7 @@ class Replay:
             "terminal": self._terminal,
             **({"extras": self.extras.column} if self.extras.column.shape[1] else {}),
         }
-        return {name: torch.as_tensor(column) for name, column in columns.items()}
+        return {name: _as_tensor(column) for name, column in columns.items()}
 
     def _indices_of(self, vector_steps: range) -> Tensor:
         """int64 [E, T]."""
