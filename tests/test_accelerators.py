@@ -14,7 +14,7 @@ from dqn.storage.run_dir import BEST_POLICY, LAST_POLICY
 from dqn.system import cuda_graphs, devices, transfers
 from dqn.system.job_resources import JobResources
 from dqn.training.best_policy import policy_info
-from tests.helpers import CPU, catch_loop, run_to_end, train, weights
+from tests.helpers import CPU, catch_loop, fit, run_to_end, train, weights
 from tests.support.agents import CATCH
 from tests.support.graphs import VARIANTS
 from tests.support.resuming import BUSY, record, train_with_stops
@@ -72,6 +72,31 @@ def test_replay_in_host_memory_changes_nothing(monkeypatch):
     monkeypatch.setattr(devices, "room_for_replay", lambda device, *_: {device: 0, CPU: 10**9})
     assert catch_loop("device=cuda").replay.device == CPU
     assert torch.equal(on_gpu, trained_weights("device=cuda"))
+
+
+@needs_cuda
+def test_prioritized_replay_may_be_in_host_memory():
+    overrides = ("device=cuda", "replay.on_host=true")
+    prioritized = trained_weights(*overrides, "replay.prioritized=true")
+    assert prioritized.isfinite().all()
+    assert not torch.equal(prioritized, trained_weights(*overrides))
+
+
+@needs_cuda
+def test_a_run_is_the_same_if_the_callers_default_device_is_the_gpu(tmp_path):
+    fit(tmp_path / "plain", "device=cuda")
+    with torch.device("cuda"):
+        fit(tmp_path / "within", "device=cuda")
+    assert record(tmp_path / "within") == record(tmp_path / "plain")
+
+
+@needs_cuda
+def test_runs_in_two_threads_share_a_gpu(tmp_path, capsys):
+    fit(tmp_path / "alone", "device=cuda")
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(lambda name: fit(tmp_path / name, "device=cuda"), "ab"))
+    assert "could not be captured" not in capsys.readouterr().out
+    assert record(tmp_path / "a") == record(tmp_path / "b") == record(tmp_path / "alone")
 
 
 @on_each

@@ -10,7 +10,8 @@ from enum import IntEnum
 import numpy as np
 
 # A process has one torch generator, so runs in its threads hold this while they seed it and draw.
-TORCH_GENERATOR = threading.RLock()
+# They also hold it while they use CUDA, where one thread's calls would spoil another's capture.
+TORCH_LOCK = threading.RLock()
 
 
 class RngStream(IntEnum):

@@ -20,7 +20,7 @@ from dqn.errors import UserError
 from dqn.storage import run_dir
 from dqn.storage.folder import Folder
 from dqn.system import devices
-from dqn.system.seeding import TORCH_GENERATOR
+from dqn.system.seeding import TORCH_LOCK
 from dqn.system.signals import Stopped, StopRequest
 from dqn.training import loop_state, own_code, paths
 from dqn.training.best_policy import Policies
@@ -63,7 +63,8 @@ class Launch:
         }
         self._launch_number, self._evaluation_is_due = 1, False
         self._saved_logs: dict[str, Any] = {}
-        self._generator_lock = TORCH_GENERATOR if loop.draws_from_torch else nullcontext()
+        takes_turns = loop.draws_from_torch or loop.agent.device.type == "cuda"
+        self._torch_lock = TORCH_LOCK if takes_turns else nullcontext()
         self._callbacks, self._hooks = callbacks, Hooks(loop, callbacks, trainer)
         self._hooks.call("on_start")
         self._callback_states()  # so that a state that cannot be saved is refused at once
@@ -156,15 +157,15 @@ class Launch:
         self._save()
         try:
             if self._evaluation_is_due:
-                with self._generator_lock:
+                with self._torch_lock:
                     self._evaluate()
             while loop.steps < config.steps and not self._hooks.is_stopped:
                 self._stop.check()
-                with self._generator_lock:
+                with self._torch_lock:
                     self._step()
                 check_memory(loop)
             last_eval = self._policies.last_eval
-            with self._generator_lock:
+            with self._torch_lock:
                 self._log()
                 self._save()
                 if not last_eval or last_eval["step"] < loop.steps:
@@ -220,8 +221,8 @@ class Launch:
             self._hooks.call("on_log", scalars)
 
     def _save(self) -> None:
-        self._check_loss()
-        with self._loop.stopwatch("save"):
+        with self._torch_lock, self._loop.stopwatch("save"):
+            self._check_loss()
             if not all(weight.isfinite().all() for weight in self._network.weights().values()):
                 raise self._divergence()
             self._checkpoint.save(self.state_dict())
@@ -277,7 +278,7 @@ class Launch:
             f"{status.capitalize()} at step {loop.steps:,} after {elapsed}.{advice} {place}",
             flush=True,
         )
-        with self._generator_lock:
+        with self._torch_lock:
             self._hooks.call("on_end", summary)
         return summary
 

@@ -18,7 +18,7 @@ from dqn.errors import DISK_ERRORS, UserError
 from dqn.storage import run_dir
 from dqn.storage.folder import Folder
 from dqn.system import devices
-from dqn.system.seeding import TORCH_GENERATOR
+from dqn.system.seeding import TORCH_LOCK
 from dqn.system.signals import StopRequest, stop_requests
 from dqn.training import build, metrics, offline, own_code
 from dqn.training.checkpoint import read_state
@@ -85,7 +85,7 @@ def _launch(
     if (path / run_dir.STATE).exists() or run_dir.read_summary(path).get("steps", 0) > 0:
         upgrade(state := read_state(path), folder)
     with ExitStack() as opened:
-        with TORCH_GENERATOR:
+        with TORCH_LOCK:
             loop, callbacks = _stored_loop(request, state) if state else _new_loop(request)
             opened.callback(loop.envs.close)
             auto = state["origin"]["left_open"] if state else auto_settings(request.config)
