@@ -439,6 +439,13 @@ def test_joblib_runs_as_many_jobs_as_fit_in_memory(monkeypatch):
         assert resources.fit_launcher(launcher(JOBLIB[0]), jobs, count) == at_once
 
 
+def test_joblib_runs_a_job_for_each_gpu_that_the_sweep_uses(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
+    for names, at_once in [("auto", 4), ("cuda:1", 1), ("cuda:1 cuda:3", 2), ("cuda:1 cuda", 4)]:
+        jobs = [composed("game=Pong", f"device={name}") for name in names.split()]
+        assert resources.fit_launcher(launcher(JOBLIB[0]), jobs, count=99) == at_once
+
+
 @posix_only
 def test_submitits_local_jobs_see_the_gpus(monkeypatch):
     local, job = launcher("hydra/launcher=submitit_local"), composed("game=Pong")

@@ -58,6 +58,9 @@ def _gpus(configs: Sequence[TrainConfig]) -> int:
 
 
 def _jobs_that_fit(configs: Sequence[TrainConfig]) -> int:
+    names = {config.device for config in configs}
+    if names and all(name.startswith("cuda:") for name in names):
+        return len(names)
     job_bytes = _largest_replay_bytes(configs) + _PROCESS_BYTES
     return _gpus(configs) or min(usable_cores(), free_memory_bytes() // job_bytes)
 
