@@ -164,6 +164,7 @@ def test_state_comes_back_as_it_was_and_needs_no_pickle():
     weight.sum().backward()
     optimizer.step()
     state = {"a/b": [np.arange(3), (1, "x", None)], "optimizer": optimizer.state_dict(), 7: {}}
+    state["activations"] = torch.tensor([0.1, 1e30], dtype=torch.bfloat16)
     stored = serialization.unpack(serialization.pack(encode(state, "mine")))
     assert repr(decode(stored, torch.device("cpu"))) == repr(state)
     with pytest.raises(UserError, match="of mine holds a set"):

@@ -19,6 +19,8 @@ def encode(value: Any, owner: str) -> dict[str, Any]:
     if isinstance(value, list | tuple):
         items = {str(index): encode(each, owner) for index, each in enumerate(value)}
         return {"list" if isinstance(value, list) else "tuple": items}
+    if isinstance(value, torch.Tensor) and value.dtype == torch.bfloat16:  # which NumPy lacks
+        return {"bfloat16": encode(value.float(), owner)}
     if isinstance(value, torch.Tensor):
         return {"tensor" if value.is_cpu else "device_tensor": value}
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
@@ -38,6 +40,8 @@ def decode(node: Mapping[str, Any], device: torch.device) -> Any:
     if kind in ("list", "tuple"):
         items = [decode(each, device) for each in content.values()]
         return items if kind == "list" else tuple(items)
+    if kind == "bfloat16":
+        return decode(content, device).bfloat16()
     if kind == "value":
         return content
     return torch.tensor(content, device="cpu" if kind == "tensor" else device)
