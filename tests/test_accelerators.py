@@ -138,8 +138,9 @@ def test_a_run_resumes_exactly(tmp_path, place, recipe):
 def test_a_run_moves_to_the_cpu_and_back(tmp_path, capsys, device):
     for steps, place in [(200, device), (300, "cpu"), (400, device)]:
         result = train(tmp_path, f"steps={steps}", f"device={place}", "precision=auto")
+        assert (result["path"] == "fused") == (place == "cpu")
     assert result["updates"] == 75
-    assert capsys.readouterr().out.count("Note: device was") == 2
+    assert capsys.readouterr().out.count("device was") == 2
 
 
 @needs_cuda
@@ -161,7 +162,7 @@ def test_an_upload_neither_waits_nor_sees_later_changes_to_its_source():
 def test_no_result_depends_on_when_the_host_waits(monkeypatch, recipe):
     overrides = ("device=cuda", f"recipe={recipe}")
     queued = trained_weights(*overrides)
-    for user in ("accel.cuda_graphs", "replay.buffer", "replay.frames"):
+    for user in ("system.cuda_graphs", "replay.buffer", "replay.frames"):
         monkeypatch.setattr(f"dqn.{user}.upload", torch.Tensor.copy_)
     monkeypatch.setattr(transfers, "current_resources", lambda: JobResources(jobs=2))
     assert torch.equal(queued, trained_weights(*overrides))

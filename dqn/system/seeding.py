@@ -10,7 +10,7 @@ from enum import IntEnum
 import numpy as np
 
 # A process has one torch generator, so runs in its threads hold this while they seed it and draw.
-# They also hold it while they use CUDA, where one thread's calls would spoil another's capture.
+# A run on CUDA holds it throughout, since another run's calls could spoil its graphs.
 TORCH_LOCK = threading.RLock()
 
 

@@ -63,8 +63,7 @@ class Launch:
         }
         self._launch_number, self._evaluation_is_due = 1, False
         self._saved_logs: dict[str, Any] = {}
-        takes_turns = loop.draws_from_torch or loop.agent.device.type == "cuda"
-        self._torch_lock = TORCH_LOCK if takes_turns else nullcontext()
+        self._generator_lock = TORCH_LOCK if loop.draws_from_torch else nullcontext()
         self._callbacks, self._hooks = callbacks, Hooks(loop, callbacks, trainer)
         self._hooks.call("on_start")
         self._callback_states()  # so that a state that cannot be saved is refused at once
@@ -157,15 +156,15 @@ class Launch:
         self._save()
         try:
             if self._evaluation_is_due:
-                with self._torch_lock:
+                with self._generator_lock:
                     self._evaluate()
             while loop.steps < config.steps and not self._hooks.is_stopped:
                 self._stop.check()
-                with self._torch_lock:
+                with self._generator_lock:
                     self._step()
                 check_memory(loop)
             last_eval = self._policies.last_eval
-            with self._torch_lock:
+            with self._generator_lock:
                 self._log()
                 self._save()
                 if not last_eval or last_eval["step"] < loop.steps:
@@ -221,8 +220,8 @@ class Launch:
             self._hooks.call("on_log", scalars)
 
     def _save(self) -> None:
-        with self._torch_lock, self._loop.stopwatch("save"):
-            self._check_loss()
+        self._check_loss()
+        with self._loop.stopwatch("save"):
             if not all(weight.isfinite().all() for weight in self._network.weights().values()):
                 raise self._divergence()
             self._checkpoint.save(self.state_dict())
@@ -278,7 +277,7 @@ class Launch:
             f"{status.capitalize()} at step {loop.steps:,} after {elapsed}.{advice} {place}",
             flush=True,
         )
-        with self._torch_lock:
+        with self._generator_lock:
             self._hooks.call("on_end", summary)
         return summary
 

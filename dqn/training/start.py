@@ -87,6 +87,8 @@ def _launch(
     with ExitStack() as opened:
         with TORCH_LOCK:
             loop, callbacks = _stored_loop(request, state) if state else _new_loop(request)
+            if loop.agent.device.type == "cuda":
+                opened.enter_context(TORCH_LOCK)  # until the run ends
             opened.callback(loop.envs.close)
             auto = state["origin"]["left_open"] if state else auto_settings(request.config)
             launch = Launch(loop, folder, stop, auto, callbacks, trainer)
@@ -115,6 +117,7 @@ def _stored_loop(
     stored = replace(run_dir.read_config(path), run_dir=path)
     device = devices.pick_device(request.config.device, trains=True)
     moved = _hardware(origin["hardware"]) != _hardware(devices.describe(device))
+    moved |= torch.device(state["config"]["device"]).type != device.type  # as from a Mac's GPU
     config = continue_settings(request, stored, origin, moved)
     own_code.check_stored_code(config, own_code.named_alike(request.config, config))
     callbacks = make_callbacks(config, request.callbacks)
