@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import Tensor
 
@@ -13,8 +13,6 @@ from dqn.config.settings import TrainConfig
 from dqn.networks.q_network import QNetwork
 from dqn.replay.buffer import Replay, Sequences, Transitions
 from dqn.system.cuda_graphs import graphed
-
-Columns = TypeVar("Columns", Transitions, Sequences)
 
 _MAX_RETIRED_GRAPHS = 16  # each keeps its memory, so networks that keep changing go without any
 
@@ -37,16 +35,16 @@ class TorchBackend(Backend):
         return self._optimizer
 
     def observations(self, indices: Tensor) -> Tensor:
-        return self._observations(indices)
+        return self._lasting(self._observations(indices))
 
     def transitions(self, indices: Tensor) -> Transitions:
-        return self._lasting(self._transitions(indices))
+        return Transitions(*map(self._lasting, self._transitions(indices)))
 
     def sequences(self, indices: Tensor, steps: int) -> Sequences:
         if steps not in self._sequences:
             read = partial(self._replay.sequences, steps=steps)
             self._sequences[steps] = graphed(read, self._replay.device)
-        return self._lasting(self._sequences[steps](indices))
+        return Sequences(*map(self._lasting, self._sequences[steps](indices)))
 
     def run(self, function: Callable[..., Result], *arguments: Any, learns: bool = False) -> Result:
         if not self._may_capture:
@@ -66,10 +64,13 @@ class TorchBackend(Backend):
         self._graphs = {}
         self._may_capture = may_capture and len(self._retired_graphs) < _MAX_RETIRED_GRAPHS
 
-    def _lasting(self, batch: Columns) -> Columns:
+    @property
+    def _reads_by_graphs(self) -> bool:
+        return self._replay.device.type == "cuda"
+
+    def _lasting(self, tensor: Tensor) -> Tensor:
         """A graph overwrites its result at its next call, and a user's code may keep this one."""
-        is_overwritten = self._replay.device.type == "cuda" and not self._may_capture
-        return type(batch)(*(column.clone() for column in batch)) if is_overwritten else batch
+        return tensor.clone() if self._reads_by_graphs and not self._may_capture else tensor
 
     def _with_gradients(
         self, function: Callable[..., Result], *arguments: Any

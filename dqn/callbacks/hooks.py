@@ -47,9 +47,11 @@ class Hooks(StepHooks):
             return actions
         agent, replay, device = self._loop.agent, self._loop.replay, self._loop.agent.device
         newest = replay.newest()
+        # Graphs made in a callback's inference mode could not be used outside it.
+        q_values = torch.inference_mode(False)(agent.q_values)
         lazy = {  # cached, so that all the callbacks see the same noise
             "observations": cache(lambda: replay.observations(newest.to(replay.device)).to(device)),
-            "q_values": cache(lambda: agent.q_values(newest).to(device)),
+            "q_values": cache(lambda: q_values(newest).to(device)),
         }
         is_first = torch.tensor(replay.newest_is_first, device=device)
         for name, callback in listeners.items():
@@ -92,8 +94,7 @@ class Hooks(StepHooks):
         loop, caller = self._loop, f"{name}.{hook}" if env is None else f"{name}.{hook}.{env}"
         index = loop.steps << 32 | zlib.crc32(caller.encode())
         seed = draw_seed(generator(loop.config.seed, RngStream.CALLBACKS, index))
-        for device in {loop.agent.device, torch.device("cpu")}:
-            seed_device(device, seed)
+        seed_device(loop.agent.device, seed)
         return loop.agent.user.call(self._callbacks[name], hook, self._trainer, *arguments)
 
     def _as_actions(self, chosen: object, callback: Callback) -> NDArray[np.int64]:

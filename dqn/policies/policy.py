@@ -212,7 +212,9 @@ def load_policy(
     """
     file = find_policy(Path(path).expanduser(), "path")
     networks = network if isinstance(network, list) else [network] if network else []
-    policy = open_policy(file, devices.pick_device(str(device)), networks)
+    # A tensor's device has its index, so that the policy stays put if the current GPU changes.
+    place = torch.empty(0, device=devices.pick_device(str(device))).device
+    policy = open_policy(file, place, networks)
     policy.named_wrappers = [wrappers] if isinstance(wrappers, str) else wrappers
     return policy
 

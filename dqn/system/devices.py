@@ -107,13 +107,12 @@ def single_threaded() -> Iterator[None]:
 
 
 def seed_device(device: torch.device, seed: int) -> None:
-    """Seeded at every vector step, a device's own generator has no state to save."""
+    """And the CPU, on which users' code may draw too. Seeded at every step, they need no saving."""
+    torch.default_generator.manual_seed(seed)
     if device.type == "cuda":
         torch.cuda.default_generators[device.index or 0].manual_seed(seed)
     elif device.type == "mps":
         torch.mps.manual_seed(seed)
-    else:
-        torch.default_generator.manual_seed(seed)
 
 
 def keep_freed_memory() -> None:

@@ -94,7 +94,8 @@ def switches_restored() -> Iterator[None]:
             stack.enter_context(context)
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.enable_grad())
-        stack.enter_context(torch.autocast("cpu", enabled=False))
+        for device_type in ("cpu", "cuda"):
+            stack.enter_context(torch.autocast(device_type, enabled=False))
         if torch.get_default_device().type != "cpu":  # which slows every call, so only if need be
             stack.enter_context(torch.device("cpu"))
         yield
