@@ -53,6 +53,7 @@ def test_every_sweep_has_valid_settings():
 def test_settings_pick_among_the_runs():
     picked = [sweep[:2] for sweep in plan(["game=Breakout", "seed=2"])]
     assert picked == [["game=breakout", "seed=2"]]
+    assert [sweep[1] for sweep in plan(["only=pqn_partial,pqn"])] == ["seed=0", "seed=1"]
     with pytest.raises(UserError, match="no run with only=der game=Pong"):
         plan(["only=der", "game=Pong"])
     with pytest.raises(UserError, match="It has dopamine"):

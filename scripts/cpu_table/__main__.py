@@ -64,7 +64,7 @@ def plan(settings: list[str]) -> list[list[str]]:
     sweeps = []
     for experiment in [_named(name) for name in only if name] or EXPERIMENTS:
         its_games = [each for each in experiment.games if each in (wanted_games or [each])]
-        seeds = [str(each) for each in range(experiment.seeds) if str(each) in seed or seed == [""]]
+        seeds = [str(each) for each in experiment.seeds if str(each) in seed or seed == [""]]
         if its_games and seeds:
             grid = [f"game={','.join(its_games)}", f"seed={','.join(seeds)}"]
             place = f"run_dir=runs/{experiment.name}-${{game}}-seed${{seed}}"

@@ -26,7 +26,7 @@ def add(path: Path, experiment: Experiment, curves: Path) -> None:
     run = dqn.load_run(path)
     game, seed, recipe = run.config.game, run.config.seed, f"recipe={run.config.recipe}"
     is_its_run = game in experiment.games and recipe in experiment.settings.split()
-    if not is_its_run or seed >= experiment.seeds:
+    if not is_its_run or seed not in experiment.seeds:
         raise UserError(f"{experiment.name} has no run with game={game} seed={seed} {recipe}.")
     if experiment.kind == "evaluation":
         frames, scores = run.evaluations["step"] * FRAMES_PER_STEP, run.evaluations["mean"]
@@ -54,8 +54,8 @@ def _row(experiment: Experiment, game: str, seeds: list[Floats]) -> dict[str, st
     (mean, std), (low, high) = experiment.published_at_end(game), experiment.band(game)
     if not seeds:
         verdict = "not run"
-    elif len(seeds) < experiment.seeds:
-        verdict = f"none yet: {len(seeds)} of {experiment.seeds} seeds run"
+    elif len(seeds) < len(experiment.seeds):
+        verdict = f"none yet: {len(seeds)} of {len(experiment.seeds)} seeds run"
     elif reached < experiment.frames and min(scores) < experiment.goal:
         verdict = "none yet: unfinished"
     elif not experiment.is_judged:

@@ -19,7 +19,7 @@ _ATARI100K_EVALUATION = "eval.every_steps=50000 eval.episodes=30"
 class Experiment:
     name: str
     games: tuple[str, ...]
-    seeds: int  # from 0 on
+    seeds: tuple[int, ...]
     frames: int
     settings: str
     source: str
@@ -70,7 +70,7 @@ def _cleanrl_breakout() -> PublishedCurve:
 _DOPAMINE = Experiment(
     "dopamine",
     ("breakout", "ms_pacman"),
-    seeds=3,
+    seeds=(0, 1, 2),
     frames=3_000_000,
     # A training score lags by an episode of each environment, so a GPU gets no more of them.
     settings="recipe=dopamine env.num_envs=16 eval.episodes=0",
@@ -85,7 +85,7 @@ _DOPAMINE = Experiment(
 _NATURE_HE = Experiment(
     "nature_he",
     ("breakout", "pong"),
-    seeds=2,
+    seeds=(0, 1),
     frames=6_000_000,
     # nnabla-rl's loss is d**2 where the paper's is d**2 / 2. To RMSProp, twice the gradient is
     # the same as a quarter of epsilon.
@@ -97,12 +97,23 @@ _NATURE_HE = Experiment(
 _DRQ = Experiment(
     "drq",
     ("assault", "seaquest"),
-    seeds=2,
+    seeds=(0, 1),
     frames=400_000,
     # Its target network is a copy of the online one, so Double DQN would only take time.
     settings=f"recipe=drq agent.double=false {_ATARI100K_EVALUATION}",
     source="DrQ(ε), 100 runs",
     **_atari100k("drq_eps"),
+)
+# The PQN scores are of the rerun in arXiv 2608.07335, which gives no spread. The two before
+# 200M frames are read from its plot, whose axis is in doubt: see docs/results.md.
+_PQN = Experiment(
+    "pqn",
+    ("breakout",),
+    seeds=(1,),
+    frames=200_000_000,
+    settings="recipe=pqn eval.episodes=30 eval.every_steps=2500000",
+    source="a rerun of PQN",
+    published={"breakout": PublishedCurve([50e6, 100e6, 200e6], [30, 230, 352], [0, 0, 0])},
 )
 EXPERIMENTS = [
     _DOPAMINE,
@@ -117,7 +128,7 @@ EXPERIMENTS = [
     Experiment(
         "rainbow",
         ("breakout", "seaquest"),
-        seeds=2,
+        seeds=(0, 1),
         frames=2_000_000,
         settings="recipe=rainbow network.noise_scale=0.5 network.output_bias=true "
         "+callbacks.init._target_=scripts.cpu_table.first_weights.XavierConvolutions "
@@ -128,7 +139,7 @@ EXPERIMENTS = [
     Experiment(
         "der",
         ("kung_fu_master", "road_runner", "alien"),
-        seeds=3,
+        seeds=(0, 1, 2),
         frames=400_000,
         settings=f"recipe=der {_ATARI100K_EVALUATION}",
         source="Dopamine's variant, 100 runs",
@@ -144,7 +155,7 @@ EXPERIMENTS = [
     Experiment(
         "nature",
         ("breakout",),
-        seeds=1,
+        seeds=(0,),
         frames=10_000_000,
         settings=f"recipe=nature {_NNABLA_EVALUATION}",
         source="nnabla-rl's variant, 3 seeds",
@@ -154,38 +165,36 @@ EXPERIMENTS = [
     Experiment(
         "default",
         ("pong",),
-        seeds=1,
+        seeds=(0,),
         frames=60_000_000,
         goal=18,
         settings="recipe=nature",
         source="Mnih et al. 2015, at 200M frames",
         published={"pong": PublishedCurve([200_000_000], [baselines.nature_scores()["pong"]], [0])},
     ),
-    # The PQN scores are of the rerun in arXiv 2608.07335, which gives no spread. The two before
-    # 200M frames are read from its plot, whose axis is in doubt: see docs/results.md.
     Experiment(
         "pqn_short",
         ("pong",),
-        seeds=1,
+        seeds=(0,),
         frames=20_000_000,
         settings="recipe=pqn eval.every_steps=250000",
         source="a rerun of PQN, at 200M frames",
         published={"pong": PublishedCurve([200_000_000], [21.0], [0])},
         is_judged=False,
     ),
-    Experiment(
-        "pqn",
-        ("breakout",),
-        seeds=1,
-        frames=200_000_000,
+    replace(
+        _PQN,
+        name="pqn_partial",
+        seeds=(0,),
+        frames=112_000_000,
         settings="recipe=pqn eval.episodes=30",
-        source="a rerun of PQN",
-        published={"breakout": PublishedCurve([50e6, 100e6, 200e6], [30, 230, 352], [0, 0, 0])},
+        is_judged=False,
     ),
+    _PQN,
     Experiment(
         "cleanrl",
         ("breakout",),
-        seeds=1,
+        seeds=(0,),
         frames=40_000_000,
         settings="recipe=cleanrl preprocess=cleanrl",
         kind="training",
