@@ -107,7 +107,8 @@ def _with_palette(frame: Array) -> av.VideoFrame:
     colours = np.reshape(image.getpalette() or [], (-1, 3))
     palette = np.zeros((256, 4), np.uint8)  # alpha, red, green, blue
     palette[: len(colours), 0], palette[: len(colours), 1:] = 255, colours
-    return av.VideoFrame.from_ndarray((np.asarray(image), palette), "pal8")  # type: ignore[arg-type]
+    planes = np.asarray(image), palette  # only PyAV's newer annotations allow this pair
+    return av.VideoFrame.from_ndarray(planes, "pal8")  # type: ignore[arg-type, unused-ignore]
 
 
 FORMATS = {".mp4": write_mp4, ".gif": write_gif}
