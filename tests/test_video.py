@@ -53,12 +53,8 @@ def test_an_mp4_is_h264_in_colour_at_true_speed(tmp_path, show_agent):
     with av.open(tmp_path / "a.mp4") as file:
         [stream], seconds = file.streams, file.duration / av.time_base
         frames = [frame.to_ndarray(format="rgb24") for frame in file.decode(stream)]
-        assert (stream.codec.name, stream.pix_fmt, seconds, len(frames)) == (
-            "h264",
-            "yuv420p",
-            2,
-            120,
-        )
+        codec = stream.codec_context
+        assert (codec.name, codec.pix_fmt, seconds, len(frames)) == ("h264", "yuv420p", 2, 120)
     assert frames[0].shape == (420, 320 + show_agent * WIDTH_PIXELS, 3)
     screen = records_of(policy)[0][-1].screens[-1]
     assert np.abs(frames[-1][::2, :320:2].astype(int) - screen).mean() < 3

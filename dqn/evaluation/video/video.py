@@ -79,7 +79,8 @@ def write_mp4(file: BinaryIO, frames: Iterable[Array], frames_per_second: float)
     with av.open(file, "w", "mp4") as container:
         rate = Fraction(frames_per_second).limit_denominator(1001)
         stream = container.add_stream("libx264", rate, {"preset": "veryfast", "crf": "20"})
-        stream.height, stream.width, stream.pix_fmt = height, width, "yuv420p"
+        codec = stream.codec_context
+        codec.height, codec.width, codec.pix_fmt = height, width, "yuv420p"
         for frame in chain([first], frames):
             cropped = av.VideoFrame.from_ndarray(frame[:height, :width], "rgb24")
             container.mux(stream.encode(cropped))
@@ -91,7 +92,8 @@ def write_gif(file: BinaryIO, frames: Iterable[Array], frames_per_second: float)
     with av.open(file, "w", "gif") as container:
         stream = container.add_stream("gif", GIF_FRAMES_PER_SECOND)
         assert isinstance(stream, av.VideoStream)
-        stream.height, stream.width, stream.pix_fmt = *first.shape[:2], "pal8"
+        codec = stream.codec_context
+        codec.height, codec.width, codec.pix_fmt = *first.shape[:2], "pal8"
         last_tick = -1
         for index, frame in enumerate(chain([first], frames)):
             if (tick := int(index * GIF_FRAMES_PER_SECOND / frames_per_second)) > last_tick:
